@@ -1,0 +1,35 @@
+"""A request for a person's permission to run one tool call."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    """A tool call that waits for a decision.
+
+    Attributes:
+        id: What to pass to `agent.approve` or `agent.deny`.
+        tool: The tool's name.
+        arguments: The arguments that it would run with, with real values for placeholders.
+        user_id: Whom the run serves.
+        session_id: The conversation in which the outcome will appear.
+        reason: Why approval is needed.
+        expires_at: When a deferred request lapses.
+        call_id: The id of the model's call.
+    """
+
+    id: str
+    tool: str
+    arguments: Mapping[str, Any] = field(repr=False)
+    user_id: str | None
+    session_id: str | None
+    reason: str
+    expires_at: datetime
+    call_id: str = ""
+
+
+Decision: TypeAlias = bool | Literal["defer"]
+Approver: TypeAlias = Literal["defer"] | Callable[[ApprovalRequest], Decision | Awaitable[Decision]]

@@ -1,0 +1,100 @@
+"""What the loop asks of a model, and what it gets back, in no vendor's terms."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from shirube.messages import Message, ToolCall
+from shirube.usage import Usage
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Schema:
+    """A tool's declaration, or the shape of a structured answer.
+
+    Attributes:
+        name: Legal for every vendor.
+        description: What the model is told about it.
+        parameters: JSON Schema with an object at its root. Never modify it.
+    """
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    # Each wire format keeps its own rendering here, so that it is built once.
+    _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    """One model call.
+
+    Attributes:
+        model: The model's name.
+        instructions: The system prompt. It may be empty.
+        messages: The conversation. Each call is followed at once by its result, in call order.
+        tools: The tools to declare.
+        allow_tools: False when the tools stay declared but none may be called.
+        output: The shape that the answer must have.
+        temperature: Left out when `None`, as are `max_tokens` and `reasoning_effort`.
+        idle_timeout: The longest silence, in seconds, that a stream may keep.
+    """
+
+    model: str
+    instructions: str
+    messages: Sequence[Message]
+    tools: Sequence[Schema] = ()
+    allow_tools: bool = True
+    output: Schema | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    reasoning_effort: str | None = None
+    idle_timeout: float = 60
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    """A model's whole reply.
+
+    Attributes:
+        text: What it said. For a refusal, why it refused.
+        tool_calls: What it wants run. Each has an id.
+        finish: `length` if the token limit cut it off, and `pause` if it wants to be sent back
+            as it is so that the model can go on.
+        usage: The tokens used.
+        model: The name that the vendor reports, if any.
+        state: Opaque JSON, such as signed reasoning. It comes back to the provider as
+            `message.extra["state"]`. It never holds `text` or a call's arguments, which
+            guardrails may yet change.
+        notes: How the request was adapted to this model, for the trace.
+        id: The vendor's id for the reply.
+    """
+
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish: Literal["stop", "length", "refusal", "pause"] = "stop"
+    usage: Usage = field(default_factory=Usage)
+    model: str | None = None
+    state: Mapping[str, Any] | None = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()
+    id: str | None = None
+
+
+class Provider(Protocol):
+    """A way to reach models. It makes one attempt a call, and raises `ModelError` if that fails.
+
+    These attributes are optional:
+
+    - `model`: the model to use when the agent names none.
+    - `vendor`: whose models these are, such as `openai`, for prices and traces.
+    - `catalog`: models for the keys `classifier`, `simple`, `moderate`, `complex` and `reasoning`.
+    - `secrets`: keys that must never appear in an answer, a trace or an error.
+    """
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        """Return the whole reply."""
+        ...
+
+    def stream(self, request: ModelRequest) -> AsyncIterator[str | ModelReply]:
+        """Yield each piece of text as it comes, and last the whole reply."""
+        ...

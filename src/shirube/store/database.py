@@ -1,0 +1,51 @@
+"""The one thing that a database must do: run a batch of statements as a transaction.
+
+No Python runs between the statements of a batch. So a batch costs one thread hop on SQLite and
+one round trip on PostgreSQL, and no connection is ever held while a model thinks.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+Rows: TypeAlias = list[tuple[Any, ...]]
+
+
+class Statement(NamedTuple):
+    """SQL that both databases accept, with `?` for each parameter.
+
+    With `many`, `parameters` holds one row of them for each execution. A `required` statement
+    must return a row: if it does not, the whole batch is undone and `Conflict` is raised.
+    """
+
+    sql: str
+    parameters: Sequence[Any] = ()
+    many: bool = False
+    required: bool = False
+
+
+class Conflict(Exception):
+    """A required statement found no row, because someone else got there first."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement = statement
+
+
+class Database(Protocol):
+    """Usable from any thread and loop. It opens and migrates on first use.
+
+    Every failure but `Conflict` is a `StoreError`.
+    """
+
+    dialect: Literal["sqlite", "postgres"]
+
+    async def read(self, *statements: Statement) -> list[Rows]:
+        """The rows of each statement. It waits for no writer."""
+        ...
+
+    async def write(self, *statements: Statement) -> list[Rows]:
+        """Apply all of the statements or none, and return the rows of each."""
+        ...
+
+    async def close(self) -> None:
+        """Release connections and threads. A later call opens them again."""
+        ...

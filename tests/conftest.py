@@ -1,0 +1,35 @@
+"""Isolates every test from the environment that it starts in."""
+
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+from tests.support import needs
+
+_OUTSIDE = re.compile(
+    r"(OPENAI|ANTHROPIC|CLAUDE|GEMINI|GOOGLE|AZURE|MEM0|OTEL|TEMPORAL|PG).*|SHIRUBE_VAULT_KEY"
+    r"|HF_TOKEN|.*_API_KEY|.*_BASE_URL"
+)
+for _name in [name for name in os.environ if _OUTSIDE.fullmatch(name)]:
+    del os.environ[_name]
+os.environ.update(
+    NO_PROXY="127.0.0.1,localhost",
+    no_proxy="127.0.0.1,localhost",
+    DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    MEM0_TELEMETRY="False",
+    ORT_DISABLE_TELEMETRY="1",
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and needs.REQUIRED:
+        report.outcome, report.longrepr = "failed", f"Skipped, which CI forbids: {report.longrepr}"
+    return report
