@@ -1,0 +1,3 @@
+from tests.support.stores import location, store
+
+__all__ = ["location", "store"]
