@@ -49,6 +49,7 @@ def statements(dialect: str) -> list[str]:
             term TEXT NOT NULL,
             place BIGINT NOT NULL,
             times INTEGER NOT NULL,
+            seq BIGINT NOT NULL,
             PRIMARY KEY (user_id, term, place)
         ){clustered}""",
         # `space` names the embedder, so that vectors of different models are never compared.

@@ -1,0 +1,154 @@
+"""Which notes answer a query. Pure functions: the same rows rank alike from any database.
+
+The index alone gives a shortlist. Only those notes are read, and ranked by what their text shows.
+"""
+
+import heapq
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+from shirube.memory.notes import speaker_tags
+from shirube.memory.sentences import is_question
+from shirube.search import terms
+from shirube.search.dates import query_tags
+from shirube.store.notes import POSITION_BITS, Matches, Note, Posting
+
+MAX_QUERY_CHARS = 2_000
+MAX_QUERY_TERMS = 64
+
+# An answer seldom repeats the words of its question, so a note lends this share of its terms to
+# the note so many places after it.
+_LENT = {0: 1.0, 1: 0.5, 2: 0.3, -1: 0.3, -2: 0.2}
+_SATURATION = 1.2  # BM25's k1.
+_MOST_SEEDS = 400
+
+# Added to a note's own score, which is scaled so that the best is 1.
+_CONVERSATION = 0.4
+_DATE = 0.5
+_MEANING = 0.6
+# Multipliers.
+_SPEAKER = 1.6
+_TIME = 1.6
+_QUESTION = 1.0
+_FIRST_PERSON = 1.0
+_LENGTH = 0.0
+
+_TIME_WORD = (
+    r"\b(?:tomorrow|tonight|ago|last|next|recently|since|week(?:end)?s?|months?|years?"
+    r"|(?:to|yester|mon|tues|wednes|thurs|fri|satur|sun)day|(?:19|20)\d\d)\b"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """What a search asks for."""
+
+    text: str
+    terms: list[str]
+    date_tags: list[str]
+    asks_when: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Of a long query both ends are kept: that is where the question is, around a paste."""
+        if len(text) > MAX_QUERY_CHARS:
+            text = f"{text[: MAX_QUERY_CHARS // 2]} {text[-MAX_QUERY_CHARS // 2 :]}"
+        found = [*dict.fromkeys(terms(text))]
+        if len(found) > MAX_QUERY_TERMS:
+            found = found[: MAX_QUERY_TERMS // 2] + found[-MAX_QUERY_TERMS // 2 :]
+        when = r"(?:^|[.?!,] )when (?:did|was|is|were|are|do|does|will|ha)|\bhow long\b"
+        when += r"|\b(?:what|which) (?:day|date|month|year)\b"
+        tags = query_tags(text, datetime.now(UTC).date())
+        return cls(text, found, tags, bool(re.search(when, text.lower())))
+
+
+def index_scores(matches: Matches) -> dict[int, float]:
+    """Scores by place, from the words of each note, its neighbours and its conversation."""
+    postings = matches.postings
+    # A speaker's name says whose notes to read. In a note it is mostly someone else's greeting.
+    postings = {t: p for t, p in postings.items() if f"@{t}" not in matches.present} or postings
+    rarity = {term: _rarity(len(found), matches.notes) for term, found in postings.items()}
+    seeds = _seeds(postings, rarity)
+    by_note: dict[int, float] = defaultdict(float)
+    by_conversation: dict[int, float] = defaultdict(float)
+    for term, found in postings.items():
+        in_note: dict[int, float] = defaultdict(float)
+        in_conversation: dict[int, float] = defaultdict(float)
+        for place, times, _ in found:
+            if place in seeds:
+                in_conversation[place >> POSITION_BITS] += times
+                for step, share in _LENT.items():
+                    in_note[place + step] += share * times
+        for scores, counts in ((by_note, in_note), (by_conversation, in_conversation)):
+            for key, count in counts.items():
+                scores[key] += rarity[term] * count / (count + _SATURATION)
+    by_note, by_conversation = _scaled(by_note), _scaled(by_conversation)
+    return {
+        place: by_note.get(place, 0)
+        + _CONVERSATION * by_conversation.get(place >> POSITION_BITS, 0)
+        + _DATE * (place in matches.tagged)
+        for place in by_note.keys() | matches.tagged
+    }
+
+
+def with_meaning(scores: Mapping[int, float], cosines: Mapping[int, float]) -> dict[int, float]:
+    """The scores, raised for notes that an embedder finds closer to the query than most."""
+    floor = max(0.0, min(cosines.values(), default=0)) if len(cosines) > 1 else 0.0
+    closeness = _scaled({place: value - floor for place, value in cosines.items() if value > floor})
+    return {
+        place: scores.get(place, 0) + _MEANING * closeness.get(place, 0)
+        for place in scores.keys() | closeness.keys()
+    }
+
+
+def best(scores: Mapping[int, float], limit: int) -> list[int]:
+    """The places with the highest scores."""
+    return [place for _, place in heapq.nlargest(limit, zip(scores.values(), scores, strict=True))]
+
+
+def rank(
+    query: Query, matches: Matches, scores: Mapping[int, float], notes: Iterable[Note]
+) -> list[tuple[Note, float]]:
+    """The shortlisted notes with their final scores, best first. Of equals the later wins."""
+    notes = list(notes)
+    names = {name for name in {n.name for n in notes} if matches.present & {*speaker_tags(name)}}
+    usual_length = matches.length / max(matches.notes, 1)
+
+    def score(note: Note) -> float:
+        value = scores[note.place]
+        if len(names) == 1 and note.name in names:
+            value *= _SPEAKER
+        if query.asks_when and re.search(_TIME_WORD, note.text.lower()):
+            value *= _TIME
+        if is_question(note.text):
+            value *= _QUESTION
+        if re.search(r"\b(?:i|my|we|our)\b", note.text.lower()):
+            value *= _FIRST_PERSON
+        return value * ((note.length + 1) / (usual_length + 1)) ** _LENGTH
+
+    ranked = [(note, score(note)) for note in notes]
+    return sorted(ranked, key=lambda pair: (pair[1], pair[0].said_at, pair[0].seq), reverse=True)
+
+
+def _rarity(holding: int, notes: int) -> float:
+    return math.log(1 + (max(notes - holding, 0) + 0.5) / (holding + 0.5))
+
+
+def _seeds(postings: Mapping[str, list[Posting]], rarity: Mapping[str, float]) -> set[int]:
+    """The notes worth scoring in full. This bounds the work for a user with very many."""
+    scores: dict[int, float] = {}
+    for term, found in postings.items():
+        weight = rarity[term]
+        for place, _, seq in found:
+            scores[place] = scores.get(place, seq * 1e-12) + weight
+    return set(heapq.nlargest(_MOST_SEEDS, scores, key=scores.__getitem__))
+
+
+def _scaled(scores: Mapping[int, float]) -> dict[int, float]:
+    top = max(scores.values(), default=0) or 1
+    return {key: value / top for key, value in scores.items()}
