@@ -1,0 +1,35 @@
+"""JSON as bytes. Requests are joined from pieces, each of which is encoded only once."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from pydantic_core import from_json, to_json
+
+Json: TypeAlias = dict[str, Any]
+
+
+def dumps(value: object) -> bytes:
+    """Compact UTF-8 JSON. Half a surrogate pair, which no vendor accepts, becomes U+FFFD."""
+    try:
+        return to_json(value, inf_nan_mode="null")
+    except ValueError:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def loads(data: bytes) -> Any:
+    """The value of some JSON, with U+FFFD for half a surrogate pair. Raises `ValueError`."""
+    try:
+        return from_json(data)
+    except ValueError:
+        return from_json(dumps(json.loads(data)))
+
+
+def join_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
+    """An object of `fields` and of arrays whose items are encoded. Empty arrays are left out."""
+    members = [dumps(fields)[1:-1]] if fields else []
+    for name, items in arrays.items():
+        if items:
+            members.append(b'"%b":[%b]' % (name.encode(), b",".join(items)))
+    return b"{%b}" % b",".join(members)

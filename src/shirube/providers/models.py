@@ -1,0 +1,208 @@
+"""What each model and each server accepts, as data. To support a new one, add a row."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from shirube.providers.protocol import ModelRequest
+
+CATALOGS: Mapping[str, Mapping[str, str]] = {
+    "openai": {
+        "classifier": "gpt-6-luna",
+        "simple": "gpt-6-luna",
+        "moderate": "gpt-6.1-terra",
+        "complex": "gpt-6.2-sol",
+        "reasoning": "gpt-6.2-sol",
+    },
+    "anthropic": {
+        "classifier": "claude-haiku-5-5",
+        "simple": "claude-haiku-5-5",
+        "moderate": "claude-sonnet-5-5",
+        "complex": "claude-opus-5-5",
+        "reasoning": "claude-opus-5-5",
+    },
+    "google": {
+        "classifier": "gemini-3.5-flash-lite",
+        "simple": "gemini-3.5-flash-lite",
+        "moderate": "gemini-3.8-flash",
+        "complex": "gemini-4-hydrogen",
+        "reasoning": "gemini-4-hydrogen",
+    },
+}
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """What a model accepts. The defaults make the safest request.
+
+    Attributes:
+        efforts: The reasoning efforts that it takes.
+        reasons: Whether it reasons when no effort is given.
+        temperature: Whether it takes one. A model with the effort `none` also does at that effort.
+        schemas: Whether the vendor can hold its output to a schema.
+        openai: Whether it is one of OpenAI's, whichever server it is reached through.
+        chat_tools_reason: False if Chat Completions refuses tools while it reasons.
+        caches_instructions: False if Responses' `instructions` field is never cached.
+        most_tokens: The highest token limit that it takes, if that is known.
+    """
+
+    efforts: tuple[str, ...] = ()
+    reasons: bool = False
+    temperature: bool = False
+    schemas: bool = False
+    openai: bool = False
+    chat_tools_reason: bool = True
+    caches_instructions: bool = True
+    most_tokens: int | None = None
+
+
+_USUAL = ("low", "medium", "high")
+_GPT = Traits(schemas=True, openai=True)
+_GPT_5 = replace(_GPT, efforts=_USUAL, reasons=True)
+_GPT_6 = replace(_GPT_5, efforts=(*_USUAL, "xhigh"), chat_tools_reason=False)
+_OPTIONAL = ("none", *_USUAL, "xhigh")
+_CLAUDE = Traits(schemas=True, most_tokens=64_000)
+_GEMINI = Traits(efforts=_USUAL, temperature=True, schemas=True)
+
+# For each vendor's API, the first pattern that matches the start of the model's name.
+MODELS: Mapping[str, tuple[tuple[str, Traits], ...]] = {
+    "openai": (
+        (r"gpt-(5\.6|6-luna|6-sol|6\.1-terra)", replace(_GPT_6, efforts=_OPTIONAL)),
+        (r"gpt-6\.[23]-", replace(_GPT_6, caches_instructions=False)),
+        (r"gpt-6(\.1)?-", _GPT_6),
+        (r"gpt-5[.\d]*-(pro|chat|codex)", _GPT),
+        (r"gpt-5\.5", replace(_GPT_5, efforts=_OPTIONAL)),
+        (r"gpt-5\.4", replace(_GPT_6, efforts=_OPTIONAL, reasons=False)),
+        (r"gpt-5\.[12]", replace(_GPT, efforts=("none", *_USUAL))),
+        (r"gpt-5(-|$)", replace(_GPT_5, efforts=("minimal", *_USUAL))),
+        (r"o[134](-|$)", _GPT_5),
+        (r"gpt-4(o|\.1)", replace(_GPT, temperature=True)),
+        (r"gpt-(4|3\.5)(-|$)", Traits(temperature=True, openai=True)),
+        (r"gpt-oss", Traits(efforts=_USUAL, temperature=True, schemas=True)),
+        (r"gpt-\d|o\d", Traits(openai=True)),
+        (r"claude-", Traits()),
+    ),
+    "anthropic": (
+        (
+            r"claude-(haiku|sonnet|opus|fable)-5|claude-opus-4-[78]",
+            replace(_CLAUDE, efforts=(*_USUAL, "xhigh", "max"), most_tokens=128_000),
+        ),
+        (r"claude-(sonnet|opus)-4-6", replace(_CLAUDE, efforts=(*_USUAL, "max"))),
+        (r"claude-(haiku|sonnet|opus)-4-5", _CLAUDE),
+    ),
+    "google": (
+        (r"gemini-3(\.[0-6])?-flash", replace(_GEMINI, efforts=("minimal", *_USUAL))),
+        (r"gemini-3(\.[0-6])?-pro", replace(_GEMINI, efforts=("low", "high"))),
+        (r"gemini-[34][.-]|gemini-helium", _GEMINI),
+        (r"gemini-[12]\.|gemma-", Traits(temperature=True)),
+    ),
+}
+_OPEN_MODEL = Traits(temperature=True, schemas=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    """How a server departs from the format that it speaks. The defaults suit an unknown one.
+
+    Attributes:
+        openai: Whether all its models are OpenAI's.
+        names_models: False if `model` is a name of the customer's choosing.
+        token_limit: Chat's field for the limit, if the model does not decide that.
+        call_id: The pattern of a call's id on Chat.
+        json_schema: False if it has only `json_object`.
+        files: Whether Chat takes PDFs.
+        stream_options: False if it refuses that field.
+        reasoning_content: Whether each turn with calls must have that field.
+        signed_calls: Whether each turn with calls must have Gemini's signature.
+    """
+
+    openai: bool = False
+    names_models: bool = True
+    token_limit: str | None = None
+    call_id: str = r"[\w.:-]{1,40}"
+    json_schema: bool = True
+    files: bool = True
+    stream_options: bool = True
+    reasoning_content: bool = False
+    signed_calls: bool = False
+
+
+_OLLAMA = Server(token_limit="max_tokens", files=False)
+
+# The first pattern that matches the whole of `host:port`.
+SERVERS: tuple[tuple[str, Server], ...] = (
+    (r"(.+\.)?api\.openai\.com:443", Server(openai=True)),
+    (r".+\.openai\.azure\.com:443", Server(openai=True, names_models=False, files=False)),
+    (r"openrouter\.ai:443", Server(token_limit="max_tokens")),
+    (
+        r"api\.deepseek\.com:443",
+        Server(token_limit="max_tokens", json_schema=False, files=False, reasoning_content=True),
+    ),
+    (r"api\.groq\.com:443", Server(files=False)),
+    (r"api\.mistral\.ai:443", Server(call_id=r"[A-Za-z0-9]{9}", stream_options=False)),
+    (r"generativelanguage\.googleapis\.com:443", Server(signed_calls=True)),
+    (r"ollama\.com:443|.+:11434", _OLLAMA),
+)
+
+
+@functools.lru_cache(maxsize=256)
+def server_at(address: str) -> Server:
+    """The quirks of the server at `host:port`."""
+    return next((row for pattern, row in SERVERS if re.fullmatch(pattern, address)), Server())
+
+
+@functools.lru_cache(maxsize=1024)
+def traits_of(vendor: str, model: str, server: Server) -> Traits:
+    """What `model` accepts. A gateway's `vendor/` and a fine-tune's `ft:` are ignored."""
+    name = model.lower().rpartition("/")[2].removeprefix("ft:")
+    for pattern, traits in MODELS[vendor] if server.names_models else ():
+        if re.match(pattern, name):
+            return traits
+    if vendor == "openai" and not server.openai:
+        return _OPEN_MODEL
+    return Traits(openai=server.openai)
+
+
+def fit_effort(request: ModelRequest, traits: Traits, notes: list[str]) -> str | None:
+    """The nearest reasoning effort that the model takes."""
+    wanted = request.reasoning_effort
+    if wanted is None or wanted in traits.efforts:
+        return wanted
+    if not traits.efforts or wanted not in EFFORTS:
+        notes.append(f"reasoning_effort left out: {request.model} is not known to take {wanted!r}")
+        return None
+    # Of two that are equally near, the higher: `minimal` still asks for some reasoning.
+    rank = EFFORTS.index(wanted)
+    nearest = min(reversed(traits.efforts), key=lambda effort: abs(EFFORTS.index(effort) - rank))
+    notes.append(f"reasoning_effort {wanted!r} sent as {nearest!r}, the nearest for this model")
+    return nearest
+
+
+def fit_temperature(
+    request: ModelRequest, traits: Traits, effort: str | None, notes: list[str]
+) -> float | None:
+    """The temperature, if the model takes one at this effort."""
+    if request.temperature is None or traits.temperature:
+        return request.temperature
+    if "none" in traits.efforts:
+        if effort == "none" or (effort is None and not traits.reasons):
+            return request.temperature
+        notes.append(f"temperature left out: {request.model} needs reasoning_effort 'none' for it")
+    else:
+        notes.append(f"temperature left out: {request.model} is not known to take one")
+    return None
+
+
+def fit_tokens(
+    request: ModelRequest, traits: Traits, notes: list[str], least: int = 1
+) -> int | None:
+    """The nearest token limit that the model takes."""
+    if request.max_tokens is None:
+        return None
+    limit = max(least, min(request.max_tokens, traits.most_tokens or request.max_tokens))
+    if limit != request.max_tokens:
+        notes.append(f"max_tokens {request.max_tokens} sent as {limit}, the nearest for this model")
+    return limit

@@ -1,0 +1,94 @@
+"""What a wire format is: a module of pure functions, with no I/O.
+
+A stream is folded into the body that a plain request would have got, so each format has one
+decoder, and streamed and plain replies cannot drift apart.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from shirube.messages import Message, ToolCall
+from shirube.providers.encoding import Json, dumps
+from shirube.providers.models import Server, Traits
+from shirube.providers.protocol import ModelReply, ModelRequest
+
+# Gemini takes this for the signature of a call that another model made.
+FOREIGN_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """One model on one server. `issuer` names it, in the state that it issues and in memos."""
+
+    traits: Traits
+    server: Server
+    issuer: str
+
+    def state_in(self, message: Message) -> Json:
+        """The message's reasoning state if this target issued it, or else nothing."""
+        state = (message.extra or {}).get("state")
+        return state if isinstance(state, dict) and state.get("issuer") == self.issuer else {}
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """An encoded request, and what is needed to decode its reply."""
+
+    body: bytes
+    notes: list[str]
+    issuer: str
+    fingerprint: Callable[[], str] = str
+
+
+class Assembler(Protocol):
+    """Folds a stream's events into a plain body. `ended` is set by the stream's last event."""
+
+    ended: bool
+
+    def feed(self, data: bytes) -> str | None:
+        """Take one event's data, and return any text that it adds to the answer."""
+        ...
+
+    def body(self) -> Json | None:
+        """The reply or the error, or `None` if the stream stopped short of either."""
+        ...
+
+
+class Wire(Protocol):
+    """The functions of a format's module."""
+
+    def path(self, model: str, stream: bool) -> str:
+        """What follows the base URL."""
+        ...
+
+    def encode(self, request: ModelRequest, target: Target, stream: bool) -> Outgoing:
+        """The request's body."""
+        ...
+
+    def decode(self, body: Json, sent: Outgoing) -> ModelReply:
+        """The reply in a body. A body of another shape may raise any built-in error."""
+        ...
+
+    @property
+    def Events(self) -> Callable[[], Assembler]:
+        """Makes the assembler for one stream."""
+        ...
+
+
+def read_calls(found: Iterable[tuple[Any, Any, Any]]) -> tuple[ToolCall, ...]:
+    """Calls from each one's id, name and arguments. A missing or repeated id gets a new one."""
+    calls: dict[str, ToolCall] = {}
+    for call_id, name, arguments in found:
+        if not call_id or not isinstance(call_id, str) or call_id in calls:
+            call_id = f"call_{os.urandom(12).hex()}"
+        if not isinstance(arguments, str):
+            arguments = "{}" if arguments is None else dumps(arguments).decode()
+        calls[call_id] = ToolCall(call_id, str(name or ""), arguments)
+    return tuple(calls.values())
+
+
+def count(usage: Json | None, name: str) -> int:
+    """A token count that may be missing or null."""
+    return int(usage.get(name) or 0) if usage else 0
