@@ -1,0 +1,1 @@
+"""One dependable model call: retry, fallback, budget and typed output."""

@@ -1,0 +1,76 @@
+"""Structured output: the schema that is asked for, and the reading of what comes back."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from shirube.errors import ConfigError
+from shirube.providers import Schema
+from shirube.tools.schemas import admit_placeholders, json_schema
+from shirube.tools.validation import describe_invalid
+
+_OPENING = re.compile(r"[{\[]")
+_MOST_OPENINGS = 20
+
+
+class Output:
+    """An `output=` type. Vendors want an object, so any other type is asked for as `{"value": …}`."""
+
+    def __init__(self, kind: Any) -> None:
+        try:
+            if isinstance(kind, str | dict | list):
+                raise TypeError("it is a value, not a type")
+            self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
+            schema = json_schema(self._adapter)
+        except (PydanticUserError, TypeError) as error:
+            raise ConfigError(
+                f"output={kind!r} is not a type that pydantic can read from JSON. Give a model, "
+                f"a dataclass, or a type such as list[str]. ({str(error).splitlines()[0]})"
+            ) from None
+        self._wrapped = schema.get("type") != "object"
+        if self._wrapped:
+            definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+            wrapper = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
+            schema = wrapper | {"additionalProperties": False} | definitions
+        self.schema = Schema("answer", "", admit_placeholders(schema))
+
+    def parse(self, text: str) -> Any:
+        """The value in `text`. Raises `ValueError`, in words that a model can act on."""
+        problem = "The answer holds no valid JSON."
+        for candidate in _json_in(text):
+            if self._wrapped and isinstance(candidate, dict) and candidate.keys() == {"value"}:
+                candidate = candidate["value"]
+            try:
+                return self._adapter.validate_json(json.dumps(candidate))
+            except ValidationError as error:
+                problem = describe_invalid(error)
+        raise ValueError(problem)
+
+
+def _json_in(text: str) -> Iterator[Any]:
+    """The JSON values of a reply: all of it or else, past any reasoning, those in fences or prose."""
+    text = text.strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    bare = text.removeprefix("```json").removeprefix("```").removesuffix("```")
+    try:
+        yield json.loads(bare)
+        return
+    except (ValueError, RecursionError):
+        position = 0
+    for _ in range(_MOST_OPENINGS):
+        if not (opening := _OPENING.search(text, position)):
+            return
+        try:
+            value, position = json.JSONDecoder().raw_decode(text, opening.start())
+        except json.JSONDecodeError as error:
+            if error.pos > opening.end() + 1:
+                return  # It began as JSON and broke. A value from inside it is not the answer.
+            position = opening.end()
+        except (ValueError, RecursionError):
+            return
+        else:
+            yield value

@@ -1,0 +1,71 @@
+"""What a run returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic
+
+from typing_extensions import TypeVar
+
+from shirube.approvals import ApprovalRequest
+from shirube.events import Event
+from shirube.messages import Message
+from shirube.traces import Trace, Verdict
+from shirube.usage import Usage
+
+OutputT = TypeVar("OutputT", default=None, covariant=True)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RunResult(Generic[OutputT]):
+    """A finished run.
+
+    Attributes:
+        output: The answer, as the user may see it.
+        agent_name: The agent that gave it.
+        handoffs: Each transfer, as `"triage->billing"`.
+        model: The last model that was called.
+        complexity: The prompt's label, if routing chose the model.
+        usage: The tokens of every model call, the classifier's included.
+        turns: How many times the model replied.
+        duration_ms: How long the run took.
+        run_id: The run's id.
+        guardrails: What each guardrail decided.
+        traces: The run's timed steps.
+        events: Everything that the run reported.
+        messages: The conversation, masked. It can be passed back as `history=`.
+        approvals: The calls that this run deferred.
+    """
+
+    output: str
+    agent_name: str
+    handoffs: list[str]
+    model: str | None
+    complexity: str | None
+    usage: Usage
+    turns: int
+    duration_ms: float
+    run_id: str
+    guardrails: list[Verdict] = field(repr=False)
+    traces: list[Trace] = field(repr=False)
+    events: list[Event] = field(repr=False)
+    messages: list[Message] = field(repr=False)
+    approvals: list[ApprovalRequest]
+    _parsed: OutputT | Exception = field(repr=False)
+    _cost: Callable[[], float | None] = field(repr=False)
+
+    @property
+    def output_parsed(self) -> OutputT:
+        """The answer as the agent's `output=` type, with every real value; otherwise `None`.
+
+        Raises:
+            ApprovalError: The run ended with approvals pending, so there is no such answer yet.
+            OutputValidationError: A guardrail's reason took the place of the answer.
+        """
+        if isinstance(self._parsed, Exception):
+            raise self._parsed
+        return self._parsed
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The run's cost at list prices, or `None` if any model's price is unknown."""
+        return self._cost()

@@ -1,0 +1,178 @@
+"""`Tool`, and the ways to make one."""
+
+import functools
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, TypedDict, Unpack, overload
+
+from pydantic import TypeAdapter
+from typing_extensions import ParamSpec, TypeVar
+
+from shirube._concurrency import off_loop
+from shirube._options import check_number, refuse_unknown
+from shirube.context import RunContext
+from shirube.errors import ConfigError
+from shirube.tools.schemas import json_schema
+from shirube.tools.signature import read_signature
+
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
+InputT = TypeVar("InputT")
+
+# What all the vendors accept.
+LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+class ToolOptions(TypedDict, total=False):
+    """The keywords of `tool`. `Tool` describes each."""
+
+    name: str
+    description: str
+    require_approval: bool | Callable[..., bool | Awaitable[bool]]
+    idempotent: bool
+    read_only: bool
+    untrusted: bool
+    reveal_pii: bool
+    timeout: float | None
+    max_result_chars: int
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Tool(Generic[P, R]):
+    """Something that a model can call. Make one with `tool`; calling it calls your function.
+
+    Attributes:
+        name: What the model calls it.
+        description: What the model is told about it.
+        parameters: The JSON Schema of its arguments.
+        require_approval: Whether a person must allow each call, or a function that says so, given
+            the validated arguments as keywords.
+        idempotent: Running it twice does no harm, so it may be repeated after a crash.
+        read_only: It changes nothing, so it needs no approval after a crash or an untrusted result.
+        untrusted: Strangers can write its results. They are fenced as data, and from then on tools
+            that are not `read_only` need approval.
+        reveal_pii: Whether it gets real values for placeholders. True unless it is `untrusted`.
+        timeout: Seconds after which a call is given up, with its outcome unknown.
+        max_result_chars: Longer results are cut, with a marker.
+    """
+
+    name: str
+    description: str = ""
+    parameters: Mapping[str, Any] = field(repr=False)
+    require_approval: bool | Callable[..., bool | Awaitable[bool]] = False
+    idempotent: bool = False
+    read_only: bool = False
+    untrusted: bool = False
+    reveal_pii: bool = True
+    timeout: float | None = None
+    max_result_chars: int = 40_000
+    # JSON text to arguments, or ValueError. `dict()` of the arguments gives them as keywords.
+    _validate: Callable[[str], Any] = field(repr=False)
+    _execute: Callable[[Any, RunContext], Awaitable[Any]] = field(repr=False)
+    _function: Callable[P, R] | None = field(default=None, repr=False)
+    _wants_context: bool = field(default=True, repr=False)
+    _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not LEGAL_NAME.fullmatch(self.name):
+            raise ConfigError(
+                f"{self.name!r} cannot be a tool's name. Use tool(name=...) with up to 64 ASCII "
+                "letters, digits, '_' and '-', starting with a letter or '_'."
+            )
+        if not (isinstance(self.require_approval, bool) or callable(self.require_approval)):
+            raise ConfigError(f"require_approval of {self.name!r} must be a bool or a function.")
+        if self.timeout is not None:
+            check_number(f"timeout of {self.name!r}", self.timeout, above=True)
+        check_number("max_result_chars", self.max_result_chars, least=1, whole=True)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self._function is None:
+            raise TypeError(f"Tool {self.name!r} has no function to call. Give it to an agent.")
+        return self._function(*args, **kwargs)
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(
+    *,
+    parameters: type[InputT],
+    execute: Callable[[InputT, RunContext], Any],
+    **options: Unpack[ToolOptions],
+) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, *, parameters: Any = None, execute: Any = None, **options: Any) -> Any:
+    """Make a tool from a function, or from a pydantic model and `execute(input, ctx)`.
+
+    Use it as `@tool` or `@tool(read_only=True)`. The function's docstring describes the tool and
+    its parameters, and a parameter of type `RunContext` gets the context. `Tool` lists the options.
+    """
+    refuse_unknown("tool", options, ToolOptions.__annotations__)
+    if "untrusted" in options:
+        options.setdefault("reveal_pii", not options["untrusted"])
+    if parameters is not None or execute is not None:
+        return _from_model(parameters, execute, options)
+    if function is None:
+        return functools.partial(tool, **options)
+    if isinstance(function, Tool):
+        kept = {item.name: getattr(function, item.name) for item in fields(Tool) if item.init}
+        return Tool(**kept | options)
+    return _from_function(function, options)
+
+
+def as_tool(value: Any) -> Tool:
+    """An entry of `tools=`. A plain function is read once, however many agents use it."""
+    if isinstance(value, Tool):
+        return value
+    if not inspect.isfunction(value):
+        return _from_function(value, {})
+    known: Tool | None = value.__dict__.get("_shirube_tool")
+    if known is None or known._function is not value:  # `functools.wraps` copies the attribute.
+        known = value.__dict__["_shirube_tool"] = _from_function(value, {})
+    return known
+
+
+def _from_function(function: Any, options: dict[str, Any]) -> Tool:
+    if not callable(function) or isinstance(function, type):
+        raise ConfigError(
+            f"{function!r} is not a tool. Give a function, @tool(...), agent.as_tool(), "
+            "or tool(name=, parameters=Model, execute=)."
+        )
+    named = function.func if isinstance(function, functools.partial) else function
+    name = options.get("name") or getattr(named, "__name__", type(named).__name__)
+    signature = read_signature(function, name)
+    call = function if inspect.iscoroutinefunction(function) else functools.partial(off_loop, function)
+
+    def execute(arguments: dict[str, Any], context: RunContext) -> Awaitable[Any]:
+        if signature.context_name:
+            arguments = {**arguments, signature.context_name: context}
+        return call(**arguments)
+
+    return Tool(
+        **{"description": signature.description, **options, "name": name},
+        parameters=signature.schema,
+        _validate=signature.validate,
+        _execute=execute,
+        _function=function,
+        _wants_context=signature.context_name is not None,
+    )
+
+
+def _from_model(model: Any, execute: Any, options: dict[str, Any]) -> Tool:
+    if not hasattr(model, "model_fields") or not callable(execute) or "name" not in options:
+        raise ConfigError(
+            "This form of tool() needs name=, parameters= (a pydantic model) "
+            "and execute= (a function of the input and the context)."
+        )
+    adapter = TypeAdapter(model)
+    schema = json_schema(adapter)
+    return Tool(
+        **{"description": schema.pop("description", ""), **options},
+        parameters=schema,
+        _validate=adapter.validate_json,
+        _execute=functools.partial(off_loop, execute),
+        _function=execute,
+    )

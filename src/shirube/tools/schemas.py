@@ -1,0 +1,73 @@
+"""JSON Schemas as a model should see them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+_PERSONAL_FORMATS = frozenset({"email", "idn-email", "name-email", "ipv4", "ipv6", "ipvanyaddress"})
+# A pattern that admits one of these may be asking for personal data.
+_PERSONAL_SAMPLES = (
+    "ada@example.com",
+    "+14155550123",
+    "+1 415 555 0123",
+    "415-555-0123",
+    "(415) 555-0123",
+    "4155550123",
+    "4242424242424242",
+    "4242 4242 4242 4242",
+    "123-45-6789",
+    "DE89370400440532013000",
+    "192.0.2.1",
+)
+_SCHEMA_MAPS = frozenset({"properties", "$defs", "definitions", "patternProperties"})
+_VALUES = frozenset({"default", "const", "enum", "examples"})
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """A field's title only repeats its name, and costs tokens on every call."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    schema = adapter.json_schema(schema_generator=_WithoutTitles)
+    if "$ref" in schema:  # A recursive type. Vendors want the object itself at the root.
+        schema |= schema["$defs"][schema.pop("$ref").rpartition("/")[2]]
+    schema.pop("title", None)
+    return schema
+
+
+def admit_placeholders(schema: Any) -> Any:
+    """A copy of `schema` with the limits that a placeholder cannot meet put into words.
+
+    Otherwise a model that is held to the schema would have to invent an address. The real value is
+    still validated against the original.
+    """
+    if isinstance(schema, list):
+        return [admit_placeholders(item) for item in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    copy = {}
+    for key, value in schema.items():
+        if key in _SCHEMA_MAPS and isinstance(value, Mapping):
+            copy[key] = {name: admit_placeholders(inner) for name, inner in value.items()}
+        else:
+            copy[key] = value if key in _VALUES else admit_placeholders(value)
+    for key in ("format", "pattern"):
+        if isinstance(copy.get(key), str) and _asks_for_personal_data(key, copy[key]):
+            limit = f"({key}: {copy.pop(key)}, or a placeholder for such a value)"
+            copy["description"] = f"{copy.get('description', '')} {limit}".lstrip()
+    return copy
+
+
+def _asks_for_personal_data(key: str, value: str) -> bool:
+    if key == "format":
+        return value in _PERSONAL_FORMATS
+    try:
+        return any(re.search(value, sample) for sample in _PERSONAL_SAMPLES)
+    except re.error:  # Another dialect's syntax, such as \p{L}.
+        return False

@@ -1,0 +1,5 @@
+"""Timed records of what a run did, and their export to OpenTelemetry."""
+
+from shirube.tracing.recorder import Tracing
+
+__all__ = ["Tracing"]
