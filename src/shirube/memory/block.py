@@ -44,7 +44,7 @@ class Block:
 
     def __init__(self, query: str, window: Sequence[Message]) -> None:
         self._wanted = frozenset(terms(query[:BUDGET]))
-        self._window = [m.text for m in window if m.role in ("user", "assistant")]
+        self._window = [m for m in window if m.role in ("user", "assistant")]
         self._shown: set[str] | None = None
         self._lines: dict[tuple[str | None, str], tuple[float, int, str]] = {}
         self._room = BUDGET - len(_HEADING) - len(_ENDING)
@@ -70,8 +70,15 @@ class Block:
     def _in_window(self, text: str) -> bool:
         # By sentence, because a stored answer may have lost its echoes and guesses.
         if self._shown is None:
-            self._shown = {wording(s) for shown in self._window for s in sentences(shown)}
+            self._shown = set().union(*map(_wordings, self._window))
         return all(wording(s) in self._shown for s in sentences(text) if s.strip())
+
+
+def _wordings(message: Message) -> set[str]:
+    if _wordings not in message._memo:
+        message._memo[_wordings] = {*map(wording, sentences(message.text))}
+    found: set[str] = message._memo[_wordings]
+    return found
 
 
 def _line(entry: Entry, wanted: Collection[str]) -> str:

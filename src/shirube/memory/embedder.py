@@ -48,8 +48,9 @@ class Embedder:
             vectors = [[*map(float, vector)] for vector in await off_loop(self._embed, texts)]
         except Exception as error:
             raise MemoryStoreError(
-                f"The embedder {self._name!r} failed ({type(error).__name__}: {error}). "
-                "It is given a list of texts, and must return a list of numbers for each."
+                f"The embedder {self._name!r} failed ({type(error).__name__}: {error}). It must "
+                "be a function from a list of texts to a list of vectors, or a model that has "
+                "onnx/model.onnx and tokenizer.json."
             ) from error
         sizes = {len(vector) for vector in vectors}
         finite = all(math.isfinite(sum(vector)) for vector in vectors)
@@ -91,13 +92,14 @@ class _OnnxModel:
         onnxruntime.disable_telemetry_events()
         tokenizers = import_extra("tokenizers", "embeddings")
         tokenizer = tokenizers.Tokenizer.from_file(self._file("tokenizer.json"))
-        tokenizer.enable_truncation(_MAX_TOKENS)
-        tokenizer.enable_padding()
+        tokenizer.truncation = tokenizers.Truncation(_MAX_TOKENS)
+        tokenizer.padding = tokenizers.Padding()
         options = onnxruntime.SessionOptions()
         # By default its idle threads spin, taking the cores that the application needs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         model = self._file("onnx/model.onnx")
-        return tokenizer, onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return tokenizer.compile(), session
 
     def _file(self, name: str) -> str:
         if (folder := Path(self._source).expanduser()).is_dir():

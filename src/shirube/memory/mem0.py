@@ -4,7 +4,7 @@ import json
 import os
 from datetime import datetime
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from shirube._options import check_number
 from shirube.errors import ConfigError, MemoryStoreError
@@ -42,6 +42,7 @@ class Mem0Memory:
         check_number("timeout", timeout, above=True)
         self.secrets = (key,)
         self._base_url = base_url.rstrip("/")
+        self._proxy = _proxy_for(self._base_url)
         self._timeout = timeout
         self._scrub = scrub
 
@@ -95,19 +96,19 @@ class Mem0Memory:
     async def _request(self, method: str, path: str, body: object = None) -> Any:
         import aiohttp
 
+        from shirube.providers import pool
+
         (key,) = self.secrets
         try:
-            async with (
-                aiohttp.ClientSession() as pool,
-                pool.request(
-                    method,
-                    self._base_url + path,
-                    json=body,
-                    headers={"Authorization": f"Token {key}"},
-                    timeout=aiohttp.ClientTimeout(total=self._timeout),
-                    allow_redirects=False,
-                ) as response,
-            ):
+            async with (await pool.session()).request(
+                method,
+                self._base_url + path,
+                json=body,
+                headers={"Authorization": f"Token {key}"},
+                timeout=aiohttp.ClientTimeout(total=self._timeout),
+                allow_redirects=False,
+                proxy=self._proxy,
+            ) as response:
                 status, text = response.status, await response.text(errors="replace")
             if 200 <= status < 300:
                 return json.loads(text) if text else None
@@ -122,8 +123,15 @@ class Mem0Memory:
         raise MemoryStoreError(f"Mem0 {problem}")
 
 
+def _proxy_for(url: str) -> str | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    parts = urlsplit(url)
+    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+
+
 def _mem0_id(user_id: str) -> str:
-    """To Mem0, `*` means every user. Escaping `%` as well keeps any two ids distinct."""
+    """To Mem0, `*` means every user. Escaping what looks escaped keeps any two ids distinct."""
     user_id = check_user(user_id)
     return quote(user_id, safe="") if "*" in user_id or "%2" in user_id else user_id
 

@@ -24,15 +24,15 @@ def new_notes(messages: Sequence[Message], scrub: Scrub) -> list[NewNote]:
     notes = []
     for message in messages:
         said_at = timestamp(_datetime(message.created_at)) if message.created_at else now
-        name = _storable(scrub(message.name)) if message.name else None
-        for text in _pieces(_storable(scrub(message.text))[:MAX_MESSAGE_CHARS]):
+        name = _encodable(scrub(message.name)) if message.name else None
+        for text in _pieces(_encodable(scrub(message.text))[:MAX_MESSAGE_CHARS]):
             notes.append(_note(message.role, name, text, said_at))
     return notes
 
 
 def conversation_number(key: str) -> int:
     """Two conversations that share a number merely run on from one another."""
-    digest = hashlib.blake2b(_storable(key).encode(), digest_size=CONVERSATION_BITS // 8)
+    digest = hashlib.blake2b(_encodable(key).encode(), digest_size=CONVERSATION_BITS // 8)
     return int.from_bytes(digest.digest())
 
 
@@ -79,9 +79,9 @@ def _datetime(when: datetime | str) -> datetime:
     return datetime.fromisoformat(when) if isinstance(when, str) else when
 
 
-def _storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and both databases refuse half of a surrogate pair."""
-    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+def _encodable(text: str) -> str:
+    """Half of a surrogate pair can be neither hashed nor embedded."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def _pieces(text: str) -> Iterator[str]:

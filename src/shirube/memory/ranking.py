@@ -6,6 +6,7 @@ The index alone gives a shortlist. Only those notes are read, and ranked by what
 import heapq
 import math
 import re
+import string
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -28,20 +29,23 @@ _SATURATION = 1.2  # BM25's k1.
 _MOST_SEEDS = 400
 
 # Added to a note's own score, which is scaled so that the best is 1.
-_CONVERSATION = 0.4
+_CONVERSATION = 0.3
 _DATE = 0.5
 _MEANING = 0.6
-# Multipliers.
-_SPEAKER = 1.6
-_TIME = 1.6
-_QUESTION = 1.0
-_FIRST_PERSON = 1.0
-_LENGTH = 0.0
+# Multipliers, for a note that...
+_SPEAKER = 2.0  # is by the one speaker whom the query names,
+_EVENT = 1.15  # says when something happened,
+_EVENT_ASKED_FOR = 1.8  # says so to a query that asks when,
+_QUESTION = 0.85  # ends by asking rather than telling.
+# A long note matches more by chance, and takes more of the budget.
+_LENGTH_POWER = -0.2
 
-_TIME_WORD = (
-    r"\b(?:tomorrow|tonight|ago|last|next|recently|since|week(?:end)?s?|months?|years?"
-    r"|(?:to|yester|mon|tues|wednes|thurs|fri|satur|sun)day|(?:19|20)\d\d)\b"
-)
+_TIME = """
+ago last next recently since today tomorrow tonight yesterday week weeks weekend month months year
+years monday tuesday wednesday thursday friday saturday sunday
+"""
+_TIME_WORDS = frozenset((*_TIME.split(), *map(str, range(1950, 2100))))
+_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,13 +127,11 @@ def rank(
         value = scores[note.place]
         if len(names) == 1 and note.name in names:
             value *= _SPEAKER
-        if query.asks_when and re.search(_TIME_WORD, note.text.lower()):
-            value *= _TIME
+        if _TIME_WORDS.intersection(note.text.lower().translate(_PUNCTUATION).split()):
+            value *= _EVENT_ASKED_FOR if query.asks_when else _EVENT
         if is_question(note.text):
             value *= _QUESTION
-        if re.search(r"\b(?:i|my|we|our)\b", note.text.lower()):
-            value *= _FIRST_PERSON
-        return value * ((note.length + 1) / (usual_length + 1)) ** _LENGTH
+        return value * math.pow((note.length + 1) / (usual_length + 1), _LENGTH_POWER)
 
     ranked = [(note, score(note)) for note in notes]
     return sorted(ranked, key=lambda pair: (pair[1], pair[0].said_at, pair[0].seq), reverse=True)

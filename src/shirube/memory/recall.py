@@ -17,7 +17,7 @@ from shirube.memory.protocol import MemoryProvider, without_secrets
 from shirube.memory.sentences import is_question, sentences, without_guesses
 from shirube.messages import Message, timestamp
 from shirube.store.notes import Note
-from shirube.store.store import Store, resolve_store
+from shirube.store.store import Store
 
 __all__ = ["Recalled", "recall", "remember", "resolve_memory"]
 
@@ -60,7 +60,7 @@ def _named(options: Mapping[str, Any]) -> object:
         )
     refuse_unknown(f"The {kind!r} memory", options, ("provider", *_OPTIONS[kind]))
     if kind == "in-memory":
-        return LocalMemory(resolve_store(":memory:"))
+        return LocalMemory(Store())
     if kind == "mem0":
         return Mem0Memory(**{key: options[key] for key in _OPTIONS[kind] if key in options})
     if "instance" not in options:
