@@ -59,9 +59,8 @@ class Events:
             message[name] = "".join(delta.get(name) or "" for delta in self._other)
         message["tool_calls"] = _join_calls(self._pieces("tool_calls"))
         message["reasoning_details"] = _join_details(self._pieces("reasoning_details"))
-        message |= {
-            "extra_content": d["extra_content"] for d in self._other if "extra_content" in d
-        }
+        extras = (delta.get("extra_content") for delta in reversed(self._other))
+        message["extra_content"] = next(filter(None, extras), None)
         choice = {"message": message, "finish_reason": self._reason}
         return self._last | {"choices": [choice], "usage": self._usage}
 

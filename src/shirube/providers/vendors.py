@@ -158,7 +158,7 @@ class AnthropicProvider(_HttpProvider):
         """Return the whole reply, or raise `ModelError`."""
         # A reply this long can outlast a connection that carries nothing.
         if (request.max_tokens or 0) > 21_000:
-            return [item async for item in self.stream(request) if not isinstance(item, str)][0]
+            return [item async for item in self.stream(request) if not isinstance(item, str)][-1]
         return await super().complete(request)
 
 

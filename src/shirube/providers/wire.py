@@ -4,6 +4,7 @@ A stream is folded into the body that a plain request would have got, so each fo
 decoder, and streamed and plain replies cannot drift apart.
 """
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -40,6 +41,31 @@ class Outgoing:
     notes: list[str]
     issuer: str
     fingerprint: Callable[[], str] = str
+
+
+class Turns:
+    """Encoded parts in turns, for formats in which neighbours of one role share a message."""
+
+    def __init__(self, *preamble: bytes) -> None:
+        self.all: list[tuple[bytes, list[bytes]]] = []
+        self.role = b""
+        self._hash = hashlib.sha256()
+        self._unhashed = list(preamble)
+
+    def add(self, role: bytes, parts: bytes) -> None:
+        """Append parts to the last turn, or to a new one if the role changes."""
+        if role != self.role:
+            self.role = role
+            self.all.append((role, []))
+            self._unhashed.append(role)
+        self.all[-1][1].append(parts)
+        self._unhashed.append(parts)
+
+    def fingerprint(self) -> str:
+        """A hash of the preamble and the turns so far. No byte is hashed twice."""
+        self._hash.update(b"".join(self._unhashed))
+        self._unhashed.clear()
+        return self._hash.hexdigest()[:24]
 
 
 class Assembler(Protocol):

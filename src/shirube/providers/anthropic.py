@@ -1,0 +1,238 @@
+"""Anthropic's Messages API.
+
+Claude binds each thinking block to everything before it. So a reply's state holds a fingerprint of
+the request that led to it, and its thinking goes back only behind the very same bytes.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Literal
+
+from shirube.messages import Image, Message, Part, ToolCall
+from shirube.providers import history, schemas
+from shirube.providers.anthropic_stream import Events as Events
+from shirube.providers.encoding import Json, dumps, join_object
+from shirube.providers.models import fit_effort, fit_temperature, fit_tokens
+from shirube.providers.protocol import ModelReply, ModelRequest, Schema
+from shirube.providers.wire import Outgoing, Target, Turns, count, read_calls
+from shirube.usage import Usage
+
+_CALL_ID = r"[\w-]{1,64}"
+_CACHE = {"type": "ephemeral"}
+_THINKING = ("thinking", "redacted_thinking")
+# What one request may have enforced.
+_STRICT_TOOLS, _STRICT_OPTIONAL, _STRICT_UNIONS = 20, 24, 16
+_FINISH: dict[str | None, Literal["length", "refusal", "pause"]] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+    "pause_turn": "pause",
+}
+
+
+def path(model: str, stream: bool) -> str:
+    """What follows the base URL."""
+    return "/v1/messages"
+
+
+def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
+    """The request's body."""
+    notes: list[str] = []
+    fields = _settings(request, target, notes)
+    if stream:
+        fields["stream"] = True
+    instructions, messages = history.split_instructions(request)
+    fitted = None
+    if output := request.output:
+        fitted = schemas.for_anthropic(output, answer=True) if target.traits.schemas else None
+        if fitted and fitted.optional <= _STRICT_OPTIONAL and fitted.unions <= _STRICT_UNIONS:
+            shape = {"type": "json_schema", "schema": fitted.schema}
+            fields.setdefault("output_config", {})["format"] = shape
+        else:
+            fitted, instructions = None, schemas.with_schema(instructions, output)
+            notes.append(schemas.IN_INSTRUCTIONS)
+    if instructions.strip():
+        # A breakpoint of its own lets other conversations share the tools and instructions.
+        fields["system"] = [{"type": "text", "text": instructions, "cache_control": _CACHE}]
+    tools = _tools(request.tools, target, fitted)
+
+    turns = Turns(dumps(fields.get("system")), *tools)
+    _add_messages(turns, history.with_legal_ids(messages, _CALL_ID), target)
+    encoded = [
+        b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks)) for role, blocks in turns.all
+    ]
+    body = join_object(fields, messages=encoded, tools=tools)
+    return Outgoing(body, notes, target.issuer, turns.fingerprint)
+
+
+def _settings(request: ModelRequest, target: Target, notes: list[str]) -> Json:
+    traits = target.traits
+    limit = fit_tokens(request, traits, notes) or (16_384 if traits.most_tokens else 4096)
+    fields: Json = {"model": request.model, "max_tokens": limit, "cache_control": _CACHE}
+    if effort := fit_effort(request, traits, notes):
+        fields["output_config"] = {"effort": effort}
+    fit_temperature(request, traits, effort, notes)  # For its note: this API version has none.
+    if request.tools and not request.allow_tools:
+        fields["tool_choice"] = {"type": "none"}
+    return fields
+
+
+def _tools(tools: Sequence[Schema], target: Target, output: schemas.Strict | None) -> list[bytes]:
+    """The declarations: strict, in order, for as long as the request's limits allow."""
+    room = _STRICT_TOOLS if target.traits.schemas else 0
+    optional, unions = (output.optional, output.unions) if output else (0, 0)
+    encoded = []
+    for tool in tools:
+        fitted = schemas.for_anthropic(tool) if room else None
+        if fitted and (
+            optional + fitted.optional > _STRICT_OPTIONAL or unions + fitted.unions > _STRICT_UNIONS
+        ):
+            fitted = None
+        if fitted:
+            room, optional, unions = room - 1, optional + fitted.optional, unions + fitted.unions
+        key = "anthropic strict" if fitted else "anthropic"
+        if key not in tool._memo:
+            schema = fitted.schema if fitted else schemas.standard(tool)
+            declared = {"name": tool.name, "description": tool.description, "input_schema": schema}
+            tool._memo[key] = dumps(declared | {"strict": True} if fitted else declared)
+        encoded.append(tool._memo[key])
+    return encoded
+
+
+def _add_messages(turns: Turns, messages: Sequence[Message], target: Target) -> None:
+    paused = False
+    for message in messages:
+        blocks = message._memo.get("anthropic")
+        if blocks is None:
+            blocks = message._memo["anthropic"] = dumps(_blocks(message))[1:-1]
+        if message.role != "assistant":
+            turns.add(b"user", blocks)
+            continue
+        state = target.state_in(message)
+        if not blocks and not state.get("paused"):
+            continue
+        _let_user_speak(turns, paused)
+        if state.get("blocks") and state["prefix"] == turns.fingerprint():
+            if target.issuer not in message._memo:
+                message._memo[target.issuer] = dumps(_as_issued(message, state))[1:-1]
+            blocks = message._memo[target.issuer]
+        if blocks:
+            turns.add(b"assistant", blocks)
+        paused = state.get("paused", False)
+    _let_user_speak(turns, paused)
+
+
+def _let_user_speak(turns: Turns, paused: bool) -> None:
+    """Claude speaks only after a user, unless it is going on with a turn that it paused."""
+    if turns.role != b"user" and not (paused and turns.all):
+        turns.add(b"user", dumps(_part(history.GO_ON if turns.all else history.OPENING)))
+
+
+def _blocks(message: Message) -> list[Json]:
+    parts = history.parts_of(message)
+    if message.role == "assistant":
+        texts = [_part(part) for part in parts if isinstance(part, str)]
+        return texts + [_call(call) for call in message.tool_calls]
+    if message.role != "tool":
+        return [_part(part) for part in parts or [history.NOTHING]]
+    result: Json = {"type": "tool_result", "tool_use_id": message.tool_call_id}
+    parts = parts or [history.NOTHING]
+    if all(isinstance(part, str) for part in parts) or history.failed(message):
+        result["content"] = "\n".join(p for p in parts if isinstance(p, str)) or history.NOTHING
+    else:
+        result["content"] = [_part(part) for part in parts]
+    return [result | {"is_error": True} if history.failed(message) else result]
+
+
+def _as_issued(message: Message, state: Json) -> list[Json]:
+    """The reply's blocks, with its thinking where it was."""
+    if "digest" not in state:
+        return [*state["blocks"], *_blocks(message)]
+    # Text or calls came before some thinking, which is bound to them too.
+    text, calls = history.text_of(message), list(message.tool_calls)
+    if state["digest"] != _digest(text, calls):
+        return _blocks(message)
+    blocks = []
+    for block in state["blocks"]:
+        if block["type"] == "text":
+            said, text = text[: block["length"]], text[block["length"] :]
+            blocks += [_part(said)] if said.strip() else []
+        else:
+            blocks.append(_call(calls.pop(0)) if block["type"] == "tool_use" else block)
+    return blocks
+
+
+def _digest(text: str, calls: Sequence[ToolCall]) -> str:
+    return hashlib.sha256(dumps([text, *map(_call, calls)])).hexdigest()[:16]
+
+
+def _call(call: ToolCall) -> Json:
+    name, arguments = history.legal_name(call.name), history.arguments_object(call.arguments)
+    return {"type": "tool_use", "id": call.id, "name": name, "input": arguments}
+
+
+def _part(part: Part) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": history.base64_of(part)}
+    kind = "image" if isinstance(part, Image) else "document"
+    return {"type": kind, "source": {"type": "url", "url": part.url} if part.url else source}
+
+
+def decode(body: Json, sent: Outgoing) -> ModelReply:
+    """The reply in a body."""
+    blocks, reason = body["content"], body.get("stop_reason")
+    if reason == "schema_enforcement_failed":
+        raise ValueError("the vendor failed to enforce its schema")
+    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    calls = read_calls(
+        (block.get("id"), block["name"], block.get("input"))
+        for block in blocks
+        if block["type"] == "tool_use"
+    )
+    state = _state(blocks, text, calls, sent) | ({"paused": True} if reason == "pause_turn" else {})
+    if reason == "refusal":
+        text, state = (body.get("stop_details") or {}).get("explanation") or text, {}
+    return ModelReply(
+        text,
+        calls,
+        _FINISH.get(reason, "stop"),
+        _usage(body.get("usage") or {}),
+        body.get("model"),
+        {"issuer": sent.issuer, **state} if state else None,
+        tuple(sent.notes),
+        body.get("id"),
+    )
+
+
+def _state(blocks: list[Json], text: str, calls: Sequence[ToolCall], sent: Outgoing) -> Json:
+    layout: list[Json] = []
+    for block in blocks:
+        if block["type"] == "text":
+            layout.append({"type": "text", "length": len(block["text"])})
+        elif block["type"] == "tool_use":
+            layout.append({"type": "tool_use"})
+        elif block["type"] == "redacted_thinking":
+            layout.append({key: block[key] for key in ("type", "data")})
+        elif block["type"] == "thinking" and block.get("signature"):
+            layout.append({key: block.get(key, "") for key in ("type", "thinking", "signature")})
+    thinking = [block for block in layout if block["type"] in _THINKING]
+    if not thinking:
+        return {}
+    if layout[: len(thinking)] == thinking:
+        return {"prefix": sent.fingerprint(), "blocks": thinking}
+    while layout[-1]["type"] in _THINKING:  # A message may not end in thinking.
+        layout.pop()
+    return {"prefix": sent.fingerprint(), "blocks": layout, "digest": _digest(text, calls)}
+
+
+def _usage(usage: Json) -> Usage:
+    read = count(usage, "cache_read_input_tokens")
+    written = count(usage, "cache_creation_input_tokens")
+    return Usage(
+        count(usage, "input_tokens") + read + written,
+        count(usage, "output_tokens"),
+        read,
+        written,
+        count(usage.get("output_tokens_details"), "thinking_tokens"),
+    )
