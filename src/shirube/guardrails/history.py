@@ -1,0 +1,77 @@
+"""Masks messages that come from outside. A clean one is scanned once in its life."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from shirube.guardrails.masking import mask
+from shirube.guardrails.placeholders import Placeholders, placeholders_in
+from shirube.guardrails.scanner import Scanner
+from shirube.guardrails.text import view_of
+from shirube.messages import Content, Document, Message, Part
+
+_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
+
+
+def text_of(part: Part) -> str | None:
+    """The text of a part that is text, or a document of text."""
+    if isinstance(part, str):
+        return part
+    if isinstance(part, Document) and part.data and part.media_type.startswith(_TEXT_TYPES):
+        return part.data.decode(errors="replace")
+    return None
+
+
+def with_text(part: Part, text: str) -> Part:
+    """`part`, which has text, with `text` instead."""
+    if text == text_of(part):
+        return part
+    return replace(part, data=text.encode(errors="replace")) if isinstance(part, Document) else text
+
+
+def mask_history(
+    messages: Sequence[Message], scanner: Scanner, placeholders: Placeholders, kinds: set[str]
+) -> list[Message]:
+    """`messages`, masked. `kinds` gains what was taken out of them."""
+    mark = scanner.mark
+    # Under `mark`, a message that needs no change keeps the placeholders that it holds.
+    unsettled = [message for message in messages if message._memo.get(mark) != ()]
+    texts = [m.content for m in unsettled if isinstance(m.content, str) and not m.tool_calls]
+    if len(texts) == len(unsettled) and not scanner.suspects(view_of("\n".join(texts))):
+        for message in unsettled:
+            message._memo[mark] = ()
+        return list(messages)
+    return [_mask_message(message, scanner, placeholders, kinds) for message in messages]
+
+
+def _mask_message(
+    message: Message, scanner: Scanner, placeholders: Placeholders, kinds: set[str]
+) -> Message:
+    if (remembered := message._memo.get(scanner.mark)) is not None:
+        for placeholder in remembered:
+            placeholders.want(placeholder)
+        return message
+    met: list[str] = []
+
+    def masked(text: str, in_json: bool = False) -> str:
+        in_json = in_json or (message.role == "tool" and text.startswith(("{", "[")))
+        found = mask(text, scanner, placeholders, message.role == "user", in_json)
+        if found is None:
+            return text
+        kinds.update(found.kinds)
+        met.extend(placeholders_in(text))
+        return found.text
+
+    content = map_text(message.content, masked)
+    calls = [replace(call, arguments=masked(call.arguments, True)) for call in message.tool_calls]
+    if content is not message.content or calls != list(message.tool_calls):
+        return replace(message, content=content, tool_calls=tuple(calls))
+    message._memo[scanner.mark] = tuple(met)
+    return message
+
+
+def map_text(content: Content, change: Callable[[str], str]) -> Content:
+    """`content` with each text changed, or `content` itself if none was."""
+    if isinstance(content, str):
+        return change(content)
+    parts = [p if (text := text_of(p)) is None else with_text(p, change(text)) for p in content]
+    return content if parts == list(content) else parts

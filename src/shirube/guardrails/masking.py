@@ -1,0 +1,119 @@
+"""Rewrites what the scanner found: into placeholders for the inside, and for display."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shirube.guardrails.credentials import REDACTED
+from shirube.guardrails.placeholders import Placeholders, escaped, kind_of
+from shirube.guardrails.scanner import Scanner
+from shirube.guardrails.text import Span, lazy, plain_json, view_of
+
+UNAVAILABLE = "[unavailable]"
+_DOTS = "••••"
+_BETWEEN_QUOTES = lazy(r'[^"\s\\](?:[^"]*[^"\s\\])?')
+_NUMBER = frozenset("0123456789+-.eE")
+
+
+class Masked(NamedTuple):
+    """A text with placeholders, and the kinds that were taken out of it, `secret` among them."""
+
+    text: str
+    kinds: tuple[str, ...] = ()
+
+
+def mask(
+    text: str, scanner: Scanner, placeholders: Placeholders, own: bool, in_json: bool
+) -> Masked | None:
+    """`text` without personal data or secrets, or `None` if it has none, nor any placeholder."""
+    plain = plain_json(text) if in_json else text
+    view = view_of(plain, in_json)
+    if not scanner.suspects(view) or not (spans := scanner.find(view, 0, placeholders.kinds)):
+        return None
+    rewritten, kinds = rewrite(plain, view, spans, placeholders, own, False if in_json else None)
+    return Masked(rewritten if kinds else text, kinds)
+
+
+def rewrite(
+    text: str,
+    view: str,
+    spans: list[Span],
+    placeholders: Placeholders,
+    own: bool,
+    in_string: bool | None,
+) -> Masked:
+    """Replace `spans`. For JSON, `in_string` says whether `text` begins inside a string."""
+    pieces: list[str] = []
+    kinds: dict[str, None] = {}
+    done = 0
+    located = _as_they_are(spans) if in_string is None else _in_json(view, spans, in_string)
+    for (start, end, kind), quote in located:
+        if start < done:
+            continue
+        if kind[0] == "[":
+            placeholders.want(new := kind)
+        else:
+            kinds[kind] = None
+            value = text[start:end] if in_string is None else _decoded(text[start:end])
+            new = REDACTED if kind == "secret" else placeholders.make(kind, value, own)
+        pieces += text[done:start], quote, new, quote
+        done = end
+    return Masked("".join(pieces) + text[done:], tuple(kinds))
+
+
+def _as_they_are(spans: list[Span]) -> Iterator[tuple[Span, str]]:
+    return ((span, "") for span in spans)
+
+
+def _in_json(view: str, spans: list[Span], in_string: bool) -> Iterator[tuple[Span, str]]:
+    """Spans that can be replaced without breaking the JSON, each with the quote that it needs."""
+    counted = widened = 0
+    for span in spans:
+        if span.kind[0] == "[":
+            yield span, ""
+            continue
+        for part in _BETWEEN_QUOTES.finditer(view, span.start, span.end):
+            start, end = part.span()
+            in_string ^= view.count('"', counted, start) % 2 == 1
+            counted = start
+            if in_string:
+                yield Span(start, end, span.kind), ""
+            elif _NUMBER.issuperset(part[0]):
+                if start >= widened and not part[0].isalpha():
+                    start, widened = _whole_number(view, start, end)
+                    yield Span(start, widened, span.kind), '"'
+            elif part[0].strip(" \n\t,:[]{}"):  # Not JSON after all, which is no reason to leak.
+                yield Span(start, end, span.kind), ""
+
+
+def _whole_number(view: str, start: int, end: int) -> tuple[int, int]:
+    while start and view[start - 1] in _NUMBER:
+        start -= 1
+    while end < len(view) and view[end] in _NUMBER:
+        end += 1
+    return start, end
+
+
+def _decoded(raw: str) -> str:
+    try:
+        return str(json.loads(f'"{raw}"')) if "\\" in raw else raw
+    except ValueError:
+        return raw
+
+
+def display(placeholder: str, placeholders: Placeholders, show: str, in_json: bool) -> str:
+    """What the user sees in place of `placeholder`."""
+    entry = placeholders.entries.get(placeholder)
+    if entry is None:
+        return UNAVAILABLE
+    whole = show == "all" or (show == "own" and entry.own)
+    shown = entry.value if whole else _partly_hidden(kind_of(placeholder), entry.value)
+    return escaped(shown) if in_json else shown
+
+
+def _partly_hidden(kind: str, value: str) -> str:
+    if kind == "email":
+        return f"{value[0]}{_DOTS}@{value.rpartition('@')[2]}"
+    if kind in ("card", "iban", "phone", "ssn"):
+        return f"{_DOTS} {''.join(filter(str.isalnum, value))[-4:]}"
+    return _DOTS

@@ -1,0 +1,180 @@
+"""The names that stand in for personal data, such as `[EMAIL_kdhmscqbfrnt]`. No I/O.
+
+A name is ten letters of a keyed hash of owner, kind and value, then two check letters. The check
+tells a placeholder whose brackets or case a model has changed from an ordinary identifier. There
+are no vowels, so no word is ever taken for one.
+"""
+
+import hashlib
+import json
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+
+from shirube.guardrails.options import KINDS
+from shirube.guardrails.text import Span, lazy, view_of
+from shirube.store.records import Owner, VaultEntry
+
+_LETTERS = "bcdfghjklmnpqrstvwxz"
+_TAIL = lazy(r"_([A-Za-z]{12})(?![A-Za-z0-9])")
+_KIND_BACKWARDS = lazy(r"\\{0,2}((?:[A-Za-z0-9]|_\\{0,2}){1,40})")
+_OPENING = lazy(r"\\{0,2}\[\Z")
+_CLOSING = lazy(r"\\{0,2}\]")
+_EXACT = lazy(r"\[([A-Z][A-Z0-9_]{0,23})_[a-z]{12}\]")
+
+
+class UnknownPlaceholder(Exception):
+    """A placeholder that this run has no value for: made up, mistyped, or someone else's."""
+
+    def __init__(self, placeholder: str) -> None:
+        super().__init__(f"{placeholder} does not stand for any known value.")
+        self.placeholder = placeholder
+
+
+class Placeholders:
+    """One run's view of its owner's vault.
+
+    Attributes:
+        entries: Every placeholder that this run can resolve.
+        wanted: Placeholders to look up in the vault, and then pass to `learn`.
+        kinds: The kind of each value in `entries`.
+        anonymous: Whether the owner is the one that all runs with no user or session share.
+    """
+
+    def __init__(self, key: bytes, owner: Owner) -> None:
+        self._key, self._owner = key, owner
+        self.anonymous = owner.user_id is None and owner.session_id is None
+        self.entries: dict[str, VaultEntry] = {}
+        self.kinds: dict[str, str] = {}
+        self.wanted: set[str] = set()
+        self._asked: set[str] = set()
+        self._own: set[str] = set()
+        self._unsaved: dict[str, VaultEntry] = {}
+
+    def make(self, kind: str, value: str, own: bool) -> str:
+        """The placeholder for `value`. The user's own value stays so, however it is spelt."""
+        body = self.digest(f"{kind}:{value}")
+        placeholder = f"[{kind.upper()}_{body}{_check(kind, body)}]"
+        known = self.entries.get(placeholder)
+        own = own or _spelling(kind, value) in self._own
+        if known is None or (own and not known.own):
+            self._unsaved[placeholder] = self._keep(placeholder, VaultEntry(value, own))
+        if not own and placeholder not in self._asked:
+            self.wanted.add(placeholder)  # The user may have supplied it in an earlier run.
+        return placeholder
+
+    def digest(self, text: str) -> str:
+        """Ten letters that nobody can work out from `text` without the key."""
+        message = json.dumps([*self._owner, text]).encode()
+        hashed = hashlib.blake2b(message, key=hashlib.blake2b(self._key).digest(), digest_size=16)
+        return _letters(int.from_bytes(hashed.digest()), 10)
+
+    def want(self, placeholder: str) -> None:
+        """Note a placeholder that was met in text."""
+        if placeholder not in self.entries and placeholder not in self._asked:
+            self.wanted.add(placeholder)
+
+    def learn(self, found: Mapping[str, VaultEntry]) -> None:
+        """Take in what the vault holds for `wanted`."""
+        self._asked |= self.wanted
+        self.wanted = set()
+        for placeholder, (value, own) in found.items():
+            own = own and not self.anonymous  # Some stranger supplied it.
+            known = self.entries.get(placeholder)
+            if known is None or (own and not known.own):
+                self._keep(placeholder, VaultEntry(value, own))
+                self._unsaved.pop(placeholder, None)
+
+    def take_unsaved(self) -> dict[str, VaultEntry]:
+        """The entries that are new, or newly the user's own, since the last call."""
+        unsaved, self._unsaved = self._unsaved, {}
+        return unsaved
+
+    def restore(self, text: str, *, in_json: bool = False) -> str:
+        """`text` with real values. Raises `UnknownPlaceholder` if one cannot be resolved."""
+        if "_" not in text:
+            return text
+        for exact in _EXACT.finditer(text) if self.entries else ():
+            if exact[0] not in self.entries and exact[1].lower() in self.kinds.values():
+                raise UnknownPlaceholder(exact[0])  # A mistyped one, perhaps of an added kind.
+        pieces, done = [], 0
+        for start, end, placeholder in find_placeholders(view_of(text, in_json)):
+            if placeholder not in self.entries:
+                raise UnknownPlaceholder(placeholder)
+            value = self.entries[placeholder].value
+            pieces += text[done:start], escaped(value) if in_json else value
+            done = end
+        return "".join(pieces) + text[done:]
+
+    def _keep(self, placeholder: str, entry: VaultEntry) -> VaultEntry:
+        self.entries[placeholder] = entry
+        kind = self.kinds[entry.value] = kind_of(placeholder)
+        if entry.own:
+            self._own.add(_spelling(kind, entry.value))
+        return entry
+
+
+def has_placeholder(text: str) -> bool:
+    """Whether `text`, which may be JSON, holds a placeholder."""
+    return "_" in text and any(placeholders_in(text))
+
+
+def placeholders_in(text: str) -> Iterator[str]:
+    """The placeholders in a text that may or may not be JSON."""
+    for view in (text, view_of(text, in_json=True)) if "\\" in text else (text,):
+        for span in find_placeholders(view):
+            yield span.kind
+
+
+def find_placeholders(text: str, start: int = 0) -> Iterator[Span]:
+    """The placeholders in `text[start:]`. A span's `kind` is the placeholder, rightly spelt."""
+    for tail in _TAIL.finditer(text, start):
+        if span := _placeholder_at(text, start, tail):
+            start = span.end
+            yield span
+
+
+def _placeholder_at(text: str, least: int, tail: re.Match[str]) -> Span | None:
+    stop, end = tail.span()
+    backwards = _KIND_BACKWARDS.match(text[max(least, stop - 48) : stop][::-1])
+    if not backwards:
+        return None
+    letters, start = tail[1].lower(), stop - backwards.end()
+    while True:  # The kind is the whole of the word before, or what follows an underscore in it.
+        kind = text[start:stop].replace("\\", "").lower()
+        placeholder = f"[{kind.upper()}_{letters}]"
+        if kind in KINDS and start > least and text[start - 1 : end + 1] == placeholder:
+            return Span(start - 1, end + 1, placeholder)  # Even if mistyped: it must not pass.
+        if letters[10:] == _check(kind, letters[:10]) and not letters.strip(_LETTERS):
+            break
+        if not (start := text.find("_", start, stop) + 1):
+            return None
+    opening = _OPENING.search(text, max(least, start - 3), start)
+    if opening and (closing := _CLOSING.match(text, end)):
+        start, end = opening.start(), closing.end()
+    return Span(start, end, placeholder)
+
+
+def kind_of(placeholder: str) -> str:
+    """The kind that a rightly spelt placeholder names, in lower case."""
+    return placeholder[1:-14].lower()
+
+
+def escaped(value: str) -> str:
+    """`value` as it is written inside a JSON string."""
+    return json.dumps(value, ensure_ascii=False)[1:-1]
+
+
+def _spelling(kind: str, value: str) -> str:
+    """What is the same in every way of writing one value."""
+    if kind in ("phone", "card", "iban", "ssn"):
+        value = "".join(filter(str.isalnum, value))
+    return f"{kind}:{value.lower() if kind in KINDS else value}"
+
+
+def _check(kind: str, body: str) -> str:
+    return _letters(zlib.crc32(f"{kind}_{body}".encode()), 2)
+
+
+def _letters(number: int, count: int) -> str:
+    return "".join(_LETTERS[number // 20**place % 20] for place in range(count))

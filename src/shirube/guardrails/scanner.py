@@ -1,0 +1,102 @@
+"""Runs the detectors that an agent has switched on, behind one cheap first test."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from shirube.guardrails.credentials import MIN_TOKEN, find_secrets
+from shirube.guardrails.options import Patterns
+from shirube.guardrails.pii import NUMERIC, find_built_in, merged
+from shirube.guardrails.placeholders import find_placeholders
+from shirube.guardrails.text import BREAKS, Span, lazy
+
+_MIN_KEY = 8  # A shorter one is a stand-in such as "ollama", and may be an ordinary word.
+_UNBROKEN = bytes(32 if byte in b' \t\r\n"' else 120 for byte in range(256))
+_LONG_TOKEN = b"x" * MIN_TOKEN
+_TOKEN = lazy(f"[^{BREAKS}]+")
+
+
+class Scanner:
+    """Finds secrets, placeholders and personal data. Immutable, and shared between agents.
+
+    Attributes:
+        masks_pii: Whether any kind of personal data is looked for.
+        added: The user's own kinds.
+        plain_word: A word of letters alone, if shorter than this, is never found.
+        mark: The key under which a message remembers that this scanner found it clean.
+    """
+
+    def __init__(
+        self, kinds: frozenset[str], added: Patterns, secrets: bool, keys: tuple[str, ...]
+    ) -> None:
+        self._kinds, self.added, self._secrets = kinds, added, secrets
+        self.masks_pii = bool(kinds or added)
+        self.active = self.masks_pii or secrets
+        tokens = (token for key in keys for token in _tokens(key))
+        self._keys = tuple(token for token in tokens if len(token) >= _MIN_KEY) if secrets else ()
+        self._short_keys = tuple(key for key in self._keys if len(key) < MIN_TOKEN)
+        self.plain_word = min([MIN_TOKEN, *(len(key) for key in self._keys if key.isalpha())])
+        self.mark = object()
+
+    def suspects(self, view: str) -> bool:
+        """False for most ordinary text, and never for one in which `find` would find something."""
+        if not self.active:
+            return False
+        if self.added or "@" in view or (":" in view and "::" in view):
+            return True
+        for key in self._short_keys:
+            if key in view:
+                return True
+        data = view.encode("ascii", "replace")
+        # `find`, since `in` first tries to read its operand as a number.
+        return (
+            data.translate(NUMERIC).find(b"0000000") >= 0
+            or data.translate(_UNBROKEN).find(_LONG_TOKEN) >= 0
+            or ("-" in view and "-----" in view)
+        )
+
+    def find(self, view: str, start: int = 0, known: Mapping[str, str] | None = None) -> list[Span]:
+        """What `view[start:]` holds, in order and without overlaps.
+
+        A span's kind is `secret`, a kind of personal data, or a placeholder. Without `known`
+        (the kinds of values met before) a verdict rests on nearby text alone, as a stream needs.
+        """
+        firm: list[Span] = []
+        if self._secrets:
+            firm += find_secrets(view, start)
+            firm += self._own_keys(view, start)
+        if not self.masks_pii:
+            return merged(firm)
+        if "_" in view:
+            firm += find_placeholders(view, start)
+        found = find_built_in(view, start, known is not None, known or {})
+        personal = [span for span in found if span.kind in self._kinds]
+        for kind, pattern in self.added:
+            matches = pattern.finditer(view, start)
+            personal += (Span(*match.span(), kind) for match in matches if match[0])
+        return _beside(merged(firm), merged(personal)) if firm else merged(personal)
+
+    def _own_keys(self, view: str, start: int) -> Iterable[Span]:
+        for key in self._keys:
+            at = view.find(key, start)
+            while at >= 0:
+                yield Span(at, at + len(key), "secret")
+                at = view.find(key, at + len(key))
+
+
+def _tokens(key: str) -> list[str]:
+    """The stream gate may cut at a break, so a key that holds one is found piece by piece."""
+    return key.replace('"', " ").split() if key.isascii() else _TOKEN.findall(key)
+
+
+def _beside(firm: list[Span], personal: list[Span]) -> list[Span]:
+    """Both lists as one. What only looks personal, as a URL's `password@host` does, gives way."""
+    kept, index = [], 0
+    for span in personal:
+        while index < len(firm) and firm[index].end <= span.start:
+            index += 1
+        if index == len(firm) or span.end <= firm[index].start:
+            kept.append(span)
+    return sorted(firm + kept)
+
+
+scanner_for = lru_cache(maxsize=256)(Scanner)
