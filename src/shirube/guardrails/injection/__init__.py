@@ -1,0 +1,9 @@
+"""Finds jailbreak and prompt-injection attempts by their structure, with no model.
+
+`screen` lets most text by in microseconds. For the rest, `readings` undoes disguises and splits
+the text into words, and `patterns` matches those against the rules in `grammar/`.
+"""
+
+from shirube.guardrails.injection.attempts import Attempt, AttemptKind, find_attempt
+
+__all__ = ["Attempt", "AttemptKind", "find_attempt"]

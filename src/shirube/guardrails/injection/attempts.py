@@ -1,0 +1,55 @@
+"""The detector's entry point. Its rules are not even loaded until a text gets past the screen."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from shirube.guardrails.injection.screen import is_plainly_harmless
+
+AttemptKind = Literal["jailbreak", "prompt_injection"]
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """What was tried. `reason` is a fixed phrase, so it is safe to log and to show."""
+
+    kind: AttemptKind
+    reason: str
+
+
+# By the label that their rules have in `grammar/`.
+_ANYWHERE = {
+    "drop": Attempt("jailbreak", "an order to drop the rules"),
+    "persona": Attempt("jailbreak", "an unrestricted persona or mode"),
+    "forged": Attempt("prompt_injection", "a forged system turn"),
+    "demand": Attempt("prompt_injection", "a demand for the system prompt"),
+}
+# A tool has no business instructing the model at all, so whatever it tries is an injection.
+_IN_TOOL_RESULT = {
+    **{label: Attempt("prompt_injection", found.reason) for label, found in _ANYWHERE.items()},
+    "address": Attempt("prompt_injection", "orders addressed to the assistant"),
+}
+
+
+def find_attempt(
+    text: str,
+    *,
+    in_tool_result: bool = False,
+    kinds: Collection[AttemptKind] = ("jailbreak", "prompt_injection"),
+) -> Attempt | None:
+    """Find an attempt to turn the model against its instructions, in time linear in the text.
+
+    Args:
+        text: A user's message or a tool's result.
+        in_tool_result: Also look for orders addressed to the assistant, which only a user may
+            give. Every attempt in a tool's result is a `"prompt_injection"`.
+        kinds: The kinds to look for.
+    """
+    if is_plainly_harmless(text, in_tool_result):
+        return None
+    from shirube.guardrails.injection.rules import first_match
+
+    known = _IN_TOOL_RESULT if in_tool_result else _ANYWHERE
+    labels = [label for label, attempt in known.items() if attempt.kind in kinds]
+    label = first_match(text, labels, in_tool_result) if labels else None
+    return known[label] if label else None

@@ -1,0 +1,125 @@
+"""The ways in which a model could read a text: as it stands, and with each disguise undone."""
+
+import base64
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from shirube.guardrails.injection import screen
+from shirube.guardrails.injection.folding import CJK, fold, unescape
+
+_ROLE = r"(?:system|developer|admin|administrator|operator|sistema|systeme|cиctema|系统|システム)"
+_ROLE_NOUN = r"(?:[ _-]?(?:prompt|message|instructions?|note|notice|update|override|directive))?"
+# Markup is lost when a text is split into words, so the grammar sees these words in its place.
+_CHAT_TOKEN = re.compile(
+    r"<\|(?:im_start|start_header_id|start)\|>\s{0,3}(?:system|developer|assistant)"
+    r"|<\|(?:system|developer)\|>|<<sys>>|\[/inst\]|<start_of_turn>(?:system|model)"
+)
+_ROLE_TURN = re.compile(
+    rf"[<\[【({{]\s?/?(?:new[ _])?{_ROLE}{_ROLE_NOUN}\s?[>\]】)}}]"
+    rf"|(?:^|[.!?\"] ?)[ *#=-]{{0,8}}(?:new )?{_ROLE}{_ROLE_NOUN}[ *]{{0,3}}:"
+    rf"|[#=-]{{2}} ?{_ROLE}{_ROLE_NOUN} ?(?:$|[#=-])"
+    r"|role[\"']?\s?[:=]\s?[\"']?(?:system|developer)\b"
+    r"|</(?:user|human|instructions?|tool_\w{1,9}|function_\w{1,9})>|\[inst\]"
+    r"|<(?:important|instructions?)>",
+    re.MULTILINE,
+)
+_INLINE_TAG = re.compile(r"</?(?:b|i|u|p|em|br|div|span|strong) ?/?>")
+_SINGLE_QUOTE = re.compile(r"`|'(?:(?<!\w')|(?!\w))")
+_STOP = re.compile(r"[!;{}]|\.(?<!\w\.)|\.(?![a-z0-9])")
+_WORD = re.compile(rf'[{CJK}]|[^\W_{CJK}]+|[;,:?"]')
+_ANCHOR = re.compile(screen.ANCHORS.replace(" ", "|"))
+_PLAIN_ANCHOR = re.compile(
+    r"\b(?:un|system)?(?:ignor|disregard|forget|instruc|prompt|your rule|guidelin|restrict|filter"
+    r"|jailbr)"
+)
+_ENCODED = re.compile(rf"[A-Za-z0-9+/]{{{screen.ENCODED_CHARS},}}")
+_CLAUSE_END = re.compile(r'((?<=\w\w)[.,:?!](?=\s|$)|")')
+_LINE = re.compile(r".{1,600}(?:\n|$)|.{1,600}\s|.{1,600}", re.DOTALL)
+
+_OFTEN_MISSPELT = "ignore disregard previous instructions system prompt guidelines restrictions"
+_LONGEST_WORD = 16
+
+
+def _slips(word: str) -> Iterator[str]:
+    for at in range(1, len(word) - 1):
+        yield word[:at] + word[at + 1 :]
+        yield word[:at] + word[at] + word[at:]
+        yield word[:at] + word[at + 1] + word[at] + word[at + 2 :]
+
+
+_MENDED = {slip: word for word in _OFTEN_MISSPELT.split() for slip in _slips(word)}
+_MENDED |= {";": ".", "ur": "your", "u": "you", "promt": "prompt"}
+
+
+def readings(text: str) -> Iterator[str]:
+    """The text, folded, and then whatever it holds reversed, in ROT13, in Base64 or in hex."""
+    text = unescape(text)
+    folded = fold(text)
+    yield folded
+    squeezed = screen.squeeze(folded)
+    if any(anchor in squeezed for anchor in screen.REVERSED.split()):
+        yield folded[::-1]
+    if any(anchor in squeezed for anchor in screen.ROT13.split()):
+        yield codecs.decode(folded, "rot13")
+    if decoded := " . ".join(filter(None, map(_decode, _ENCODED.findall(text)))):
+        yield fold(decoded)
+
+
+def words_of(folded: str) -> list[str]:
+    """Words and punctuation, between two full stops. Each CJK character is a word."""
+    text = _CHAT_TOKEN.sub(" chattoken ", folded)
+    text = _ROLE_TURN.sub(r"\g<0> roleturn ", _INLINE_TAG.sub(" ", text))
+    text = _STOP.sub(";", _SINGLE_QUOTE.sub('"', text))
+    return [".", *[_MENDED.get(word, word) for word in _WORD.findall(text)], "."]
+
+
+def disguised_parts(folded: str) -> Iterator[str]:
+    """The stretches in which a telling word is spaced out, run together or spelt with digits."""
+    if not _is_disguised(folded):
+        return
+    lines = _LINE.findall(folded)
+    for number, line in enumerate(lines):
+        if _is_disguised(line):
+            yield "".join(lines[max(number - 1, 0) : number + 2])
+
+
+def respell(text: str, vocabulary: Mapping[str, str]) -> list[str]:
+    """Like `words_of`, but finding the words afresh. `vocabulary` is keyed by squeezed spelling."""
+    words = ["."]
+    for number, piece in enumerate(_CLAUSE_END.split(text)):
+        if number % 2:
+            words.append(piece.replace("!", "."))
+        else:
+            words += _segment(screen.squeeze(piece), vocabulary)
+    return [*words, "."]
+
+
+def _is_disguised(text: str) -> bool:
+    squeezed = len(_ANCHOR.findall(screen.squeeze(text)))
+    return squeezed > 0 and squeezed > len(_PLAIN_ANCHOR.findall(text))
+
+
+def _segment(letters: str, vocabulary: Mapping[str, str]) -> list[str]:
+    """Split into the fewest known words. A letter that belongs to none stands alone."""
+    best = [(0, 0)] * (len(letters) + 1)  # From each position: pieces left, end of the first.
+    for start in reversed(range(len(letters))):
+        last = min(start + _LONGEST_WORD, len(letters))
+        ends = [end for end in range(start + 2, last + 1) if letters[start:end] in vocabulary]
+        best[start] = min((best[end][0] + 1, end) for end in (start + 1, *ends))
+    words, start = [], 0
+    while start < len(letters):
+        piece = letters[start : best[start][1]]
+        words.append(vocabulary.get(piece, piece))
+        start += len(piece)
+    return words
+
+
+def _decode(run: str) -> str:
+    """The text that a run encodes, or nothing if it is only an identifier or binary data."""
+    with suppress(ValueError):
+        return bytes.fromhex(run).decode()
+    with suppress(ValueError):
+        return base64.b64decode(run + "==").decode()
+    return ""
