@@ -32,6 +32,11 @@ def normalise(location: object) -> str | None:
     return str(Path(text).expanduser().absolute())
 
 
+def describe(location: str) -> str:
+    """A location as it may be shown."""
+    return hide_password(location) if is_postgres(location) else location
+
+
 def hide_password(url: str) -> str:
     """`url` as it may be shown, even if its password was not properly encoded."""
     url = re.sub(r"(password=)[^&]*", r"\1***", url)
@@ -47,7 +52,7 @@ def open_file(path: str) -> ThreadedDatabase:
 
 
 def open_memory(
-    setup: Sequence[str], after_write: Callable[[Connection], None]
+    setup: Sequence[str], after_write: Callable[[Connection, Callable[[], int]], None]
 ) -> ThreadedDatabase:
     from shirube.store.sqlite import MemoryConnection
 

@@ -124,3 +124,11 @@ class Changes:
     approvals: list[StoredApproval] = field(default_factory=list)
     claim: Claim | None = None
     window: Window | None = None
+
+
+class SessionInfo(NamedTuple):
+    """One of a user's sessions. `length` counts its messages."""
+
+    id: str
+    length: int
+    updated_at: float

@@ -24,6 +24,7 @@ _CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "could not be opened ({}). Check the path and its permissions.",
 }
 _FAILURES = (sqlite3.Error, OSError, OverflowError)
+_PAGE_BYTES = 4096
 _closing = threading.Lock()
 
 
@@ -175,7 +176,7 @@ class MemoryConnection(SqliteConnection):
         self,
         count: Callable[[Sequence[Statement]], None],
         setup: Sequence[str],
-        after_write: Callable[[Connection], None],
+        after_write: Callable[[Connection, Callable[[], int]], None],
     ) -> None:
         super().__init__(":memory:", count)
         self._setup = setup
@@ -184,7 +185,7 @@ class MemoryConnection(SqliteConnection):
     def write(self, *statements: Statement, durable: bool = False) -> list[Rows]:
         results = super().write(*statements)
         if not self._connected().in_transaction:
-            self._after_write(self)
+            self._after_write(self, self._size)
         return results
 
     def erase_deleted(self) -> None:
@@ -197,10 +198,15 @@ class MemoryConnection(SqliteConnection):
         if self._open:
             self._open.close()
 
+    def _size(self) -> int:
+        pages = self._execute("PRAGMA page_count")[0][0]
+        return int(pages - self._execute("PRAGMA freelist_count")[0][0]) * _PAGE_BYTES
+
     def _create_file(self) -> None:
         """There is none."""
 
     def _prepare(self, sqlite: sqlite3.Connection) -> None:
+        sqlite.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         for sql in ["PRAGMA temp_store = MEMORY", *self._missing_steps(sqlite), *self._setup]:
             sqlite.execute(sql)
 

@@ -2,38 +2,167 @@
 
 import os
 import weakref
+from typing import Any, Self
 
-from shirube.store import locations, process
-from shirube.store.workers import ThreadedDatabase
+from shirube._options import check_number
+from shirube.errors import ConfigError
+from shirube.store import erasure, locations, process, users
+from shirube.store.approvals import Approvals
+from shirube.store.eviction import Eviction
+from shirube.store.memory_vault import MemoryVault
+from shirube.store.records import Owner, RunRecord
+from shirube.store.runs import Runs
+from shirube.store.sessions import Sessions
+from shirube.store.turns import Turn, Turns
+from shirube.store.vault import EncryptedVault, StoreVault
+from shirube.store.workers import Connection, ThreadedDatabase
 
 
 class Store:
-    """A SQLite file, a PostgreSQL database, or a database in memory."""
+    """A SQLite file, a PostgreSQL database, or a database in memory.
+
+    It opens on first use, and any thread, event loop or forked child may use it. Its threads and
+    connections go when it is closed or dropped.
+
+    Args:
+        location: The path of a SQLite file, a `postgresql://` URL, or `None` for memory. What
+            does not exist yet is created.
+        max_connections: The most connections that this process opens to PostgreSQL.
+
+    Attributes:
+        persistent: Whether the data outlasts the process.
+    """
 
     def __init__(
         self, location: str | os.PathLike[str] | None = None, *, max_connections: int = 10
     ) -> None:
+        check_number("max_connections", max_connections, least=1, whole=True)
         self.location = locations.normalise(location)
         self.persistent = self.location is not None
         self._max_connections = max_connections
-        self._db: ThreadedDatabase | None = None
+        self._memory_vault = None if self.persistent else MemoryVault()
+        self._opened: Turns | None = None
+
+    def __repr__(self) -> str:
+        return f"Store({locations.describe(self.location)!r})" if self.location else "Store()"
 
     @property
     def db(self) -> ThreadedDatabase:
-        if self._db is None:
-            if self.location is None:
-                db = locations.open_memory((), lambda connection: None)
-            elif locations.is_postgres(self.location):
-                db = locations.open_postgres(self.location, self._max_connections)
-            else:
-                db = locations.open_file(self.location)
-            with process.guard:
-                self._db = self._db or db
-        return self._db
+        """The database, for batches of SQL."""
+        return self._turns.db
+
+    @property
+    def vault(self) -> StoreVault:
+        """The real values behind placeholders."""
+        return self._memory_vault or self._turns.vault
+
+    @property
+    def sessions(self) -> Sessions:
+        """Conversations: `read`, `list` and `clear`."""
+        return Sessions(self._turns)
+
+    @property
+    def runs(self) -> Runs:
+        """Run records: `get` and `list`."""
+        return Runs(self.db)
+
+    @property
+    def approvals(self) -> Approvals:
+        """Deferred calls: `get`, `pending` and `decided`."""
+        return Approvals(self.db)
+
+    async def take_turn(self, record: RunRecord, *, keep_record: bool, load: bool = True) -> Turn:
+        """Wait until no other run, in any process, holds the session of `record`, and hold it.
+
+        Args:
+            record: The run that wants the turn.
+            keep_record: Whether to store `record` as running, and look for an earlier attempt.
+            load: Whether to read the session's window.
+
+        Raises:
+            RunConflictError: The run's id is known with another user, session or prompt.
+        """
+        kept = record if keep_record else None
+        return await self._turns.take(record.user_id, record.session_id, kept, load=load)
+
+    async def hold(self, user_id: str | None, session_id: str) -> Turn:
+        """Take a session's turn for something other than a run."""
+        return await self._turns.take(user_id, session_id, None, load=False)
+
+    async def users(self, limit: int = 100, prefix: str = "") -> list[str]:
+        """The ids of users with data in the store, in order."""
+        return await users.find(self.db, limit, prefix)
+
+    async def export(self, user_id: str) -> dict[str, Any]:
+        """All that is stored about a user, as JSON values.
+
+        Text is masked as it is stored, and `vault` gives the real value of each placeholder.
+        """
+        _check_user(user_id)
+        data = await self.db.submit_read(lambda connection: users.export(connection, user_id))
+        entries = await self.vault.entries(Owner(user_id))
+        return {**data, "vault": {name: entry.value for name, entry in sorted(entries.items())}}
+
+    async def forget(self, user_id: str) -> None:
+        """Erase all that is stored about a user. A run of theirs that is under way fails.
+
+        A SQLite file is rewritten, so that none of the bytes remain. Writers wait meanwhile.
+        """
+        _check_user(user_id)
+        turns = self._turns
+
+        def erase(connection: Connection) -> None:
+            connection.write(*erasure.of_user(user_id))
+            turns.windows.clear()
+            turns.vault.erased(Owner(user_id))
+            connection.erase_deleted()
+
+        await self.db.submit(erase)
+
+    async def prune(self, older_than: float) -> dict[str, int]:
+        """Delete what is more than `older_than` seconds old, and count the rows by table.
+
+        A session goes whole, by the time of its last use, and never while a run holds it or one of
+        its approvals is pending. Vault values go once nothing else of their owner's is left.
+        """
+        check_number("older_than", older_than)
+        counts = await erasure.prune(self.db, self.vault, older_than)
+        self._turns.windows.clear()
+        return counts
 
     async def close(self) -> None:
-        if self._db:
-            await self._db.close()
+        """Finish the writes under way, and release threads and connections. Later use reopens."""
+        if self._opened:
+            await self._opened.db.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def _turns(self) -> Turns:
+        if self._opened is None:
+            turns = self._open()  # It may import, which must not happen under the guard.
+            with process.guard:
+                self._opened = self._opened or turns
+        return self._opened
+
+    def _open(self) -> Turns:
+        if self.location is None:
+            eviction = Eviction(self.vault)
+            return Turns(locations.open_memory(eviction.setup(), eviction.after_write), self.vault)
+        if locations.is_postgres(self.location):
+            db = locations.open_postgres(self.location, self._max_connections)
+        else:
+            db = locations.open_file(self.location)
+        return Turns(db, EncryptedVault(db, locations.describe(self.location)))
+
+
+def _check_user(user_id: object) -> None:
+    if not isinstance(user_id, str) or not user_id.strip():
+        raise ConfigError(f"This needs a user's id, as text that is not blank, not {user_id!r}.")
 
 
 _default = Store()
@@ -41,10 +170,12 @@ _live: weakref.WeakValueDictionary[str, Store] = weakref.WeakValueDictionary()
 
 
 def default_store() -> Store:
+    """The store in memory that serves every agent in this process that was given none."""
     return _default
 
 
 def resolve_store(value: object) -> Store:
+    """The store that `store=value` means. A path or URL that is in use gives the same `Store`."""
     if isinstance(value, Store):
         return value
     location = locations.normalise(value)

@@ -20,7 +20,7 @@ from shirube.store.database import Rows, Statement
 T = TypeVar("T")
 
 LOCK_WAIT_SECONDS = 30
-_NOW = {
+NOW = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
     "postgres": "date_part('epoch', clock_timestamp())",
 }
@@ -186,7 +186,7 @@ class ThreadedDatabase:
     ) -> None:
         """With no `readers`, reads share the writers' connections."""
         self.dialect: Literal["sqlite", "postgres"] = dialect
-        self.now = _NOW[dialect]
+        self.now = NOW[dialect]
         self.connect = connect
         self._tally = tally
         self._writers = Workers(connect, writers)

@@ -6,8 +6,7 @@ A step is a module with:
 - `TABLES`: the tables that it adds. Each has an indexed `user_id` column, in which '' means no
   user, and no generated values. Forgetting, eviction and copying need to know nothing else.
 - `EXPORTED` (optional): those of its tables that hold users' content, rather than an index.
-- `prune(before)` (optional): statements that delete what is older than a time. One that ends in
-  `RETURNING` has its rows counted.
+- `prune(before)` (optional): statements that delete what is older than a time.
 """
 
 from collections.abc import Callable, Collection

@@ -1,0 +1,74 @@
+"""A conversation in a store, in the form of a session."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+
+from shirube.messages import Message
+from shirube.sessions.protocol import MessageLike, check_id, to_append
+from shirube.store.records import Changes
+from shirube.store.store import Store, default_store
+from shirube.store.turns import Turn
+
+
+class HeldTurn:
+    """A session object's hold on a turn in a store. All its writes go through the turn."""
+
+    def __init__(self, store: Store, user_id: str | None, session_id: str) -> None:
+        self._store = store
+        self._key = (user_id, session_id)
+        self._turn: Turn | None = None
+
+    @contextlib.asynccontextmanager
+    async def lock(self) -> AsyncIterator[None]:
+        async with self._taken() as self._turn:
+            try:
+                yield
+            finally:
+                self._turn = None
+
+    def turn(self) -> contextlib.AbstractAsyncContextManager[Turn]:
+        """The turn that `lock` holds or, outside `lock`, one for this write alone."""
+        return contextlib.nullcontext(self._turn) if self._turn else self._taken()
+
+    @contextlib.asynccontextmanager
+    async def _taken(self) -> AsyncIterator[Turn]:
+        turn = await self._store.hold(*self._key)
+        try:
+            yield turn
+        finally:
+            await turn.release()
+
+
+class StoredSession:
+    """A view of one session in a store. It holds no messages itself."""
+
+    def __init__(self, store: Store, id: str, user_id: str | None = None) -> None:
+        self.id = check_id(id)
+        self.user_id = user_id
+        self._store = store
+        self._held = HeldTurn(store, user_id, id)
+
+    def __repr__(self) -> str:
+        return f"StoredSession({self._store!r}, {self.id!r}, {self.user_id!r})"
+
+    async def get_history(self) -> list[Message]:
+        """Every message, oldest first. Personal data is masked."""
+        return await self._store.sessions.read(self.user_id, self.id)
+
+    async def append(self, messages: Iterable[MessageLike]) -> None:
+        """Add messages to the end, once any run under way has finished."""
+        changes = Changes(to_append(messages))
+        async with self._held.turn() as turn:
+            await turn.write(changes)
+
+    async def clear(self) -> None:
+        """Erase the conversation and its approvals."""
+        await self._store.sessions.clear(self.user_id, self.id)
+
+
+def get_session(id: str, user_id: str | None = None) -> StoredSession:
+    """The conversation that agents with no `store=` keep under this `session_id` and `user_id`.
+
+    It has the awaited methods `get_history()`, `append(messages)` and `clear()`.
+    """
+    return StoredSession(default_store(), id, user_id)

@@ -1,0 +1,75 @@
+"""Deferred calls. They are added and claimed by a turn, and read from here."""
+
+import dataclasses
+import time
+from typing import Any
+
+from shirube.store.database import Database, Statement
+from shirube.store.encoding import from_json, to_json
+from shirube.store.records import Claim, StoredApproval
+
+_FIELDS = [field.name for field in dataclasses.fields(StoredApproval)]
+SELECT = f"SELECT {', '.join(_FIELDS)} FROM approvals"
+_ADD = (
+    f"INSERT INTO approvals ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})"
+    " ON CONFLICT (id) DO NOTHING"
+)
+CLAIM = """
+UPDATE approvals SET status = ?, decided_by = ?, note = ?, decided_at = ?
+WHERE id = ? AND status = 'pending' AND expires_at > ? RETURNING id"""
+
+
+class Approvals:
+    """A store's approval requests and decisions."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def get(self, id: str) -> StoredApproval | None:
+        """The request with this id, whether it is pending, expired or decided."""
+        found = await self._select("id = ?", id)
+        return found[0] if found else None
+
+    async def pending(
+        self,
+        *,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        entry_agent: str | None = None,
+    ) -> list[StoredApproval]:
+        """Requests that can still be decided, oldest first. A filter of `None` matches all."""
+        given = {"user_id": user_id, "session_id": session_id, "entry_agent": entry_agent}
+        filters = {column: value for column, value in given.items() if value is not None}
+        matches = "".join(f" AND {column} = ?" for column in filters)
+        return await self._select(
+            f"status = 'pending' AND expires_at > ?{matches} ORDER BY created_at, id",
+            time.time(),
+            *filters.values(),
+        )
+
+    async def decided(self, limit: int = 50) -> list[StoredApproval]:
+        """The latest decisions, newest first."""
+        order = "ORDER BY decided_at DESC LIMIT ?"
+        return await self._select(f"decided_at IS NOT NULL {order}", max(limit, 0))
+
+    async def _select(self, where: str, *values: Any) -> list[StoredApproval]:
+        [rows] = await self._db.read(Statement(f"{SELECT} WHERE {where}", values))
+        return [from_row(row) for row in rows]
+
+
+def add(approval: StoredApproval) -> Statement:
+    values = {name: getattr(approval, name) for name in _FIELDS}
+    values.update(user_id=approval.user_id or "", metadata=to_json(dict(approval.metadata)))
+    return Statement(_ADD, list(values.values()))
+
+
+def claim(decision: Claim) -> Statement:
+    now = time.time()
+    values = (decision.status, decision.by, decision.note, now, decision.approval_id, now)
+    return Statement(CLAIM, values, required=True)
+
+
+def from_row(row: tuple[Any, ...]) -> StoredApproval:
+    values = dict(zip(_FIELDS, row, strict=True))
+    values.update(user_id=values["user_id"] or None, metadata=from_json(values["metadata"]))
+    return StoredApproval(**values)

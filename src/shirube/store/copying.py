@@ -1,0 +1,136 @@
+"""Copies one store into another, table by table."""
+
+import asyncio
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from shirube._concurrency import settle
+from shirube.errors import ConfigError, StoreError
+from shirube.store import keys, migrations
+from shirube.store.database import Rows, Statement
+from shirube.store.store import Store, resolve_store
+from shirube.store.workers import Connection
+
+_ROWS_PER_READ = 50
+_BYTES_PER_WRITE = 2**18
+
+
+@dataclass(frozen=True, slots=True)
+class CopyReport:
+    """What `copy_store` did.
+
+    Attributes:
+        rows: How many rows were copied, by table.
+        advice: What to do about the vault's key before the copy is used.
+    """
+
+    rows: dict[str, int]
+    advice: str
+
+
+async def copy_store(
+    source: Store | str | os.PathLike[str],
+    target: Store | str | os.PathLike[str],
+    on_progress: Callable[[int, int], object] | None = None,
+) -> CopyReport:
+    """Copy all of `source` into an empty `target`, such as a SQLite file into PostgreSQL.
+
+    The copy is of one moment, so stop the agents that write to `source` first. If it fails or is
+    cancelled, `target` stays empty. The vault is copied still encrypted, so this needs no key, and
+    the copy needs the same key as the original.
+
+    Args:
+        source: A path, a `postgresql://` URL or a `Store`.
+        target: Likewise.
+        on_progress: Called now and then with the rows copied so far, and the rows in all.
+    """
+    old, new = resolve_store(source), resolve_store(target)
+    if not (old.location and new.location) or old.location == new.location:
+        raise ConfigError("A copy goes from one SQLite file or PostgreSQL database to another.")
+    loop, cancelled = asyncio.get_running_loop(), threading.Event()
+
+    async def tell(done: int, total: int) -> None:
+        if on_progress:
+            await settle(on_progress(done, total))
+
+    def progress(done: int, total: int) -> None:
+        if cancelled.is_set():
+            raise StoreError("The copy was cancelled.")
+        asyncio.run_coroutine_threadsafe(tell(done, total), loop).result()
+
+    def work(writer: Connection) -> dict[str, int]:
+        if old.db.dialect == "sqlite" and not Path(old.location or "").exists():
+            raise StoreError(f"There is no store at {old.location}. Check the path.")
+        with (
+            contextlib.closing(old.db.connect()) as reader,
+            reader.transaction(write=False),
+            writer.transaction(write=True),
+        ):
+            _claim(reader, writer, repr(new), lock=new.db.dialect == "postgres")
+            return _copy(reader, writer, progress)
+
+    try:
+        rows = await new.db.submit(work)
+    finally:
+        cancelled.set()
+    advice = f"Set {keys.VARIABLE}, wherever the copy is used, to the original's key."
+    if old.db.dialect == "sqlite" and (file := keys.key_file(old.location)).exists():
+        advice += f" That is the text in {file}."
+    return CopyReport(rows, advice)
+
+
+def _claim(reader: Connection, writer: Connection, name: str, *, lock: bool) -> None:
+    """Make sure that the target is empty, and give it the source's key."""
+    tables = migrations.tables()
+    if lock:
+        writer.write(Statement(f"LOCK TABLE shirube, {', '.join(tables)} IN EXCLUSIVE MODE"))
+    if any(writer.read(*(Statement(f"SELECT 1 FROM {table} LIMIT 1") for table in tables))):
+        raise StoreError(f"{name} already holds data, so nothing was copied. Use an empty store.")
+    [check] = reader.read(keys.READ_CHECK)
+    if check:
+        writer.write(Statement(keys.SET_CHECK, check[0]))
+        if writer.read(keys.READ_CHECK) != [check]:
+            raise StoreError(
+                f"{name} has been used with another vault key, so nothing was copied. "
+                "Use a new store."
+            )
+
+
+def _copy(
+    reader: Connection, writer: Connection, progress: Callable[[int, int], None]
+) -> dict[str, int]:
+    counts = {
+        table: reader.read(Statement(f"SELECT count(*) FROM {table}"))[0][0][0]
+        for table in migrations.tables()
+    }
+    done, total = 0, sum(counts.values())
+    progress(done, total)
+    for table in counts:
+        columns = writer.columns(table)
+        names = ", ".join(f'"{column}"' for column in columns)
+        insert = f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})"
+        for rows in _batches(reader.scan(f"SELECT {names} FROM {table}", _ROWS_PER_READ)):
+            writer.write(Statement(insert, rows, many=True))
+            done += len(rows)
+            progress(done, total)
+    writer.write(
+        Statement("UPDATE sessions SET holder = NULL, held_until = 0 WHERE held_until > 0")
+    )
+    return counts
+
+
+def _batches(reads: Iterator[Rows]) -> Iterator[Rows]:
+    batch: Rows = []
+    size = 0
+    for rows in reads:
+        batch += rows
+        size += sum(len(it) if isinstance(it, str | bytes) else 8 for row in rows for it in row)
+        if size >= _BYTES_PER_WRITE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

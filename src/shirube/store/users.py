@@ -1,0 +1,66 @@
+"""Who is in a store, and everything that it holds about one of them."""
+
+import base64
+import dataclasses
+from typing import Any
+
+from shirube.store import approvals, migrations, runs
+from shirube.store.database import Database, Statement
+from shirube.store.encoding import from_json, to_json
+from shirube.store.workers import Connection
+
+
+async def find(db: Database, limit: int, prefix: str) -> list[str]:
+    """User ids in order."""
+    queries = []
+    for table in ["sessions", "runs", "vault", *migrations.exported_tables()]:
+        # Hops along the index from one user to the next, however many rows each has.
+        following = f"SELECT min(user_id) FROM {table} WHERE user_id"
+        sql = f"""
+            WITH RECURSIVE found (id, n) AS (
+                SELECT ({following} >= ? AND user_id > ''), 1
+                UNION ALL
+                SELECT ({following} > found.id), n + 1 FROM found WHERE id IS NOT NULL AND n < ?
+            )
+            SELECT id FROM found WHERE id IS NOT NULL"""
+        queries.append(Statement(sql, (prefix, limit)))
+    found = {user_id for rows in await db.read(*queries) for (user_id,) in rows}
+    return sorted(user_id for user_id in found if user_id.startswith(prefix))[: max(limit, 0)]
+
+
+def export(connection: Connection, user_id: str) -> dict[str, Any]:
+    """A user's rows, but for the vault's, as JSON values from one snapshot."""
+
+    def rows(select: str, order: str = "") -> list[tuple[Any, ...]]:
+        return connection.read(Statement(f"{select} WHERE user_id = ? {order}", (user_id,)))[0]
+
+    with connection.transaction(write=False):
+        sessions: dict[str, list[Any]] = {}
+        for id, body in rows("SELECT session_id, body FROM messages", "ORDER BY session_id, seq"):
+            sessions.setdefault(id, []).append(from_json(body))
+        data: dict[str, Any] = {
+            "user_id": user_id,
+            "sessions": sessions,
+            "runs": [
+                _plain(runs.from_row(row)) for row in rows(runs.SELECT, "ORDER BY started_at, id")
+            ],
+            "approvals": [
+                _plain(approvals.from_row(row))
+                for row in rows(approvals.SELECT, "ORDER BY created_at, id")
+            ],
+        }
+        for table in migrations.exported_tables():
+            columns = connection.columns(table)
+            data[table] = [
+                dict(zip(columns, map(_json_value, row), strict=True))
+                for row in rows(f"SELECT * FROM {table}", "ORDER BY 1, 2")
+            ]
+    return data
+
+
+def _plain(record: Any) -> Any:
+    return from_json(to_json(dataclasses.asdict(record)))
+
+
+def _json_value(value: Any) -> Any:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else value
