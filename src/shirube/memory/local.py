@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from shirube._concurrency import off_loop
 from shirube._options import check_number
@@ -21,7 +21,10 @@ from shirube.search import vectors
 from shirube.store.notes import Note, Notes
 from shirube.store.store import Store, default_store, resolve_store
 
+T = TypeVar("T")
+
 _SHORTLIST = 150
+_ECHO_SOURCES = 60
 _EMBEDDED_AT_ONCE = 256
 # Work below these sizes takes about a millisecond, which is not worth a trip to another thread.
 _INLINE_POSTINGS = 500
@@ -128,8 +131,8 @@ class LocalMemory:
         for message in messages:
             if message.role == "assistant":
                 query = Query.parse(message.text)
-                known = await self._search(query, self._notes(user_id), _SHORTLIST, None)
-                notes = [note for note, _ in known[:30]]
+                known = await self._search(query, self._notes(user_id), _ECHO_SOURCES, None)
+                notes = [note for note, _ in known]
                 large = len(message.text) + sum(len(note.text) for note in notes) > _INLINE_CHARS
                 message = replace(message, content=await _work(large, _new_in, message.text, notes))
             news.append(message)
@@ -146,18 +149,14 @@ class LocalMemory:
         speakers = [f"@{term}" for term in query.terms]
         matches = await stored.match(query.terms, speakers, query.date_tags, 2 * size)
         large = sum(map(len, matches.postings.values())) > _INLINE_POSTINGS
-        scores = await _work(large, ranking.index_scores, matches)
+        scores = await _work(large, ranking.index_scores, matches, size)
         if embedder and matches.notes and query.text.strip():
-            likely = ranking.best(scores, size)
-            cosines = await _cosines(
-                embedder, stored, self._scrub(query.text), matches.notes, likely
-            )
+            subject = self._scrub(ranking.subject(query, matches))
+            cosines = await _cosines(embedder, stored, subject, matches.notes)
             scores = ranking.with_meaning(scores, cosines)
         notes = await stored.at(ranking.best(scores, size))
         large = sum(len(note.text) for note in notes) > 10 * _INLINE_CHARS
-        ranked: list[tuple[Note, float]]
-        ranked = await _work(large, ranking.rank, query, matches, scores, notes)
-        return ranked
+        return await _work(large, ranking.rank, query, matches, scores, notes)
 
     def _notes(self, user_id: str) -> Notes:
         return Notes(self.store.db, check_user(user_id))
@@ -167,18 +166,16 @@ def _new_in(answer: str, known: Sequence[Note]) -> str:
     return without_echoes(without_guesses(answer), known)
 
 
-async def _cosines(
-    embedder: Embedder, stored: Notes, query: str, total: int, likely: list[int]
-) -> dict[int, float]:
-    """How close the query is to the likely notes, and to those whose sketches are nearest."""
+async def _cosines(embedder: Embedder, stored: Notes, query: str, total: int) -> dict[int, float]:
+    """How close the query is to each of the notes whose sketches are nearest to its own."""
     space = await embedder.space()
     sketches = await stored.sketches(space)
     if len(sketches) < total:
         await _embed_missing(embedder, stored, _EMBEDDED_AT_ONCE)
         sketches = await stored.sketches(space)
     (wanted,) = await embedder([query])
-    near = await off_loop(vectors.nearest, wanted, sketches, _SHORTLIST)
-    found = await stored.vectors(space, {*near, *likely})
+    near = await off_loop(vectors.nearest, wanted, sketches, 2 * _SHORTLIST)
+    found = await stored.vectors(space, near)
     cosines: dict[int, float] = await off_loop(
         lambda: {place: vectors.cosine(wanted, vector) for place, vector in found.items()}
     )
@@ -198,8 +195,8 @@ def _packed(notes: list[Note], embedded: list[list[float]]) -> dict[Note, tuple[
     return {n: (vectors.sketch(v), vectors.pack(v)) for n, v in zip(notes, embedded, strict=True)}
 
 
-async def _work(large: bool, function: Any, *args: Any) -> Any:
-    return await off_loop(function, *args) if large else function(*args)
+async def _work(large: bool, function: Callable[..., T], *args: Any) -> T:
+    return cast(T, await off_loop(function, *args)) if large else function(*args)
 
 
 @contextlib.contextmanager

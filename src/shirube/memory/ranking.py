@@ -26,12 +26,12 @@ MAX_QUERY_TERMS = 64
 # the note so many places after it.
 _LENT = {0: 1.0, 1: 0.5, 2: 0.3, -1: 0.3, -2: 0.2}
 _SATURATION = 1.2  # BM25's k1.
-_MOST_SEEDS = 400
+_SEEDS = 400
+_MOST_BY_MEANING = 150
 
 # Added to a note's own score, which is scaled so that the best is 1.
 _CONVERSATION = 0.3
 _DATE = 0.5
-_MEANING = 0.6
 # Multipliers, for a note that...
 _SPEAKER = 2.0  # is by the one speaker whom the query names,
 _EVENT = 1.15  # says when something happened,
@@ -71,13 +71,13 @@ class Query:
         return cls(text, found, tags, bool(re.search(when, text.lower())))
 
 
-def index_scores(matches: Matches) -> dict[int, float]:
+def index_scores(matches: Matches, wanted: int) -> dict[int, float]:
     """Scores by place, from the words of each note, its neighbours and its conversation."""
     postings = matches.postings
     # A speaker's name says whose notes to read. In a note it is mostly someone else's greeting.
     postings = {t: p for t, p in postings.items() if f"@{t}" not in matches.present} or postings
     rarity = {term: _rarity(len(found), matches.notes) for term, found in postings.items()}
-    seeds = _seeds(postings, rarity)
+    seeds = _seeds(postings, rarity, max(wanted, _SEEDS))
     by_note: dict[int, float] = defaultdict(float)
     by_conversation: dict[int, float] = defaultdict(float)
     for term, found in postings.items():
@@ -100,14 +100,23 @@ def index_scores(matches: Matches) -> dict[int, float]:
     }
 
 
+def subject(query: Query, matches: Matches) -> str:
+    """The query without speakers' names, which would outweigh its meaning for an embedder."""
+    words = query.text.split()
+    return " ".join([w for w in words if matches.present.isdisjoint(speaker_tags(w))] or words)
+
+
 def with_meaning(scores: Mapping[int, float], cosines: Mapping[int, float]) -> dict[int, float]:
-    """The scores, raised for notes that an embedder finds closer to the query than most."""
-    floor = max(0.0, min(cosines.values(), default=0)) if len(cosines) > 1 else 0.0
-    closeness = _scaled({place: value - floor for place, value in cosines.items() if value > floor})
-    return {
-        place: scores.get(place, 0) + _MEANING * closeness.get(place, 0)
-        for place in scores.keys() | closeness.keys()
-    }
+    """The scores, raised for the notes nearest to the query in meaning, and their neighbours."""
+    ordered = sorted(cosines.values(), reverse=True)
+    floor = ordered[_MOST_BY_MEANING] if len(ordered) > _MOST_BY_MEANING else 0
+    closeness: dict[int, float] = defaultdict(float)
+    for place, cosine in sorted(cosines.items()):
+        if cosine > floor:
+            for step, share in _LENT.items():
+                closeness[place + step] += (share / 2 if step else 1) * (cosine - floor)
+    closeness = _scaled(closeness)
+    return {p: scores.get(p, 0) + closeness.get(p, 0) for p in scores.keys() | closeness.keys()}
 
 
 def best(scores: Mapping[int, float], limit: int) -> list[int]:
@@ -141,14 +150,16 @@ def _rarity(holding: int, notes: int) -> float:
     return math.log(1 + (max(notes - holding, 0) + 0.5) / (holding + 0.5))
 
 
-def _seeds(postings: Mapping[str, list[Posting]], rarity: Mapping[str, float]) -> set[int]:
+def _seeds(
+    postings: Mapping[str, list[Posting]], rarity: Mapping[str, float], limit: int
+) -> set[int]:
     """The notes worth scoring in full. This bounds the work for a user with very many."""
     scores: dict[int, float] = {}
     for term, found in postings.items():
         weight = rarity[term]
         for place, _, seq in found:
-            scores[place] = scores.get(place, seq * 1e-12) + weight
-    return set(heapq.nlargest(_MOST_SEEDS, scores, key=scores.__getitem__))
+            scores[place] = scores.get(place, seq * 1e-12) + weight  # The later wins a tie.
+    return set(heapq.nlargest(limit, scores, key=scores.__getitem__))
 
 
 def _scaled(scores: Mapping[int, float]) -> dict[int, float]:

@@ -23,10 +23,6 @@ __all__ = ["Recalled", "recall", "remember", "resolve_memory"]
 
 _HITS = 20
 _LOCAL_HITS = 50
-# The newest preferences go in before any hit. "Coffee instead" shares no word with a question
-# about tea, and the tea must not be shown without it.
-_PREFERENCES_SHARE = 0.15
-_ASSISTANT_SHARE = 0.3
 
 _OPTIONS = {"in-memory": (), "mem0": ("api_key", "base_url"), "custom": ("instance",)}
 
@@ -123,13 +119,18 @@ async def remember(
 
 
 def _fill(block: Block, hits: list[Note], preferences: list[Note], recent: list[Note]) -> None:
-    block.fill(map(_entry, preferences), _PREFERENCES_SHARE)
-    # An assistant says much more than its user, and would otherwise crowd the user out.
-    answers = [note for note in hits if note.role == "assistant"]
-    block.fill(map(_entry, answers[:3]), _ASSISTANT_SHARE)
-    block.fill(_entry(note) for note in hits if note.role == "user")
+    """Give each kind of note its turn at the budget. Only the last is there to use it up."""
+    said = [_entry(note) for note in hits if note.role == "user"]
+    answers = [_entry(note) for note in hits if note.role == "assistant"]
+    # "Coffee instead" shares no word with a question about tea, yet must be shown with the tea.
+    block.fill(map(_entry, preferences), share=0.15)
+    # An assistant says much more than its user, and must not crowd the user out.
+    block.fill(answers[:3], share=0.25)
+    block.fill(said, share=0.45)
+    block.fill(map(_entry, preferences), share=0.2)
+    block.fill(said)
     block.fill(map(_entry, preferences))
-    block.fill(map(_entry, answers), _ASSISTANT_SHARE)
+    block.fill(answers, share=0.25)
     block.fill(_entry(note) for note in recent if not all(map(is_question, sentences(note.text))))
 
 

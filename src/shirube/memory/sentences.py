@@ -76,7 +76,7 @@ def without_echoes(answer: str, known: Sequence[Note]) -> str:
         (by_user if note.role == "user" else by_assistant).extend(claims)
 
     def is_echo(sentence: str) -> bool:
-        if re.match(r"\W*(?:\[\d{4}-\d\d-\d\d|Relevant memory:|/?memory>)", sentence):
+        if re.match(r"\W{0,4}\[\d{4}-\d\d-\d\d\] ", sentence):  # A line of the block, quoted.
             return True
         said, negated = _claim(sentence)
         claim = _Claim(said - reporting, negated)
@@ -87,6 +87,8 @@ def without_echoes(answer: str, known: Sequence[Note]) -> str:
         last = next(on_subject, None)
         return any(known.covers(claim) for known in (*by_user, *filter(None, [last])))
 
+    before, _, rest = answer.partition("Relevant memory:")
+    answer = before + rest.split("</memory>", 1)[-1]
     return "".join(s for s in sentences(answer) if not is_echo(s)).strip()
 
 
