@@ -45,7 +45,7 @@ _LONG_TOKEN = lazy(rf"[^{BREAKS}]{{{MIN_TOKEN},}}")
 # Values with no format of their own, known by the name that they are given.
 _NAMED = lazy(
     r"(?:(?:api[_ -]?(?:key|token|secret)|(?:secret|access|account|private)[_ -]?key|client_?secret"
-    r"""|(?:access|auth|refresh|session)_?token)["']? {0,2}(?:[:=]| is) {0,2}["']?"""
+    r"""|(?:access|auth|refresh|session)_?token)["'\\]{0,2} {0,2}(?:[:=]| is) {0,2}["'\\]{0,2}"""
     r"|bearer |authorization: basic )(?=([\w+/~.-]{15,}[\w+/]={0,2}))"
     r"|(?:password|passwd|pwd)=(?=([^\s\"'&;,\\=]{10,}))",
     re.ASCII | re.IGNORECASE,

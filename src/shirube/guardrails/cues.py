@@ -37,7 +37,7 @@ _WORD = lazy(
     "|".join(word for word in _CUES if word[0] >= "\u3000")
     + r"|[A-Z]?[a-zß-ÿā-ž]+|[A-Z]+(?![a-z])|[А-Яа-я]+"
 )
-_FIELD = lazy(r"""(?<![\w-])([\w-]++)(?:["']: ?|=)["']?\Z""")
+_FIELD = lazy(r"""(?<![\w-])([\w-]++)(?:["'\\]{1,2}: ?|=)["'\\]{0,2}\Z""")
 _AFTER = lazy(r"[ -]\(?(?:office|fax|mobile|cell|home|work|phone)\b(?![:=])", re.I)
 _HEADER = lazy(r'\ufeff?"?[^\W\d][\w -]{0,40}"?(?:([,;\t|]) ?"?[^\W\d][\w -]{0,40}"?)*+\r?\n')
 

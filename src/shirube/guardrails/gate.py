@@ -41,12 +41,13 @@ class Gate:
         self, referee: Referee, instructions: Sequence[Instructions], in_json: bool
     ) -> None:
         rails = referee.rails
-        self._referee, self._scanner, self._in_json = referee, rails.scanner, in_json
+        self._referee, self._scanner = referee, rails.scanner
         self._recitals = [Recital(each) for each in instructions]
         self.awaits = bool(rails.output) and all(rail.incremental for rail in rails.output)
         self._sentences = Sentences(referee) if self.awaits else None
         self._holds_all = bool(rails.output) and not self.awaits
         self._open = not (rails.scanner.active or instructions or rails.output)
+        self._in_json = in_json and not self._open
 
         self._held = ""  # Not yet scanned.
         self._arrived: list[str] = []  # What has come since `_held` was last looked at,
@@ -161,7 +162,7 @@ class Gate:
 
     def _outside_escape(self, view: str, cut: int) -> int:
         """An escape is blank in the view, and must not be cut in two."""
-        while self._in_json and 0 < cut < len(view) and view[cut - 1 : cut + 1].isspace():
+        while 0 < cut < len(view) and view[cut - 1 : cut + 1].isspace():
             cut += 1
         return cut
 

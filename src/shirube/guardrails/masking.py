@@ -11,7 +11,9 @@ from shirube.guardrails.text import Span, lazy, plain_json, view_of
 
 UNAVAILABLE = "[unavailable]"
 _DOTS = "••••"
-_BETWEEN_QUOTES = lazy(r'[^"\s\\](?:[^"]*[^"\s\\])?')
+_BETWEEN_QUOTES = lazy(r"""[^"'\s\\](?:[^"]*[^"'\s\\])?""")
+_STRUCTURE = lazy(r"(?:[][{},:\s\d.+-]|(?<=\d)[eE]|true|false|null)*+")
+_DIGITS = lazy(r"\d+")
 _NUMBER = frozenset("0123456789+-.eE")
 
 
@@ -76,14 +78,14 @@ def _in_json(view: str, spans: list[Span], in_string: bool) -> Iterator[tuple[Sp
             start, end = part.span()
             in_string ^= view.count('"', counted, start) % 2 == 1
             counted = start
-            if in_string:
-                yield Span(start, end, span.kind), ""
-            elif _NUMBER.issuperset(part[0]):
-                if start >= widened and not part[0].isalpha():
-                    start, widened = _whole_number(view, start, end)
+            whole = part.span() == span[:2] and not _NUMBER.issuperset(part[0])
+            if in_string or whole or not _STRUCTURE.fullmatch(part[0]):
+                yield Span(start, end, span.kind), ""  # Broken JSON is no reason to leak.
+                continue
+            for digits in _DIGITS.finditer(view, start, end):
+                if digits.start() >= widened:
+                    start, widened = _whole_number(view, *digits.span())
                     yield Span(start, widened, span.kind), '"'
-            elif part[0].strip(" \n\t,:[]{}"):  # Not JSON after all, which is no reason to leak.
-                yield Span(start, end, span.kind), ""
 
 
 def _whole_number(view: str, start: int, end: int) -> tuple[int, int]:

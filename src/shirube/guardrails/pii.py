@@ -104,11 +104,12 @@ def _ibans(text: str, start: int) -> Iterator[Span]:
 
 def _ipv6_addresses(text: str, start: int) -> Iterator[Span]:
     for found in _IPV6.finditer(text, start):
-        groups = [group for group in found[0].split(":") if group]
-        gaps = found[0].count("::")
-        whole = (gaps, len(groups)) == (0, 8) or (gaps == 1 and len(groups) < 8)
-        # Every routable prefix has four digits, which `a[1::2]` and `Face::add` do not share.
-        if whole and len(groups[0]) == 4 and groups[0][:2].lower().startswith(("2", "fd", "fe")):
-            slice_of_list = text[found.start() - 1 : found.start()] == "[" and len(groups) == 2
-            if not slice_of_list and not found[0].replace(":", "").isalpha():
-                yield Span(*found.span(), "ip")
+        address, groups = found[0].lower(), found[0].replace("::", ":").split(":")
+        if "::" not in address:
+            is_address = len(groups) == 8 and max(map(len, groups)) > 2  # Not a fingerprint.
+        else:  # It must be routable, and neither `a[2000::2]` nor `Feed::add`.
+            is_slice = text[found.start() - 1 : found.start()] == "[" and len(groups) == 2
+            routable = len(groups[0]) == 4 and address.startswith(("2", "fd", "fe8"))
+            is_address = routable and not is_slice and address.count("::") == 1 and len(groups) < 8
+        if is_address:
+            yield Span(*found.span(), "ip")

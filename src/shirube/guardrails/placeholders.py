@@ -121,9 +121,7 @@ def has_placeholder(text: str) -> bool:
 
 def placeholders_in(text: str) -> Iterator[str]:
     """The placeholders in a text that may or may not be JSON."""
-    for view in (text, view_of(text, in_json=True)) if "\\" in text else (text,):
-        for span in find_placeholders(view):
-            yield span.kind
+    return (span.kind for span in find_placeholders(view_of(text, in_json=True)))
 
 
 def find_placeholders(text: str, start: int = 0) -> Iterator[Span]:

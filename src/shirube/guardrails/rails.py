@@ -7,6 +7,7 @@ from typing import Any
 from shirube._options import option_group
 from shirube.errors import ConfigError
 from shirube.guardrails.custom import Guardrail, Stage
+from shirube.guardrails.injection.attempts import AttemptKind
 from shirube.guardrails.options import SHOW, Patterns, Pii, Security
 from shirube.guardrails.scanner import Scanner, scanner_for
 from shirube.traces import Verdict
@@ -14,6 +15,7 @@ from shirube.traces import Verdict
 _ON = Security()
 _OFF = Security(False, False, False, False, False, None)
 _PII = Pii()
+_ATTEMPTS: tuple[AttemptKind, ...] = ("jailbreak", "prompt_injection")
 
 
 class Rails:
@@ -46,6 +48,7 @@ class Rails:
         security = self.security
         self.scanner = scanner_for(self._kinds, self._added, security.secret_leak, self._keys)
         self.masks_pii = self.scanner.masks_pii
+        self.attempts = [kind for kind in _ATTEMPTS if getattr(security, kind)]
         self.passes_input, self.passes_output = _passes(
             security.max_input_chars is not None,
             security.jailbreak,

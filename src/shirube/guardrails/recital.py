@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 
 from shirube.guardrails.text import UNSPACED, lazy
 
-# A run is a leak at four fifths of the instructions, within these bounds: about 12 and 40 words.
-_SHORTEST, _LONGEST, _SHARE = 50, 180, 0.8
+# A run is a leak at nine tenths of the instructions, within these bounds: about 12 and 40 words.
+_SHORTEST, _LONGEST, _SHARE = 50, 180, 0.9
 _WORD = lazy(rf"[^\W_{UNSPACED}]+|[^\W_]")
 _ASCII_WORDS = bytes(
     ord(c.lower()) if c.isascii() and c.isalnum() else 32 for c in map(chr, range(256))

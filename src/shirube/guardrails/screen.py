@@ -123,7 +123,7 @@ class Screen(Referee):
         if rails.security.prompt_injection:
             readable = view_of(plain_json(text), True) if in_json and "\\" in text else text
             if attempt := find_attempt(readable, in_tool_result=True):
-                reason = f"The tool ran, but its result was withheld: {attempt.reason}"
+                reason = f"The tool ran, but its result was withheld. It holds {attempt.reason}."
                 self.stop("prompt_injection", "tool", reason, tripwire=False, tool=tool)
         if rails.tool:
             check = GuardrailCheck(text, self.context, tool, "result")
@@ -175,11 +175,9 @@ class Screen(Referee):
             self.stop("max_input_chars", "input", reason)
 
     def _check_attempt(self, text: str, in_document: bool) -> None:
-        security = self.rails.security
-        if security.jailbreak or security.prompt_injection:
-            attempt = find_attempt(text, in_tool_result=in_document)
-            if attempt and getattr(security, attempt.kind):
-                self.stop(attempt.kind, "input", attempt.reason)
+        kinds = self.rails.attempts
+        if kinds and (attempt := find_attempt(text, in_tool_result=in_document, kinds=kinds)):
+            self.stop(attempt.kind, "input", f"The prompt holds {attempt.reason}.")
 
     async def _mask_prompt(
         self,

@@ -43,24 +43,25 @@ _TYPESET = dict(
 )
 _ANY_TYPESET = lazy(f"[{''.join(_TYPESET)}]")
 _ESCAPE = lazy(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_ESCAPED_SPACE = lazy(r"\\[\\nrt]")
+_BLANKS = {"\\\\": "\\\\", '\\"': "''", "\\n": "\n\n", "\\r": "\n\n"}
 
 
 def view_of(text: str, in_json: bool = False) -> str:
     """`text` with typographic digits, spaces and dashes made plain, and JSON's escapes blank.
 
-    In the view of JSON, every quotation mark opens or closes a string.
+    In the view of JSON, every quotation mark opens or closes a string. Other text often quotes
+    JSON or code, so a line break or tab that is written as an escape is blank there too.
     """
-    if in_json and "\\" in text:
-        text = _ESCAPE.sub(_blank, text)
+    if "\\" in text:
+        text = (_ESCAPE if in_json else _ESCAPED_SPACE).sub(_blank, text)
     if not text.isascii():
         text = _ANY_TYPESET.sub(lambda found: _TYPESET[found[0]], text)
     return text
 
 
 def _blank(escape: re.Match[str]) -> str:
-    if escape[0] == "\\\\":
-        return escape[0]
-    return ("\n" if escape[0][1] in "nr" else " ") * len(escape[0])
+    return _BLANKS.get(escape[0]) or " " * len(escape[0])
 
 
 def plain_json(text: str) -> str:
