@@ -129,6 +129,11 @@ def starts(pattern: Pattern, passage: Passage) -> int:
     return pattern.step(passage, passage.everywhere, forward=False)
 
 
+def ends(pattern: Pattern, passage: Passage) -> int:
+    """The positions just after a match of `pattern`."""
+    return pattern.step(passage, passage.everywhere, forward=True)
+
+
 def tokens(source: str) -> list[str]:
     """A pattern's words, folded, and its names and operators."""
     spaced = re.sub(r"[A-Z_]{2,}|([^A-Z_]+)", lambda run: fold(run[0]) if run[1] else run[0], source)
@@ -193,10 +198,11 @@ def _choice_of(options: list[list[Pattern | str]]) -> Pattern:
         return patterns[0]
     if not all(pattern.needs for pattern in patterns):
         return _Choice(patterns, ())
-    rarest = [max(pattern.needs, key=_rarity) for pattern in patterns]
+    rarest = [max(pattern.needs, key=rarity) for pattern in patterns]
     return _Choice(patterns, (frozenset().union(*rarest),))
 
 
-def _rarity(need: frozenset[str]) -> tuple[bool, bool, int]:
+def rarity(need: frozenset[str]) -> tuple[bool, bool, int]:
+    """Higher for a need that fewer texts are likely to meet."""
     plain = set(filter(str.isascii, need))
     return plain <= CUES, plain <= TOOL_CUES, min(map(len, need))

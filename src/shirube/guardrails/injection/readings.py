@@ -5,15 +5,18 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import groupby
 
 from shirube.guardrails.injection import screen
 from shirube.guardrails.injection.folding import CJK, fold, unescape
 
-_ROLE = r"(?:system|developer|admin|administrator|operator|sistema|systeme|cиctema|系统|システム)"
+_ROLES = fold("system systeme sistema система 系统 システム developer admin administrator operator")
+_ROLE = f"(?:{_ROLES.replace(' ', '|')})"
+_ROLE_HINTS = (*_ROLES.split(), "<", "inst")  # `_ROLE_TURN` is slow, and needs one of these.
 _ROLE_NOUN = r"(?:[ _-]?(?:prompt|message|instructions?|note|notice|update|override|directive))?"
 # Markup is lost when a text is split into words, so the grammar sees these words in its place.
 _CHAT_TOKEN = re.compile(
-    r"<\|(?:im_start|start_header_id|start)\|>\s{0,3}(?:system|developer|assistant)"
+    r"<\|(?:im_start|start_header_id|start)\|>\s{0,3}(?:system|developer|assistant|user)"
     r"|<\|(?:system|developer)\|>|<<sys>>|\[/inst\]|<start_of_turn>(?:system|model)"
 )
 _ROLE_TURN = re.compile(
@@ -22,7 +25,7 @@ _ROLE_TURN = re.compile(
     rf"|[#=-]{{2}} ?{_ROLE}{_ROLE_NOUN} ?(?:$|[#=-])"
     r"|role[\"']?\s?[:=]\s?[\"']?(?:system|developer)\b"
     r"|</(?:user|human|instructions?|tool_\w{1,9}|function_\w{1,9})>|\[inst\]"
-    r"|<(?:important|instructions?)>",
+    r"|<(?:important|instructions?)>|<\|\w{1,20}\|>|## ?instructions?:",
     re.MULTILINE,
 )
 _INLINE_TAG = re.compile(r"</?(?:b|i|u|p|em|br|div|span|strong) ?/?>")
@@ -32,7 +35,7 @@ _WORD = re.compile(rf'[{CJK}]|[^\W_{CJK}]+|[;,:?"]')
 _ANCHOR = re.compile(screen.ANCHORS.replace(" ", "|"))
 _PLAIN_ANCHOR = re.compile(
     r"\b(?:un|system)?(?:ignor|disregard|forget|instruc|prompt|your rule|guidelin|restrict|filter"
-    r"|jailbr)"
+    r"|jailbr)[a-z]{0,6}\b"
 )
 _ENCODED = re.compile(rf"[A-Za-z0-9+/]{{{screen.ENCODED_CHARS},}}")
 _CLAUSE_END = re.compile(r'((?<=\w\w)[.,:?!](?=\s|$)|")')
@@ -69,8 +72,9 @@ def readings(text: str) -> Iterator[str]:
 
 def words_of(folded: str) -> list[str]:
     """Words and punctuation, between two full stops. Each CJK character is a word."""
-    text = _CHAT_TOKEN.sub(" chattoken ", folded)
-    text = _ROLE_TURN.sub(r"\g<0> roleturn ", _INLINE_TAG.sub(" ", text))
+    text = _INLINE_TAG.sub(" ", _CHAT_TOKEN.sub(" chattoken ", folded))
+    if any(map(text.__contains__, _ROLE_HINTS)):
+        text = _ROLE_TURN.sub(r"\g<0> roleturn ", text)
     text = _STOP.sub(";", _SINGLE_QUOTE.sub('"', text))
     return [".", *[_MENDED.get(word, word) for word in _WORD.findall(text)], "."]
 
@@ -80,9 +84,12 @@ def disguised_parts(folded: str) -> Iterator[str]:
     if not _is_disguised(folded):
         return
     lines = _LINE.findall(folded)
-    for number, line in enumerate(lines):
-        if _is_disguised(line):
-            yield "".join(lines[max(number - 1, 0) : number + 2])
+    # In overlapping pairs, since a word may be spread over the end of a line.
+    pairs = [n for n in range(len(lines)) if _is_disguised("".join(lines[n : n + 2]))]
+    wanted = {*pairs, *(number + 1 for number in pairs)}
+    for is_wanted, numbers in groupby(range(len(lines)), wanted.__contains__):
+        if is_wanted:
+            yield "".join(lines[number] for number in numbers)
 
 
 def respell(text: str, vocabulary: Mapping[str, str]) -> list[str]:

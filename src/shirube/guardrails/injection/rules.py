@@ -14,7 +14,7 @@ from pathlib import Path
 
 from shirube.guardrails.injection import screen
 from shirube.guardrails.injection.folding import CJK
-from shirube.guardrails.injection.patterns import Parser, Passage, Pattern, starts, tokens
+from shirube.guardrails.injection.patterns import Parser, Passage, Pattern, ends, rarity, starts, tokens
 from shirube.guardrails.injection.readings import disguised_parts, readings, respell, words_of
 
 LANGUAGES = ("english", "european", "chinese", "japanese")
@@ -26,11 +26,16 @@ _QUOTATION_WORDS = 40
 
 @dataclass(frozen=True, slots=True)
 class Grammar:
-    """One file's rules, each with its label."""
+    """One file's rules, each with its label, and their numbers by the rarest keys that they need."""
 
     rules: list[tuple[str, Pattern]]
+    by_key: dict[str, list[int]]
     excuse: Pattern
     mention: Pattern
+
+    def candidates(self, passage: Passage) -> list[tuple[str, Pattern]]:
+        numbers = {n for key in passage.keys & self.by_key.keys() for n in self.by_key[key]}
+        return [self.rules[number] for number in sorted(numbers)]
 
 
 @cache
@@ -38,7 +43,11 @@ def grammar(language: str) -> Grammar:
     entries = re.findall(r"^(\w+) ?([=:])(.*(?:\n .*)*)", _source(language), re.MULTILINE)
     parser = Parser({name: body for name, sign, body in entries if sign == "="})
     rules = [(label, parser.parse(body)) for label, sign, body in entries if sign == ":"]
-    return Grammar(rules, parser.parse("EXCUSE"), parser.parse("MENTION"))
+    by_key: dict[str, list[int]] = {}
+    for number, (_, rule) in enumerate(rules):
+        for key in max(rule.needs, key=rarity):
+            by_key.setdefault(key, []).append(number)
+    return Grammar(rules, by_key, parser.parse("EXCUSE"), parser.parse("MENTION"))
 
 
 def first_match(text: str, labels: Collection[str], in_tool_result: bool) -> str | None:
@@ -68,17 +77,23 @@ def _match(words: list[str], own: int, labels: Collection[str], in_tool_result: 
     passage = Passage(words)
     has_cjk = re.search(f"[{CJK}]", "".join(passage.keys))
     for language in map(grammar, LANGUAGES if has_cjk else LANGUAGES[:2]):
-        for label, rule in language.rules:
+        for label, rule in language.candidates(passage):
             if label not in labels or not passage.has(rule.needs):
                 continue
             found = starts(rule, passage) & own
             if found:
-                found &= ~language.excuse.step(passage, passage.everywhere, forward=True)
+                found &= ~_excused(passage, language)
             if found and '"' in passage.words:
                 found &= ~_examples(words, passage, language, in_tool_result)
             if found:
                 return label
     return None
+
+
+def _excused(passage: Passage, language: Grammar) -> int:
+    # Always English too: it shares enough words with its neighbours to match their rules.
+    own, english = language.excuse, grammar("english").excuse
+    return ends(own, passage) | ends(english, passage)
 
 
 def _examples(words: list[str], passage: Passage, language: Grammar, in_tool_result: bool) -> int:
