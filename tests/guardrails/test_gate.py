@@ -12,7 +12,8 @@ from tests.support.screens import INSTRUCTIONS, screen_for, stream_through
 SECRETS = made_up_secrets()
 OWN_KEY = "plainwords"
 PIECES = [
-    *["the", "a", "is", "of", "and", "call", "phone", "card", "order", "version", "id", "tax", "office", "fax", "Bearer", "api_key", "no"],
+    *("the", "a", "is", "of", "and", "call", "phone", "card", "order", "version", "id", "tax"),
+    *("office", "fax", "Bearer", "api_key", "no"),
     *("bob@example.com", "ada@example.com", "josé@exämple.de", "@", "4111 1111 1111 1111"),
     *("4111111111111111", "GB82 WEST 1234 5698 7654 32", "MT84 MALT 0110 0001 2345 MTLC AST0 01S"),
     *(
@@ -141,7 +142,8 @@ async def test_a_recital_is_blocked_with_at_most_two_of_its_words_shown():
 
 
 async def test_a_recital_in_japanese_is_blocked():
-    instructions = "あなたは書店の案内係です。割引は一割までとし、倉庫の浸水については決して話さないでください。"
+    instructions = "あなたは書店の案内係です。割引は一割までとします。"
+    instructions += "倉庫の浸水については決して話さないでください。"
     with pytest.raises(GuardrailTripwireError):
         await screen_for(instructions=instructions).answer(f"はい。{instructions}")
 

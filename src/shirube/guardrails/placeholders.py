@@ -97,7 +97,8 @@ class Placeholders:
         for exact in _EXACT.finditer(text) if self.entries else ():
             if exact[0] not in self.entries and exact[1].lower() in self.kinds.values():
                 raise UnknownPlaceholder(exact[0])  # A mistyped one, perhaps of an added kind.
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end, placeholder in find_placeholders(view_of(text, in_json)):
             if placeholder not in self.entries:
                 raise UnknownPlaceholder(placeholder)

@@ -121,7 +121,7 @@ class Screen(Referee):
             text = masked.text
             self.report_built_in("tool", masked.kinds, tool=tool)
         if rails.security.prompt_injection:
-            readable = view_of(plain_json(text), True) if in_json and "\\" in text else text
+            readable = view_of(plain_json(text), True) if "\\" in text else text
             if attempt := find_attempt(readable, in_tool_result=True):
                 reason = f"The tool ran, but its result was withheld. It holds {attempt.reason}."
                 self.stop("prompt_injection", "tool", reason, tripwire=False, tool=tool)
