@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-Topic = Literal["reasoning", "engineering", "technical", "analysis", "quantity", "writing"]
+Topic = Literal[
+    "reasoning", "engineering", "technical", "analysis", "quantity", "condition", "writing"
+]
 STEM = 5
 
 _WORDS: dict[Topic, str] = {
@@ -28,6 +30,7 @@ _WORDS: dict[Topic, str] = {
         докаж* доказа* теорем* уравнен* интеграл* вероятност* доведи* buktikan thibitisha
     """,
     "engineering": """
+        design designing redesign
         architect* microserv* distributed scalab* shard* consensus raft paxos idempoten*
         concurren* deadlock* mutex* semaphore thread-safe lock-free algorithm* refactor* debug*
         implement* compiler* parser* recursi* regex* schema* kubernetes terraform segfault*
@@ -40,14 +43,16 @@ _WORDS: dict[Topic, str] = {
         arquitetura ontwerp zaprojektuj zaimplementuj спроектир* архитектур* алгоритм* реализуй*
     """,
     "technical": """
-        design designing function functions script scripts program query queries database* cache
+        code coding crash crashes race scale scaling outage engine parallel memory crud
+        function functions script scripts program query queries database* cache
         caching api apis server* backend frontend protocol* latency thread threads queue array*
         linked graph tree trie heap stack binary sort sorting bug bugs compile* runtime exception
         pointer* null java rust ruby swift bash shell php html css react docker git linux
-        encrypt* hash hashing kernel index indexes async limiter endpoint* migrat* optimi* complexity
-        matrix matrices vector* prime proof solve integrate differentiate infinite infinity finite
+        encrypt* hash hashing kernel index indexes async limiter endpoint* migrat* optimi*
+        complexity matrix matrices vector* prime proof solve integrate differentiate infinite infinity finite
         sqrt root triangle* geometr* quantum relativity entropy thermodynam* molecul* neural
-        regression variance hypothes* theory puzzle logic logical liar knave* strategy
+        regression variance hypothes* theory puzzle riddle logic logical liar knave* strategy
+        digits dice vertices polygon* sequence
         funktion fonction función funzione função функци* löse résous resuelve risolvi resolva
         реши решите
     """,
@@ -62,52 +67,57 @@ _WORDS: dict[Topic, str] = {
         calculat* compute average ratio percent percentage fraction twice thrice half third
         quarter double triple total remaining remainder per each sum times
     """,
+    "condition": """
+        if unless except not neither nor only but although however whether than least assum*
+        suppose
+    """,
     "writing": """
         write rewrite draft compose summari* essay poem story article explain describe outline
-        brainstorm paraphras* proofread generate
+        brainstorm paraphras* proofread* generate rephrase revise reformulate proposal pretend
+        imagine persona
     """,
 }
 
-# Chinese, Japanese, Korean, Arabic, Hindi and Vietnamese.
-UNSPACED: dict[Topic, tuple[str, ...]] = {
-    "reasoning": tuple(
-        "证明 證明 証明 求证 定理 推导 導出 方程 积分 積分 微分 概率 確率 素数 质数 无理数 無理数 "
-        "猜想 증명 방정식 أثبت اثبت برهن सिद्ध".split()
-    )
-    + ("chứng minh",),
-    "engineering": tuple(
-        "设计 設計 架构 架構 算法 分布式 分散 实现 実装 代码 函数 関数 调试 重构 死锁 アルゴリズム "
-        "アーキテクチャ デバッグ 설계 알고리즘 구현 صمم خوارزمية".split()
-    ),
+# Chinese, Japanese, Korean, Arabic and Hindi.
+_UNSPACED: dict[Topic, str] = {
+    "reasoning": """
+        证明 證明 証明 求证 定理 推导 導出 方程 积分 積分 微分 概率 確率 素数 质数 无理数 無理数
+        猜想 증명 방정식 أثبت اثبت برهن सिद्ध
+    """,
+    "engineering": """
+        设计 設計 架构 架構 算法 分布式 分散 实现 実装 代码 函数 関数 调试 重构 死锁
+        アルゴリズム アーキテクチャ デバッグ 설계 알고리즘 구현 صمم خوارزمية
+    """,
 }
 
-# A short message with one of these is about the speaker's own affairs, or asks for one fact.
-EVERYDAY = frozenset(
-    """
-    i i'm im i'd i've i'll my me mine our you your you're please what what's whats when when's
-    where where's who who's much many long card account order
-    """.split()
+
+def _set_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# A short message with one of these is about the speaker's own affairs.
+PERSONAL = _set_of("i i'm im i'd i've i'll my mine card account order booking")
+
+# A very short one with one of these asks for a fact or a favour.
+ASKING = _set_of(
+    "what what's whats when when's where where's who who's much long you your me please"
 )
 
 # A message made only of these needs no thought, whatever its language.
-PLEASANTRIES = frozenset(
-    """
+PLEASANTRIES = _set_of("""
     hi hello hey thanks thank you ok okay yes yeah yep no nope sure bye goodbye good morning
     afternoon evening night great cool please help there hallo danke ja nein guten tag morgen
     bonjour salut merci oui non hola gracias sí adiós buenos días ciao grazie buongiorno olá
     obrigado obrigada sim não привет спасибо да нет здравствуйте 你好 您好 谢谢 再见 こんにちは
     ありがとう ありがとうございます はい いいえ 안녕하세요 감사합니다
-    """.split()
-)
+""")
 
 # Common in English, and not also common words of its neighbours (as "a", "in", "me" and "no" are).
-ENGLISH = frozenset(
-    """
+ENGLISH = _set_of("""
     the my you your what what's whats how when where who why which this that it it's is are can
     could would should does did have has to of for with and not please i'm i'd i've need want
     tell get from about be there at up if
-    """.split()
-)
+""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,12 +126,13 @@ class Index:
 
     words: dict[str, Topic]
     stems: dict[str, list[tuple[str, Topic]]]
+    runs: dict[str, Topic]
 
 
 @cache
 def index() -> Index:
     """Whole words by themselves, and stems by their first `STEM` letters."""
-    found = Index({}, {})
+    found = Index({}, {}, {run: topic for topic in _UNSPACED for run in _UNSPACED[topic].split()})
     for topic, cues in _WORDS.items():
         for cue in cues.split():
             if cue.endswith("*") and len(cue) > STEM:
