@@ -1,4 +1,4 @@
-"""Every thread and event loop that Shirube owns. Each starts on first need, and again after a fork."""
+"""Threads and loops for shared use. Each starts on first need, and again after a fork."""
 
 import asyncio
 import contextvars

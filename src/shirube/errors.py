@@ -23,7 +23,9 @@ ModelErrorKind = Literal[
     "timeout",
     "bad_response",
 ]
-_PASSING = frozenset({"rate_limit", "overloaded", "server", "connection", "timeout", "bad_response"})
+_PASSING = frozenset(
+    {"rate_limit", "overloaded", "server", "connection", "timeout", "bad_response"}
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,8 @@ class Trace:
 
     Attributes:
         name: `run`, `route`, `model.call`, `tool.call`, `handoff`, `guardrail`, `history.trim`,
-            `memory.search`, `memory.add`, `graph.read` or `graph.queue`. The graph's workers
-            record `graph.extract`, `graph.relate` and `graph.maintain`.
+            `mcp.skipped`, `memory.search`, `memory.add`, `graph.read` or `graph.queue`. The
+            graph's workers record `graph.extract`, `graph.relate` and `graph.maintain`.
         started_at: Seconds since the epoch.
         duration_ms: How long the step took.
         error: Why the step failed, or `None`.

@@ -141,11 +141,13 @@ class Models:
         raise causes[0] if len(causes) == 1 else _all_failed(causes)
 
     def _in_order(self, question: Question) -> Iterator[tuple[Target, str, bool]]:
-        """Each target with its model, and whether another is left. Those known to be down go last."""
+        """Each target with its model, and whether another is left. Failing ones go last."""
         left, passed_over = len(self.targets), []
         for target in self.targets:
             model = target.model_for(question.tier)
-            if target in question.failed or not target.breaker_for(model).admits(self.retry.cooldown):
+            if target in question.failed or not target.breaker_for(model).admits(
+                self.retry.cooldown
+            ):
                 passed_over.append((target, model))
             else:
                 left -= 1

@@ -66,7 +66,9 @@ def price(charge: Charge) -> float | None:
             fresh -= tokens
             rest += _dollars(rate, tokens, usage)
     rest += float(rates.requests_kcount or 0) / 1000
-    return _dollars(rates.input_mtok, fresh, usage) + _dollars(rates.output_mtok, output, usage) + rest
+    return (
+        _dollars(rates.input_mtok, fresh, usage) + _dollars(rates.output_mtok, output, usage) + rest
+    )
 
 
 def _dollars(rate: Any, tokens: int, usage: Usage) -> float:

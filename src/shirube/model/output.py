@@ -17,7 +17,7 @@ _MOST_OPENINGS = 20
 
 
 class Output:
-    """An `output=` type. Vendors want an object, so any other type is asked for as `{"value": …}`."""
+    """An `output=` type. Vendors want an object, so any other is asked for as `{"value": …}`."""
 
     def __init__(self, kind: Any) -> None:
         try:
@@ -51,7 +51,7 @@ class Output:
 
 
 def _json_in(text: str) -> Iterator[Any]:
-    """The JSON values of a reply: all of it or else, past any reasoning, those in fences or prose."""
+    """The JSON in a reply, past any reasoning: all of it, or else what is in fences or prose."""
     text = text.strip()
     if text.startswith("<think>"):
         text = text.partition("</think>")[2].strip()

@@ -92,7 +92,7 @@ class ScriptedProvider:
         self.requests.append(request)
         if not self._always and not self._steps:
             raise ConfigError(
-                f"ScriptedProvider has no reply for model call {len(self.requests)}. Script one more."
+                f"ScriptedProvider has no reply for call {len(self.requests)}. Script one more."
             )
         step = self._always or self._steps.popleft()
         reply = _as_reply(await settle(step(request)) if callable(step) else step)

@@ -104,7 +104,9 @@ def tool(
 ) -> Tool: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Any = None, /, *, parameters: Any = None, execute: Any = None, **options: Any) -> Any:
+def tool(
+    function: Any = None, /, *, parameters: Any = None, execute: Any = None, **options: Any
+) -> Any:
     """Make a tool from a function, or from a pydantic model and `execute(input, ctx)`.
 
     Use it as `@tool` or `@tool(read_only=True)`. The function's docstring describes the tool and
@@ -144,7 +146,9 @@ def _from_function(function: Any, options: dict[str, Any]) -> Tool:
     named = function.func if isinstance(function, functools.partial) else function
     name = options.get("name") or getattr(named, "__name__", type(named).__name__)
     signature = read_signature(function, name)
-    call = function if inspect.iscoroutinefunction(function) else functools.partial(off_loop, function)
+    call = (
+        function if inspect.iscoroutinefunction(function) else functools.partial(off_loop, function)
+    )
 
     def execute(arguments: dict[str, Any], context: RunContext) -> Awaitable[Any]:
         if signature.context_name:

@@ -76,9 +76,7 @@ class Mirror:
             span.set_status(otel.StatusCode.ERROR, trace.error if self.content else None)
         span.end()
 
-    def describe(
-        self, trace: Trace, instructions: str = "", **messages: Sequence[Message]
-    ) -> None:
+    def describe(self, trace: Trace, instructions: str = "", **messages: Sequence[Message]) -> None:
         """Put masked content on an open span: `input=` or `output=` messages, and instructions."""
         if not self.content or id(trace) not in self._open:
             return
@@ -108,7 +106,9 @@ class Mirror:
 def _message(message: Message) -> dict[str, Any]:
     parts: list[dict[str, Any]] = []
     if message.role == "tool":
-        parts += [{"type": "tool_call_response", "id": message.tool_call_id, "response": message.text}]
+        parts += [
+            {"type": "tool_call_response", "id": message.tool_call_id, "response": message.text}
+        ]
     elif message.text:
         parts += [{"type": "text", "content": message.text}]
     parts += [

@@ -1,0 +1,84 @@
+"""From the arguments of a run to a checked request."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shirube._options import refuse_unknown
+from shirube.agent.options import RunOptions
+from shirube.errors import ConfigError
+from shirube.messages import Content, Document, Image, Message
+from shirube.runtime.spec import AgentSpec, RunRequest
+
+_KEYWORDS = dict.fromkeys(RunOptions.__annotations__)
+_LONGEST_ID = 256
+_ROLES = frozenset({"system", "user", "assistant", "tool"})
+
+
+def request_for(
+    spec: AgentSpec, prompt: Content, options: Mapping[str, Any], stream: bool = False
+) -> RunRequest:
+    checked = check_options(options)
+    if checked.get("history") and (checked.get("session_id") or spec.session):
+        raise ConfigError(
+            "history= cannot be used with a session, which has its own. Drop one of the two."
+        )
+    stream = stream or options.get("on_event") is not None
+    return RunRequest(prompt=_prompt(prompt), stream=stream, **checked)
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    refuse_unknown("run()", options, _KEYWORDS)
+    checked = {name: value for name, value in options.items() if value is not None}
+    for name, value in checked.items():
+        if name.endswith("_id"):
+            check_id(name, value)
+        elif name == "approval" and not (value == "defer" or callable(value)):
+            raise ConfigError(f'approval must be "defer" or a function, not {value!r}.')
+        elif name == "on_event" and not callable(value):
+            raise ConfigError("on_event must be a function that takes an event.")
+        elif name == "abort_signal" and not hasattr(value, "is_set"):
+            raise ConfigError("abort_signal must be an asyncio.Event or a threading.Event.")
+        elif name == "metadata" and not isinstance(value, Mapping):
+            raise ConfigError("metadata must be a dict.")
+    if "history" in checked:
+        checked["history"] = _history(checked["history"])
+    return checked
+
+
+def check_id(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise ConfigError(f"{name} must be text, not {type(value).__name__}. Pass str({name}).")
+    if not value.strip() or len(value) > _LONGEST_ID or not value.isprintable():
+        raise ConfigError(f"{name} must be 1 to {_LONGEST_ID} printable characters.")
+
+
+def _prompt(prompt: object) -> Content:
+    if isinstance(prompt, str) and prompt and not prompt.isspace():
+        return prompt
+    parts = list(prompt) if isinstance(prompt, list | tuple) else [prompt]
+    if not all(isinstance(part, str | Image | Document) for part in parts):
+        raise ConfigError(
+            "A prompt is text, or a list of text, Image and Document. "
+            "Earlier messages go in history=."
+        )
+    if all(isinstance(part, str) and not part.strip() for part in parts):
+        raise ConfigError("The prompt is empty.")
+    if any(not isinstance(part, str) and not (part.data or part.url) for part in parts):
+        raise ConfigError("An Image or Document in the prompt has neither data nor a url.")
+    if any(not isinstance(part, str) and not isinstance(part.data, bytes) for part in parts):
+        raise ConfigError("An Image or Document takes bytes. For a file, use from_path(path).")
+    return parts
+
+
+def _history(history: Any) -> list[Message]:
+    if not isinstance(history, list | tuple):
+        raise ConfigError("history must be a list of Message, or of dicts with role and content.")
+    try:
+        messages = [
+            each if isinstance(each, Message) else Message.from_dict(each) for each in history
+        ]
+    except ValueError as error:
+        raise ConfigError(f"history cannot be read: {error}.") from None
+    if strange := {message.role for message in messages} - _ROLES:
+        raise ConfigError(f"history has the role {strange.pop()!r}. Use one of {sorted(_ROLES)}.")
+    return messages

@@ -1,0 +1,1 @@
+"""The loop and what it needs. Start reading at `loop.py`."""
