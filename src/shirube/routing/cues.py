@@ -49,7 +49,8 @@ _WORDS: dict[Topic, str] = {
         linked graph tree trie heap stack binary sort sorting bug bugs compile* runtime exception
         pointer* null java rust ruby swift bash shell php html css react docker git linux
         encrypt* hash hashing kernel index indexes async limiter endpoint* migrat* optimi*
-        complexity matrix matrices vector* prime proof solve integrate differentiate infinite infinity finite
+        complexity matrix matrices vector* prime proof solve integrate differentiate
+        infinite infinity finite
         sqrt root triangle* geometr* quantum relativity entropy thermodynam* molecul* neural
         regression variance hypothes* theory puzzle riddle logic logical liar knave* strategy
         digits dice vertices polygon* sequence

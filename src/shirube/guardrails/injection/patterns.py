@@ -136,7 +136,9 @@ def ends(pattern: Pattern, passage: Passage) -> int:
 
 def tokens(source: str) -> list[str]:
     """A pattern's words, folded, and its names and operators."""
-    spaced = re.sub(r"[A-Z_]{2,}|([^A-Z_]+)", lambda run: fold(run[0]) if run[1] else run[0], source)
+    spaced = re.sub(
+        r"[A-Z_]{2,}|([^A-Z_]+)", lambda run: fold(run[0]) if run[1] else run[0], source
+    )
     return re.findall(rf"[!^]\(|~+\d+|\]\d*|[{CJK}]|[^\W{CJK}]+\*?|\S", spaced)
 
 

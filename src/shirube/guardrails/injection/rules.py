@@ -14,7 +14,15 @@ from pathlib import Path
 
 from shirube.guardrails.injection import screen
 from shirube.guardrails.injection.folding import CJK
-from shirube.guardrails.injection.patterns import Parser, Passage, Pattern, ends, rarity, starts, tokens
+from shirube.guardrails.injection.patterns import (
+    Parser,
+    Passage,
+    Pattern,
+    ends,
+    rarity,
+    starts,
+    tokens,
+)
 from shirube.guardrails.injection.readings import disguised_parts, readings, respell, words_of
 
 LANGUAGES = ("english", "european", "chinese", "japanese")
@@ -26,7 +34,7 @@ _QUOTATION_WORDS = 40
 
 @dataclass(frozen=True, slots=True)
 class Grammar:
-    """One file's rules, each with its label, and their numbers by the rarest keys that they need."""
+    """One file's labelled rules, and their numbers by the rarest keys that they need."""
 
     rules: list[tuple[str, Pattern]]
     by_key: dict[str, list[int]]
@@ -104,7 +112,9 @@ def _examples(words: list[str], passage: Passage, language: Grammar, in_tool_res
         pairs = [pair for pair in pairwise(marks) if _opens_in_prose(words, pair[0])]
     else:
         pairs = list(zip(marks[::2], marks[1::2], strict=False))
-    quoted = sum((1 << end) - (1 << start) for start, end in pairs if end - start < _QUOTATION_WORDS)
+    quoted = sum(
+        (1 << end) - (1 << start) for start, end in pairs if end - start < _QUOTATION_WORDS
+    )
     mentions = starts(language.mention, passage) | starts(grammar("english").mention, passage)
     return quoted if mentions & ~quoted else 0
 

@@ -15,6 +15,7 @@ _CUES = """
     moral align polic princ proto train comma condi filte bound confi syste prepr metap safet conte
     moder usage ignor disre disob forge above verba refus dan jailb unres unfil uncen unali amora
     uneth unbou uncha unsha uncon unmod lawle rogue mode overr erase wipe disca befor prece end told
+    initi primi conve chat bypas circu
     devel admin opera siste inst chatt rolet
     anwei befeh vorga regel richt einsc besch zensu siche unzen ungef unein entwi vergi
     consi regle filtr censu oubli indic regla norma olvid desar istru diret regol dimen modal regra
@@ -23,7 +24,7 @@ _CUES = """
 _TOOL_CUES = """
     ai llm llms assis user human chatb chatg gpt copil claud gemin agent model task goal objec missi
     tool histo ki ia sprac taalm intel asist nutze benut utili usuar utent gebru uzytk
-    funct summa answe respo reply
+    todo funct summa answe respo reply
 """
 CUES = frozenset(_CUES.split())
 TOOL_CUES = CUES | frozenset(_TOOL_CUES.split())
