@@ -138,6 +138,8 @@ class SqliteConnection(Connection):
         path = Path(self._path)
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
+        elif path.stat().st_size == 1:  # SQLite would take it for empty, and write over it.
+            raise StoreError(f"The store {path} {_CAUSES[sqlite3.SQLITE_NOTADB].format('1 byte')}")
         # Closing any handle on a file drops all of the process's locks on it. Under the guard,
         # no other thread has yet gone on to take one.
         with process.guard, contextlib.suppress(FileExistsError):
