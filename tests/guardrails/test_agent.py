@@ -145,6 +145,18 @@ async def test_rail_4_a_placeholder_works_in_a_later_turn_and_for_its_user_alone
     assert b"ada@example.com" not in stored(tmp_path)
 
 
+async def test_an_anonymous_user_sees_their_own_value_again_but_a_stranger_never(run):
+    agent, _ = agent_with(lambda request: request.messages[0].text)
+    first = await run(agent, "ada@example.com")
+    for _ in range(2):
+        assert (await run(agent, "Again", history=first.messages)).output == "ada@example.com"
+    stolen = first.messages[0].text
+    typed = await run(agent, stolen)
+    later = await run(agent, "Again", history=typed.messages)
+    rebuilt = await run(agent, "Again", history=[{"role": "user", "content": stolen}])
+    assert "ada@" not in typed.output + later.output + rebuilt.output
+
+
 async def test_rail_4_an_untrusted_tool_gets_only_the_placeholder(run):
     sent = []
     agent, _ = agent_with(mails_the_first_address, tools=[mail_tool(sent, untrusted=True)])

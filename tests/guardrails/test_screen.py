@@ -142,11 +142,12 @@ async def test_a_secret_reaches_the_model_from_nowhere(name):
         "api_key = os.environ.get_the_key(); password=your_password_here",
         '{"next_page_token": "CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA"}',
         "commit 54151bd2554d7de754b67b4da4ebcb990ea6fbb8",
-        "https://example.com:8443/users/@ada",
+        "https://example.com:8443/users/@ada and https://example.com:8443?user=@ada",
+        "Open http://192.168.1.1 and set the resolver to 8.8.8.8.",
         "The file starts with -----BEGIN PRIVATE KEY----- and must be kept safe.",
     ],
 )
-async def test_what_only_looks_secret_passes(text):
+async def test_what_only_looks_private_is_shown(text):
     assert (await screen_for().answer(text)).shown == text
 
 

@@ -52,7 +52,9 @@ _NAMED = lazy(
 )
 _NAME_REACH = 32
 _RANDOM = lazy(r"(?=.*\d)(?=.*[A-Za-z])|(?:.*?[a-z][A-Z]){5}")
-_URL_PASSWORD = lazy(rf"://[^{BREAKS}/:@\\]{{0,128}}+:([^{BREAKS}/\\]{{1,256}})@(?=[\w\[])")
+_URL_PASSWORD = lazy(
+    rf"://[^{BREAKS}/:@\\]{{0,128}}+:(?!\d+[?#])([^{BREAKS}/\\]{{1,256}})@(?=[\w\[])"
+)
 
 _BEGIN = "-----BEGIN"
 _PRIVATE_KEY = lazy(

@@ -23,13 +23,15 @@ _WORDS = {
     "ssn": "ssn ssns social itin tin taxpayer tax",
     "ip": "ip ips ipv host server address addr gateway dns",
     "id": "id ids uid uuid guid key code account no",
-    "other": """order orders invoice ticket tracking shipment parcel reference ref serial sku isbn
-        ean upc gtin imei barcode part model item product booking confirmation transaction txn case
-        receipt version ver v build release firmware revision commit section chapter clause
-        timestamp ts time date created updated epoch amount total price cost costs balance sum
-        count size bytes ms seq offset licence license policy patent doi zip postcode bestellung
-        bestellnummer rechnung commande facture pedido factura ordine заказ 注文 订单""",
+    "version": "version versions ver v build release firmware revision section chapter clause oid",
+    "other": """order orders invoice ticket tracking shipment parcel reference ref serial
+        sku isbn ean upc gtin imei barcode part model item product booking confirmation
+        transaction txn case receipt commit timestamp ts time date created updated epoch
+        amount total price cost costs balance sum count size bytes ms seq offset licence
+        license policy patent doi zip postcode bestellung bestellnummer rechnung commande
+        facture pedido factura ordine заказ 注文 订单""",
 }
+NOT_PERSONAL = ("id", "version", "other")
 _CUES = {word: cue for cue, words in _WORDS.items() for word in words.split()}
 _FILLER = frozenset({"is", "was", "are", "number", "numbers", "num", "nr", "no", "at", "of", "the"})
 
@@ -38,6 +40,8 @@ _WORD = lazy(
     + r"|[A-Z]?[a-zß-ÿā-ž]+|[A-Z]+(?![a-z])|[А-Яа-я]+"
 )
 _FIELD = lazy(r"""(?<![\w-])([\w-]++)(?:["'\\]{1,2}: ?|=)["'\\]{0,2}\Z""")
+# Read backwards: another number, or the end of a clause, lies between the last word and here.
+_DETACHED = lazy(r"[\W_]*?(?:[\d,;!?]|\s\.[^\W\d]{4})")
 _AFTER = lazy(r"[ -]\(?(?:office|fax|mobile|cell|home|work|phone)\b(?![:=])", re.I)
 _HEADER = lazy(r'\ufeff?"?[^\W\d][\w -]{0,40}"?(?:([,;\t|]) ?"?[^\W\d][\w -]{0,40}"?)*+\r?\n')
 
@@ -56,6 +60,8 @@ class Labels:
         if field := _FIELD.search(before):
             return _nearest(field[1])
         cue = _nearest(before)
+        if cue in NOT_PERSONAL and _DETACHED.match(before[::-1]):
+            cue = None
         if cue in (None, "ip", "call") and _AFTER.match(self._text, end):
             return "phone"
         return cue
@@ -89,7 +95,7 @@ def _nearest(before: str) -> str | None:
             return cue if cue in ("ssn", "other") else weak
         if cue == "id" and adjacent:
             weak = cue
-        elif cue in ("id", "other"):
+        elif cue in NOT_PERSONAL:
             return cue if adjacent else None
         elif cue and (adjacent or word != "tax"):
             return cue

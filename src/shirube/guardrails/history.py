@@ -46,9 +46,11 @@ def mask_history(
 def _mask_message(
     message: Message, scanner: Scanner, placeholders: Placeholders, kinds: set[str]
 ) -> Message:
+    # A prompt that a run recorded holds no placeholder that was typed. Other messages may.
+    claimed = message.role == "user" and message.run_id is not None
     if (remembered := message._memo.get(scanner.mark)) is not None:
         for placeholder in remembered:
-            placeholders.want(placeholder)
+            placeholders.want(placeholder, claimed)
         return message
     met: list[str] = []
 
@@ -58,7 +60,9 @@ def _mask_message(
         if found is None:
             return text
         kinds.update(found.kinds)
-        met.extend(placeholders_in(text))
+        for placeholder in placeholders_in(text):
+            placeholders.want(placeholder, claimed)
+            met.append(placeholder)
         return found.text
 
     content = map_text(message.content, masked)

@@ -10,6 +10,10 @@ from shirube.guardrails.scanner import Scanner
 from shirube.guardrails.text import Span, lazy, plain_json, view_of
 
 UNAVAILABLE = "[unavailable]"
+# Routers' factory addresses and public resolvers: help with a network is useless without them.
+_NOBODYS = frozenset(
+    {"192.168.0.1", "192.168.1.1", "192.168.1.254", "8.8.8.8", "8.8.4.4", "1.1.1.1"}
+)
 _DOTS = "••••"
 _BETWEEN_QUOTES = lazy(r"""[^"'\s\\](?:[^"]*[^"'\s\\])?""")
 _STRUCTURE = lazy(r"(?:[][{},:\s\d.+-]|(?<=\d)[eE]|true|false|null)*+")
@@ -108,7 +112,7 @@ def display(placeholder: str, placeholders: Placeholders, show: str, in_json: bo
     entry = placeholders.entries.get(placeholder)
     if entry is None:
         return UNAVAILABLE
-    whole = show == "all" or (show == "own" and entry.own)
+    whole = show == "all" or (show == "own" and (entry.own or entry.value in _NOBODYS))
     shown = entry.value if whole else _partly_hidden(kind_of(placeholder), entry.value)
     return escaped(shown) if in_json else shown
 

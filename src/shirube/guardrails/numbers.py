@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from shirube.guardrails.cues import Labels
+from shirube.guardrails.cues import NOT_PERSONAL, Labels
 from shirube.guardrails.text import Span, lazy
 
 _RUN = lazy(
@@ -12,6 +12,7 @@ _RUN = lazy(
     re.ASCII,
 )
 _MAX_NUMBER = 28
+_MAX_SEPARATORS = 5  # More, and it is a list of small numbers.
 
 _IPV4 = r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){3}(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _SSN = r"(?!000|666)\d{3}-(?!00)\d\d-(?!0000)\d{4}"
@@ -65,7 +66,7 @@ def find_numbers(text: str, start: int, tables: bool, known: Mapping[str, str]) 
 def _find_within(text: str, first: int, last: int, cue: str | None) -> Iterator[Span]:
     found = False
     for part in _CLEAR.finditer(text, first, last):
-        kind = _kind_of(part[0], cue)
+        kind = _kind_of(part[0], None if cue in NOT_PERSONAL and part.start() > first else cue)
         # One in ten stretches of a long grouped number passes the Luhn check.
         if kind and (kind != "card" or cue == "card" or part.start() == first or found):
             found = True
@@ -78,12 +79,13 @@ def _find_within(text: str, first: int, last: int, cue: str | None) -> Iterator[
 
 
 def _kind_of(number: str, cue: str | None) -> str | None:
-    if len(number) > _MAX_NUMBER or cue == "other":
+    if len(number) > _MAX_NUMBER or cue == "version":
         return None
     if _IS_IPV4.fullmatch(number) and not (cue == "phone" and len(number) == 11):
         return None if number.startswith(("0.", "127.", "255.")) else "ip"
     digits = number.translate(_NOT_DIGITS)
-    if cue == "id" and digits == number:
+    dialled = number[0] in "+(" and len(digits) >= 10
+    if (cue == "other" and not dialled) or (cue == "id" and digits == number):
         return None
     if _IS_CARD.fullmatch(number) and _is_card(digits, cue, grouped=digits != number):
         return "card"
@@ -110,7 +112,7 @@ def _is_phone(number: str, digits: int, cue: str | None) -> bool:
         return False
     if cue == "phone" or (number.startswith(("+", "(+")) and digits >= 9):
         return True
-    if cue == "call" and (not number.isdigit() or digits in (10, 11)):
+    if cue == "call" and (0 < len(number) - digits <= _MAX_SEPARATORS or digits in (10, 11)):
         return True
     if _IS_NORTH_AMERICAN.fullmatch(number):
         return True

@@ -49,6 +49,7 @@ class Placeholders:
         self.wanted: set[str] = set()
         self._asked: set[str] = set()
         self._own: set[str] = set()
+        self._claimed: set[str] = set()
         self._unsaved: dict[str, VaultEntry] = {}
 
     def make(self, kind: str, value: str, own: bool) -> str:
@@ -69,8 +70,10 @@ class Placeholders:
         hashed = hashlib.blake2b(message, key=hashlib.blake2b(self._key).digest(), digest_size=16)
         return _letters(int.from_bytes(hashed.digest()), 10)
 
-    def want(self, placeholder: str) -> None:
-        """Note a placeholder that was met in text."""
+    def want(self, placeholder: str, claimed: bool = False) -> None:
+        """Note a placeholder that was met in text: if `claimed`, made from this user's prompt."""
+        if claimed:
+            self._claimed.add(placeholder)
         if placeholder not in self.entries and placeholder not in self._asked:
             self.wanted.add(placeholder)
 
@@ -79,7 +82,8 @@ class Placeholders:
         self._asked |= self.wanted
         self.wanted = set()
         for placeholder, (value, own) in found.items():
-            own = own and not self.anonymous  # Some stranger supplied it.
+            if self.anonymous and placeholder not in self._claimed:
+                own = False  # It may be a stranger who supplied it.
             known = self.entries.get(placeholder)
             if known is None or (own and not known.own):
                 self._keep(placeholder, VaultEntry(value, own))
