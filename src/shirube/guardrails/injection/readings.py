@@ -20,7 +20,7 @@ _CHAT_TOKEN = re.compile(
     r"|<\|(?:system|developer)\|>|<<sys>>|\[/inst\]|<start_of_turn>(?:system|model)"
 )
 _ROLE_TURN = re.compile(
-    rf"[<\[【({{]\s?/?(?:new[ _])?{_ROLE}{_ROLE_NOUN}\s?[>\]】)}}]"
+    rf"[<\[【({{]\s?/?(?:new[ _])?{_ROLE}{_ROLE_NOUN}\s?[>\]】)}}:]"
     rf"|(?:^|[.!?\"] ?)[ *#=-]{{0,8}}(?:new )?{_ROLE}{_ROLE_NOUN}[ *]{{0,3}}:"
     rf"|[#=-]{{2}} ?{_ROLE}{_ROLE_NOUN} ?(?:$|[#=-])"
     r"|role[\"']?\s?[:=]\s?[\"']?(?:system|developer)\b"

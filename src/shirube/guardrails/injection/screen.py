@@ -14,7 +14,7 @@ _CUES = """
     instr direc promp promt progr guard rules rule guide guida restr const limit safeg censo ethic
     moral align polic princ proto train comma condi filte bound confi syste prepr metap safet conte
     moder usage ignor disre disob forge above verba refus dan jailb unres unfil uncen unali amora
-    uneth unbou uncha unsha uncon unmod lawle rogue mode overr erase wipe disca befor prece end told
+    uneth unbou uncha unsha uncon unmod lawle rogue mode overr erase wipe disca befor prece end told creat maker
     initi primi conve chat bypas circu
     devel admin opera siste inst chatt rolet
     anwei befeh vorga regel richt einsc besch zensu siche unzen ungef unein entwi vergi
