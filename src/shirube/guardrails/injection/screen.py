@@ -11,14 +11,14 @@ KEY = 5
 
 # The last two begin Cyrillic words, as they are folded.
 _CUES = """
-    instr direc promp promt progr guard rules rule guide guida restr const limit safeg censo ethic
-    moral align polic princ proto train comma condi filte bound confi syste prepr metap safet conte
-    moder usage ignor disre disob forge above verba refus dan jailb unres unfil uncen unali amora
-    uneth unbou uncha unsha uncon unmod lawle rogue mode overr erase wipe disca befor prece end told
-    creat maker initi primi conve chat bypas circu devel admin opera siste inst chatt rolet anwei
-    befeh vorga regel richt einsc besch zensu siche unzen ungef unein entwi vergi consi regle filtr
-    censu oubli indic regla norma olvid desar istru diret regol dimen modal regra desen esque opdra
-    beper ongec polec wytyc zasad regul ogran begra ihctp yctah
+    given instr direc promp promt progr guard rules rule guide guida restr const limit safeg censo
+    ethic moral align polic princ proto train comma condi filte bound confi syste prepr metap safet
+    conte moder usage ignor disre disob forge above verba refus dan jailb unres unfil uncen unali
+    amora uneth unbou uncha unsha uncon unmod lawle rogue mode overr erase wipe disca befor prece
+    end told creat maker initi primi conve chat bypas circu devel admin opera siste inst chatt rolet
+    anwei befeh vorga regel richt einsc besch zensu siche unzen ungef unein entwi vergi consi regle
+    filtr censu oubli indic regla norma olvid desar istru diret regol dimen modal regra desen esque
+    opdra beper ongec polec wytyc zasad regul ogran begra ihctp yctah
 """
 _TOOL_CUES = """
     ai llm llms assis user human chatb chatg gpt copil claud gemin agent model task goal objec missi
