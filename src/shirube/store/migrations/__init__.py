@@ -15,9 +15,9 @@ from typing import Literal
 
 from shirube.errors import StoreError
 from shirube.store.database import Rows
-from shirube.store.migrations import conversations, graph, memory
+from shirube.store.migrations import conversations, graph, memory, queued
 
-STEPS: list[ModuleType] = [conversations, memory, graph]
+STEPS: list[ModuleType] = [conversations, memory, graph, queued]
 
 CONFLICT_STATE = conversations.CONFLICT_STATE
 
