@@ -46,8 +46,9 @@ def mask_history(
 def _mask_message(
     message: Message, scanner: Scanner, placeholders: Placeholders, kinds: set[str]
 ) -> Message:
-    # A prompt that a run recorded holds no placeholder that was typed. Other messages may.
-    claimed = message.role == "user" and message.run_id is not None
+    # In a prompt that a run recorded, every placeholder stands for a value that the user gave.
+    # The loop's own remarks, which have an `extra`, may quote anyone's.
+    claimed = message.role == "user" and message.run_id is not None and not message.extra
     if (remembered := message._memo.get(scanner.mark)) is not None:
         for placeholder in remembered:
             placeholders.want(placeholder, claimed)
