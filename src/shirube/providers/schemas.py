@@ -5,36 +5,41 @@ given) or have a bound moved into its description, since the answer is validated
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from shirube.providers.encoding import Json, dumps, loads
 from shirube.providers.protocol import Schema
+from shirube.providers.schema_structure import (
+    LISTS,
+    MAPS,
+    NUMERIC,
+    SINGLES,
+    cycles_in,
+    definitions_in,
+    depth_of,
+    is_malformed,
+    nodes_in,
+    properties_in,
+    refs_in,
+    words,
+)
 
 IN_INSTRUCTIONS = "output schema sent in the instructions: it cannot be enforced here"
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_MAPS = _words("properties $defs definitions patternProperties dependentSchemas")
-_LISTS = _words("anyOf oneOf allOf prefixItems")
-_SINGLES = _words(
-    "items additionalProperties propertyNames contains not if then else "
-    "unevaluatedItems unevaluatedProperties"
-)
-_SHAPE = _words(
+_SHAPE = words(
     "type properties required additionalProperties items anyOf enum const $ref $defs "
     "title description"
 )
-_NUMERIC = _words("minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems")
-_BOUNDS = _NUMERIC | _words("minLength maxLength pattern format uniqueItems")
-_HINTS = _words("default examples")
-_OTHER_RULES = _words("minProperties maxProperties minContains maxContains dependentRequired")
-_STANDARD = _MAPS | _LISTS | _SINGLES | _SHAPE | _BOUNDS | _HINTS | _OTHER_RULES
-_FORMATS = _words("date-time time date duration email hostname ipv4 ipv6 uuid")
+_BOUNDS = NUMERIC | words("minLength maxLength pattern format uniqueItems")
+_HINTS = words("default examples")
+_OTHER_RULES = words(
+    "minProperties maxProperties minContains maxContains dependentRequired $anchor"
+)
+_STANDARD = MAPS | LISTS | SINGLES | _SHAPE | _BOUNDS | _HINTS | _OTHER_RULES
+_FORMATS = words("date-time time date duration email hostname ipv4 ipv6 uuid")
 
 
 class _NoFit(Exception):
@@ -73,7 +78,7 @@ def for_openai(schema: Schema, *, answer: bool = False) -> Json | None:
     def enforced(key: str, value: Any) -> bool:
         if key == "pattern":
             return not re.search(r"\(\?<?[=!]", value)
-        return key in _NUMERIC or (key == "format" and value in _FORMATS)
+        return key in NUMERIC or (key == "format" and value in _FORMATS)
 
     def fit(node: Json) -> None:
         _close(node, enforced, answer)
@@ -85,7 +90,7 @@ def for_openai(schema: Schema, *, answer: bool = False) -> Json | None:
     key = ("openai", answer)
     if key not in schema._memo:
         fitted = _strictly(schema, fit)
-        if fitted and (_depth(fitted) > 10 or len(_properties(fitted)) > 5000):
+        if fitted and (depth_of(fitted) > 10 or len(properties_in(fitted)) > 5000):
             fitted = None
         schema._memo[key] = fitted
     result: Json | None = schema._memo[key]
@@ -104,9 +109,9 @@ def for_anthropic(schema: Schema, *, answer: bool = False) -> Strict | None:
     if key not in schema._memo:
         schema._memo[key] = None
         fitted = _strictly(schema, lambda node: _close(node, enforced, answer))
-        if fitted and not _recursive(fitted):
-            fields = _properties(fitted)
-            required = sum(len(node.get("required", ())) for node in _nodes(fitted))
+        if fitted and not cycles_in(fitted):
+            fields = properties_in(fitted)
+            required = sum(len(node.get("required", ())) for node in nodes_in(fitted))
             unions = sum("anyOf" in node or isinstance(node.get("type"), list) for node in fields)
             schema._memo[key] = Strict(fitted, len(fields) - required, unions)
     result: Strict | None = schema._memo[key]
@@ -130,12 +135,14 @@ def for_gemini(schema: Schema) -> Json:
     if "gemini" not in schema._memo:
         fitted = schema._memo["gemini"] = _rewrite(schema, fit)
         # Gemini allows a cycle only through a property that is optional.
-        cyclic = _recursive(fitted)
-        for node in _nodes(fitted) if cyclic else ():
+        cyclic = cycles_in(fitted)
+        definitions = definitions_in(fitted)
+        for node in [node for ref in cyclic for node in nodes_in(definitions[ref])]:
             for name, field in node.get("properties", {}).items():
-                if name in node.get("required", ()) and cyclic & _refs(field):
+                if name in node.get("required", ()) and cyclic & refs_in(field):
                     node["required"].remove(name)
                     field["description"] = f"{field.get('description', '')} (required)".strip()
+                    _isolate_ref(field)
     result: Json = schema._memo["gemini"]
     return result
 
@@ -145,13 +152,14 @@ def _rewrite(schema: Schema, change: Callable[[Json], None]) -> Json:
     if (name := root.get("$ref", "").removeprefix("#/$defs/")) in root.get("$defs", ()):
         del root["$ref"]
         root = loads(dumps(root["$defs"][name])) | root
-    if not root.setdefault("properties", {}) and "patternProperties" not in root:
-        root.setdefault("additionalProperties", False)
+    if root.get("properties") == {} and root.keys() <= {"type", "properties", "required", "title"}:
+        root["additionalProperties"] = False  # A tool without parameters, not a free-form map.
+    root["properties"] = root.get("properties") or {}
     root.setdefault("type", "object")
-    for node in list(_nodes(root)):
+    for node in list(nodes_in(root)):
         if "discriminator" in node and "oneOf" in node:  # Its cases cannot overlap.
             node["anyOf"] = node.pop("oneOf")
-        for key in node.keys() - _STANDARD:
+        for key in [key for key in node if key not in _STANDARD or is_malformed(key, node[key])]:
             del node[key]
         change(node)
     return root
@@ -163,7 +171,7 @@ def _strictly(schema: Schema, change: Callable[[Json], None]) -> Json | None:
     except _NoFit:
         return None
     known = {"#", *(f"#/$defs/{name}" for name in root.get("$defs", ()))}
-    return root if "anyOf" not in root and _refs(root) <= known else None
+    return root if "anyOf" not in root and refs_in(root) <= known else None
 
 
 def _close(node: Json, enforced: Callable[[str, Any], bool], answer: bool) -> None:
@@ -199,66 +207,3 @@ def _isolate_ref(node: Json) -> None:
 def _describe(node: Json, key: str) -> None:
     rule = f"({key}: {dumps(node.pop(key)).decode()})"
     node["description"] = f"{node.get('description', '')} {rule}".strip()
-
-
-def _children(node: Mapping[str, Any]) -> Iterator[Json]:
-    for key, value in node.items():
-        if key in _MAPS or key in _LISTS or key in _SINGLES:
-            many = value if isinstance(value, list) else value.values() if key in _MAPS else [value]
-            yield from (child for child in many if isinstance(child, dict))
-
-
-def _nodes(node: Any) -> Iterator[Json]:
-    if isinstance(node, dict):
-        yield node
-        for child in _children(node):
-            yield from _nodes(child)
-
-
-def _properties(root: Json) -> list[Json]:
-    return [field for node in _nodes(root) for field in node.get("properties", {}).values()]
-
-
-def _refs(root: Json) -> set[str]:
-    return {node["$ref"] for node in _nodes(root) if "$ref" in node}
-
-
-def _definitions(root: Json) -> dict[str, Json]:
-    named = {
-        f"#/{place}/{name}": node
-        for place in ("$defs", "definitions")
-        for name, node in root.get(place, {}).items()
-    }
-    return {"#": {k: v for k, v in root.items() if k not in ("$defs", "definitions")}, **named}
-
-
-def _recursive(root: Json) -> set[str]:
-    """The references that lead back to themselves."""
-    links = {ref: _refs(node) for ref, node in _definitions(root).items()}
-    cyclic = set()
-    for start, first in links.items():
-        reached, ahead = set(first), list(first)
-        while ahead:
-            new = links.get(ahead.pop(), set()) - reached
-            reached |= new
-            ahead += new
-        if start in reached:
-            cyclic.add(start)
-    return cyclic
-
-
-def _depth(root: Json) -> int:
-    """How deep objects and arrays nest, going round no cycle."""
-    definitions, depths = _definitions(root), {"#": 0}
-
-    def depth(node: Json) -> int:
-        if ref := node.get("$ref"):
-            if ref not in depths:
-                depths[ref] = 0
-                depths[ref] = depth(definitions[ref])
-            return depths[ref]
-        return ("properties" in node or "items" in node) + max(
-            map(depth, _children(node)), default=0
-        )
-
-    return depth(definitions["#"])

@@ -1,0 +1,49 @@
+"""Three of the wire formats against a server and a model that we did not write."""
+
+import json
+
+import pytest
+
+from shirube.errors import ModelError
+from shirube.messages import Message
+from shirube.providers import AnthropicProvider, OpenAIProvider, Schema
+from tests.support.conversation import QUESTION, WEATHER, answered, ask
+from tests.support.llama import FIRST_START, MODEL, llama  # noqa: F401
+
+pytestmark = [pytest.mark.model, pytest.mark.timeout(FIRST_START + 180)]
+
+
+@pytest.fixture(params=["chat", "responses", "anthropic"])
+def provider(request, llama):  # noqa: F811
+    if request.param == "anthropic":
+        # This API has no temperature, so the server samples.
+        return AnthropicProvider(base_url=llama, model=MODEL)
+    return OpenAIProvider(base_url=f"{llama}/v1", model=MODEL, api=request.param)
+
+
+async def test_a_real_model_calls_a_tool_and_answers_from_it(provider, stream):
+    options = {"instructions": "", "tools": [WEATHER], "temperature": 0, "max_tokens": 40}
+    # A sampled model this small often strays. One whole round trip proves the format.
+    for _ in range(20 if isinstance(provider, AnthropicProvider) else 1):
+        reply = await ask(provider, stream=stream, **options)
+        if [call.name for call in reply.tool_calls] == ["get_weather"]:
+            answer = await ask(provider, [QUESTION, *answered(reply)], stream, **options)
+            if "21" in answer.text:
+                break
+    assert "Paris" in reply.tool_calls[0].arguments
+    assert "21" in answer.text
+    assert answer.usage.input_tokens > reply.usage.input_tokens > 100
+    assert answer.usage.output_tokens > 0
+
+
+async def test_a_real_overflow_is_recognised(provider, stream):
+    with pytest.raises(ModelError) as caught:
+        await ask(provider, [Message("user", "word " * 9000)], stream)
+    assert caught.value.kind == "context_overflow"
+
+
+@pytest.mark.parametrize("provider", ["chat"], indirect=True)
+async def test_a_real_server_enforces_a_schema(provider):
+    shape = {"type": "object", "properties": {"sky": {"enum": ["sun", "rain"]}}}
+    reply = await ask(provider, output=Schema("sky", "", shape), temperature=0, max_tokens=40)
+    assert json.loads(reply.text)["sky"] in ("sun", "rain")
