@@ -1,0 +1,199 @@
+"""Decisions on Shirube's own loop, with any provider."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Unpack
+
+from shirube.agent.options import Fields
+from shirube.agent.requests import request_for
+from shirube.agent.resolving import resolve
+from shirube.decisions.choices import Choices, T
+from shirube.decisions.errors import out_of_turns
+from shirube.decisions.files import Files
+from shirube.decisions.options import (
+    PathLike,
+    SimpleAgentQueryOptions,
+    SimpleAgentRunnerConfig,
+    checking_config,
+    starting_directory,
+)
+from shirube.decisions.progress import Thinking, ToolUse
+from shirube.decisions.runner import SimpleAgentRunner, not_a_choice
+from shirube.errors import ConfigError, MaxTurnsError, OutputValidationError
+from shirube.events import TextStreamed, ToolStarted
+from shirube.guardrails import Pii, Security, find_pii
+from shirube.messages import Message
+from shirube.model.output import Output
+from shirube.model.retry import Retry
+from shirube.providers import Provider, Schema
+from shirube.runtime.driver import drive
+from shirube.runtime.run import Run
+from shirube.runtime.spec import AgentSpec
+from shirube.store import Store
+from shirube.tracing import Tracing
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+    from shirube.routing import ModelRouter
+
+
+class ProviderRunnerConfig(SimpleAgentRunnerConfig, total=False):
+    """The keywords of every runner, and these, which mean what they do for an `Agent`.
+
+    Only `security` has another default: personal data and secrets are masked, and nothing is
+    refused, because the text to be judged may well quote an attack.
+    """
+
+    api_key: str | None
+    base_url: str | None
+    provider: Provider | None
+    fallback: Provider | str | Sequence[Provider | str] | None
+    model_router: "ModelRouter | Fields | None"
+    retry: Retry | Fields | None
+    temperature: float | None
+    max_tokens: int | None
+    reasoning_effort: str | None
+    max_cost_usd: float | None
+    security: bool | Security | Fields
+    store: Store | PathLike | None
+    tracing: bool | Tracing | Fields | None
+
+
+class SimpleProviderRunner(SimpleAgentRunner[T]):
+    """Decides with any model that an `Agent` can use, held to the choices by a schema.
+
+    Args:
+        valid_responses: A sequence of strings, a `Literal` or an `Enum`.
+        **config: See `ProviderRunnerConfig`.
+    """
+
+    repairs_replies = True
+    _keywords = tuple(ProviderRunnerConfig.__annotations__)
+
+    def __init__(
+        self, valid_responses: "Sequence[T] | TypeForm[T]", **config: Unpack[ProviderRunnerConfig]
+    ) -> None:
+        super().__init__(valid_responses, **config)  # type: ignore[misc]
+        shared = SimpleAgentRunnerConfig.__annotations__
+        options: Any = {"security": _security_for(self._choices), "mcp": False}
+        options |= {name: value for name, value in config.items() if name not in shared}
+        options |= {"model": self.model, "max_turns": self.max_turns or sys.maxsize}
+        options |= {"timeout": None, "output_retries": 1}  # The query holds the deadline.
+        with checking_config():
+            if self.fallback_model:
+                if options.get("fallback"):
+                    raise ConfigError("Give fallback_model= or fallback=, not both.")
+                options["fallback"] = self.fallback_model
+            spec = resolve("decision", self.instructions, None, options)
+        self._spec = replace(spec, output=_OneOf(self._choices))
+
+    async def execute_agent(self, prompt: str, options: SimpleAgentQueryOptions) -> list[Message]:
+        """One run of the loop, its repair turn included."""
+        spec = self._spec_for(options)
+        named = {"run_id": options.session_id} if spec.store.persistent else {}
+        run = Run(spec, request_for(spec, options.with_context(prompt), named))
+        try:
+            await self._follow(run)
+        except OutputValidationError:
+            pass  # The query raises for this, as it does for every backend.
+        except MaxTurnsError as error:
+            if not run.repairs:  # Otherwise it did reply, and had no turn left for the repair.
+                failure = out_of_turns(spec.max_turns)
+                failure.partial, failure.messages = error.partial, run.conversation.messages
+                raise failure from None
+        *earlier, last = run.conversation.messages
+        # A choice may look like personal data, and so be masked in the message's text.
+        choice = run.ending.parsed if run.ending and isinstance(run.ending.parsed, str) else None
+        extra = {**(last.extra or {}), "choice": choice, "cost_usd": run.bill.cost_usd()}
+        return [*earlier, replace(last, extra=extra)]
+
+    def extract_response(self, messages: list[Message]) -> str:
+        """The choice that the loop found, or else the last reply."""
+        replies = [message.text for message in messages if message.role == "assistant"]
+        choice: str | None = (messages[-1].extra or {}).get("choice")
+        return choice or self._choices.read(replies[-1] if replies else "")
+
+    def _spec_for(self, options: SimpleAgentQueryOptions) -> AgentSpec:
+        if not (roots := options.allowed_directories):
+            return self._spec
+        start = starting_directory(roots, self.working_directory)
+        where = f"You may read files in: {', '.join(map(str, roots))}. Paths start at {start}."
+        return replace(
+            self._spec,
+            instructions=f"{where}\n\n{self.instructions}",
+            tools={each.name: each for each in Files(roots, start).tools()},
+        )
+
+    async def _follow(self, run: Run) -> None:
+        async with aclosing(drive(run)) as events:
+            async for event in events:
+                if isinstance(
+                    event, TextStreamed
+                ):  # The run does not stream: this is a whole text.
+                    await self.emit_progress(Thinking(event.delta))
+                elif isinstance(event, ToolStarted):
+                    await self.emit_progress(ToolUse(event.name, _arguments_of(event)))
+
+
+async def decide(
+    question: str,
+    choices: "Sequence[T] | TypeForm[T]",
+    *,
+    context: str | None = None,
+    **model_options: Unpack[ProviderRunnerConfig],
+) -> T:
+    """Ask a model for one of `choices`, such as `await decide("Is this spam?", ["yes", "no"])`.
+
+    Args:
+        question: What to decide.
+        choices: A sequence of strings, a `Literal` or an `Enum`.
+        context: The text that the question is about.
+        **model_options: `model`, `provider` and the rest of `ProviderRunnerConfig`.
+
+    Raises:
+        SimpleAgentError: There is no decision. Its class and `code` say why.
+    """
+    runner: SimpleProviderRunner[T] = SimpleProviderRunner(choices, **model_options)
+    return (await runner.query(question, context=context)).response
+
+
+class _OneOf(Output):
+    """Asks for JSON, and also takes the bare choice from a model that ignores schemas."""
+
+    def __init__(self, choices: Choices[Any]) -> None:
+        self._choices = choices
+        self.schema = Schema("answer", "", choices.schema)
+
+    def parse(self, text: str) -> str | None:
+        choice = self._choices.match(text)
+        if choice is None and text.strip():
+            raise ValueError(not_a_choice(self._choices))
+        return choice
+
+
+def _security_for(choices: Choices[Any]) -> Security:
+    """Only a choice can come out, so no rail needs to refuse anything.
+
+    A kind of data that the choices hold stays unmasked: the schema has their real values, and the
+    model could not tell which of those a placeholder stands for.
+    """
+    offered = {span.kind for span in find_pii(choices.listed)}
+    return Security(
+        jailbreak=False,
+        prompt_injection=False,
+        system_prompt_leak=False,
+        pii=Pii(kinds=dict.fromkeys(offered, False)),
+        max_input_chars=None,
+    )
+
+
+def _arguments_of(event: ToolStarted) -> dict[str, Any]:
+    try:
+        arguments = json.loads(event.arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return arguments if isinstance(arguments, dict) else {}
