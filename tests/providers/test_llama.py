@@ -16,14 +16,13 @@ pytestmark = [pytest.mark.model, pytest.mark.timeout(FIRST_START + 180)]
 @pytest.fixture(params=["chat", "responses", "anthropic"])
 def provider(request, llama):  # noqa: F811
     if request.param == "anthropic":
-        # This API has no temperature, so the server samples.
         return AnthropicProvider(base_url=llama, model=MODEL)
     return OpenAIProvider(base_url=f"{llama}/v1", model=MODEL, api=request.param)
 
 
 async def test_a_real_model_calls_a_tool_and_answers_from_it(provider, stream):
     options = {"instructions": "", "tools": [WEATHER], "temperature": 0, "max_tokens": 40}
-    # A sampled model this small often strays. One whole round trip proves the format.
+    # This API has no temperature, and a server that was started elsewhere may sample and stray.
     for _ in range(20 if isinstance(provider, AnthropicProvider) else 1):
         reply = await ask(provider, stream=stream, **options)
         if [call.name for call in reply.tool_calls] == ["get_weather"]:

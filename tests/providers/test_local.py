@@ -66,7 +66,11 @@ async def test_too_long_a_prompt_is_an_overflow(provider):
 
 @pytest.mark.model
 async def test_cancelling_stops_the_generation(provider):
-    endless = {"type": "object", "properties": {"a": {"const": "word " * 1000}}, "required": ["a"]}
+    endless = {
+        "type": "object",
+        "properties": {"a": {"type": "array", "items": {"type": "integer"}, "minItems": 900}},
+        "required": ["a"],
+    }
     request = request_for(provider, output=Schema("a", "", endless), max_tokens=2000)
     started = asyncio.Event()
 
@@ -90,12 +94,12 @@ async def test_cancelling_stops_the_generation(provider):
 @pytest.mark.model
 def test_a_folder_loads_once_and_in_silence():
     script = f"""
-import asyncio, os, mistralrs
+import asyncio, os
 from shirube.providers import LocalProvider, local_loading
 from tests.support.conversation import WEATHER, ask
 folder = {str(local_loading._folder(MODEL))!r}
-loads, load = [], mistralrs.Runner
-mistralrs.Runner = lambda **options: loads.append(1) or load(**options)
+loads, load = [], local_loading._load
+local_loading._load = lambda *given: loads.append(1) or load(*given)
 async def main():
     providers = [LocalProvider(folder), LocalProvider(folder), LocalProvider({MODEL!r})]
     await asyncio.gather(*(ask(p, max_tokens=2, tools=[WEATHER]) for p in providers))

@@ -25,9 +25,10 @@ def llama(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     log = tmp_path_factory.mktemp("llama") / "log"
+    greedy = os.environ | {"LLAMA_ARG_TOP_K": "1"}  # For the API that has no temperature.
     with log.open("w") as output:
         server = subprocess.Popen(
-            [*command, str(port)], stdout=output, stderr=output, start_new_session=True
+            [*command, str(port)], stdout=output, stderr=output, env=greedy, start_new_session=True
         )
     try:
         url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + FIRST_START

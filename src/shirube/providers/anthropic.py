@@ -22,7 +22,7 @@ _CACHE = {"type": "ephemeral"}
 _THINKING = ("thinking", "redacted_thinking")
 # What one request may have enforced.
 _STRICT_TOOLS, _STRICT_OPTIONAL, _STRICT_UNIONS = 20, 24, 16
-_FINISH: dict[str | None, Literal["length", "refusal", "pause"]] = {
+_FINISH: dict[str | None, Literal["stop", "length", "refusal", "pause"]] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",

@@ -35,7 +35,8 @@ class Events:
                 return piece if fields[1] == "text" else None
         elif kind == "content_block_start":
             block = self._blocks[event["index"]] = event["content_block"]
-            if block["type"] == "text" and (piece := block.get("text")):
+            if block["type"] == "text" and block.get("text"):
+                piece = block["text"]
                 self._pieces[event["index"], "text"].append(piece)
                 return piece
         elif kind == "message_start":

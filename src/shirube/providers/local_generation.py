@@ -123,7 +123,8 @@ def _start(request: ModelRequest, notes: list[str]) -> Iterator[Any]:
 
     def send(**grammar: str) -> Iterator[Any]:
         asked = engine.ChatCompletionRequest(**options, **grammar)
-        return iter(runner.send_chat_completion_request(asked))
+        chunks: Iterator[Any] = runner.send_chat_completion_request(asked)
+        return chunks
 
     if not request.output:
         return send()

@@ -78,6 +78,7 @@ class Transport:
             async with asyncio.timeout(idle):
                 response = await self._post(await pool.session(), self._stream_url, sent.body)
             if _is_stream(response):
+                _retire_if_doomed(response)
                 splitter, events, chunk = EventSplitter(), self._wire.Events(), b"start"
                 while chunk and not events.ended:
                     chunk = await _next_chunk(response.content, idle, MAX_STREAM_BYTES)
@@ -178,6 +179,13 @@ class Transport:
 def _is_stream(response: aiohttp.ClientResponse) -> bool:
     kind = response.headers.get("Content-Type", "")
     return response.status < 300 and "json" not in kind and "html" not in kind
+
+
+def _retire_if_doomed(response: aiohttp.ClientResponse) -> None:
+    """llama.cpp offers keep-alive, but hangs up after a stream, just as the next call is sent."""
+    connection = response.connection
+    if response.headers.get("Server") == "llama.cpp" and connection and connection.protocol:
+        connection.protocol.force_close()
 
 
 async def _next_chunk(content: aiohttp.StreamReader, idle: float | None, most: int) -> bytes:
