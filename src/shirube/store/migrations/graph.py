@@ -82,7 +82,7 @@ def statements(dialect: str) -> list[str]:
 
 
 def prune(before: float) -> list[Statement]:
-    """Delete old history: ended edges, and finished turns that no edge cites. Current facts stay."""
+    """Delete old ended edges, and old finished turns that no edge cites. Current facts stay."""
     return [
         Statement("DELETE FROM graph_edges WHERE ended_at < ?", (before,)),
         Statement(

@@ -1,0 +1,282 @@
+"""Walks each sentence, finds where the speaker is the subject, and applies the frames."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from shirube.graph.rules import frames, lexicon, objects
+from shirube.graph.rules.frames import Frame
+from shirube.graph.rules.objects import Found
+from shirube.graph.rules.phrases import noun_phrase
+from shirube.graph.rules.sentences import Sentence, assertions
+from shirube.graph.rules.verbs import Predicate, predicate
+from shirube.graph.topics import CHOICE, topic_of
+from shirube.graph.values import Finding
+
+_OTHERS = frozenset(
+    {"he", "she", "they", "you", "it", "who", "people", "his", "her", "their", "your"}
+)
+_PARTICIPLES = frozenset({"living", "working", "studying", "based"})
+_JOINTS = frozenset({"and", "but", ",", "yet", "so"})
+# With "I" left out, only these cannot be taken for a command: "use Python", "call the office".
+_ELLIPSIS = re.compile(
+    r"(?:(?:just|currently|recently|finally|still|really|absolutely|always|not|never) )*"
+    r"(?:am|been|love|loving|hate|liked|living|live (?:in|near)|working|work (?:at|for|as)|based"
+    r"|studying|interning|doing my|moved|switched|started|bought|adopted|got (?:a|an|two|hired)"
+    r"|can not (?:stand|get)|(?:a )?(?:big |huge )?fan of|proud owner|have (?:two|three|\d+)) "
+)
+_MOVE = re.compile(
+    r"(?:moved|switched|migrated|relocated|changed|transferred|went) (?:over )?from "
+)
+_RIVAL = re.compile(r"(?:, )?(?:now )?(?:instead of|rather than|in place of|(over|to|from)) ")
+_CLOSES = re.compile(r"[^\w]|anymore |any (?:more|longer) |now |at all |but |and |these days ")
+_WISH = re.compile(
+    r"\b(?:will|would|might|could|should|(?:want|plan|going|like|love|need|used|hope|have) to)\b"
+)
+_SELF_PORTRAIT = re.compile(r"i am (?:(?!(?:with|for|to|of|my|about|not) )[\w,-]+ ){1,6}")
+
+
+def extract(text: str) -> list[Finding]:
+    """What the speaker of `text` says about themselves."""
+    found: dict[tuple[str | None, str, str, bool], Finding] = {}
+    for sentence, asserted in assertions(text):
+        for item in _read(sentence, asserted):
+            found.setdefault((item.subject, item.relation, item.object.lower(), item.ended), item)
+    # "I sold my car" mentions "my car", which must not bring it back.
+    return [
+        item
+        for (subject, relation, name, ended), item in found.items()
+        if ended
+        or relation not in ("OWNS", "HAS_PET")
+        or (subject, relation, name, True) not in found
+    ]
+
+
+def _read(sentence: Sentence, asserted: list[bool]) -> Iterator[Finding]:
+    speaker = False  # Whether the speaker is the subject that a later "and" would carry on.
+    for index, word in enumerate(sentence.words):
+        if not asserted[index]:
+            speaker = False
+            continue
+        opens = sentence.opens_clause(index)
+        if word in ("i", "we"):
+            speaker = True
+            yield from _said_of_speaker(sentence, index + 1)
+        elif word in _OTHERS and (opens or sentence.at(index - 1) in _JOINTS or word == "who"):
+            speaker = False
+        elif speaker and _carries_on(sentence, index):
+            yield from _said_of_speaker(sentence, index)
+        elif _starts_without_subject(sentence, index):
+            found = list(_said_of_speaker(sentence, index))
+            speaker = speaker or bool(found)
+            yield from found
+        elif word in ("my", "our") and sentence.at(index - 1) in _JOINTS:
+            speaker = False
+        yield from _without_subject(sentence, index, opens=opens)
+
+
+def _carries_on(sentence: Sentence, index: int) -> bool:
+    """Whether this verb shares an earlier "I". After "I want to … and" it is only a wish."""
+    joint, is_participle = sentence.at(index - 1), sentence.words[index] in _PARTICIPLES
+    if joint not in _JOINTS and not is_participle:
+        return False
+    before = sentence.words[max(index - 10, 0) : index]
+    subject = max((at for at, word in enumerate(before) if word in ("i", "we")), default=0)
+    earlier = " ".join(before[subject:]) + " "
+    if joint != "but" and _WISH.search(earlier):
+        return False
+    if is_participle and _SELF_PORTRAIT.fullmatch(earlier):  # "I am a nurse living in Ohio"
+        return not re.search(r"\b(?:longer|never|been|stopped|quit|done|\w+ing) ", earlier[4:])
+    if joint == ",":
+        return sentence.words[index] in ("live", "work", "have", "love", "hate", "own", "study")
+    # In "I hate my job and living in Ohio", living is what is hated.
+    return joint in _JOINTS and (not is_participle or earlier.startswith(("i am", "we are")))
+
+
+def _starts_without_subject(sentence: Sentence, index: int) -> bool:
+    """Chat drops its "I": "just moved to Denver". A phrase that is itself a subject does not."""
+    if any(word not in lexicon.OPENERS and word != "," for word in sentence.words[: min(index, 4)]):
+        return False
+    if index > 3 or not _ELLIPSIS.match(sentence.ahead(index, 6)):
+        return False
+    is_gerund = sentence.words[index].endswith("ing")
+    return not (
+        is_gerund and re.search(r" (?:would|must|sounds|seems|can) ", sentence.ahead(index))
+    )
+
+
+def _said_of_speaker(sentence: Sentence, index: int) -> Iterator[Finding]:
+    said = predicate(sentence, index)
+    if said is None:
+        return
+    if said.negated and not said.over and (diet := frames.ABSTAINING.match(said.text)):
+        yield Finding("FOLLOWS_DIET", str(diet.lastgroup))
+    elif move := _MOVE.match(said.text):
+        yield from _moved(sentence, said, said.offset + move[0].count(" "))
+    else:
+        frame, found = _first_fit(frames.AFTER_SUBJECT, sentence, said.text, said.offset)
+        found = (
+            [*_described(sentence, said), *found]
+            if not frame or frame.reader is objects.job
+            else found
+        )
+        for finding, end in [*found, *_job_and_employer(sentence, said, found)]:
+            qualified = _qualify(finding, frame, said, sentence, end)
+            if qualified and finding.relation == found[0][0].relation:
+                yield qualified
+            elif qualified and not (qualified.ended or said.negated):
+                yield finding  # In "I moved to X, using Rust", Rust replaces nothing.
+
+
+def _first_fit(
+    table: Iterable[Frame], sentence: Sentence, text: str, offset: int
+) -> tuple[Frame | None, list[tuple[Finding, int]]]:
+    for frame in table:
+        match = frame.pattern.match(text)
+        if match and (found := list(frame.reader(sentence, offset + match[0].count(" ")))):
+            return frame, found
+    return None, []
+
+
+def _described(sentence: Sentence, said: Predicate) -> Found:
+    for pattern, reader in frames.DESCRIPTIONS:
+        if match := pattern.match(said.text):
+            start = said.offset + said.text.count(" ", 0, match.start("it"))
+            end = start + match["it"].count(" ")
+            for finding, _ in reader(_part(sentence, start, end), 0):
+                if (
+                    finding.relation != "PREFERS"
+                    or " person " not in match[0]
+                    or topic_of(finding.object)
+                ):
+                    yield finding, end + 1
+
+
+def _part(sentence: Sentence, start: int, end: int) -> Sentence:
+    return Sentence(sentence.words[start:end], sentence.written[start:end])
+
+
+def _job_and_employer(
+    sentence: Sentence, said: Predicate, found: list[tuple[Finding, int]]
+) -> Found:
+    """The other half of "a nurse at Mercy" and of "work at Mercy as a nurse"."""
+    for finding, end in found:
+        if finding.relation == "WORKS_AS":
+            yield from _first_fit(frames.AFTER_JOB, sentence, sentence.ahead(end), end)[1]
+        elif finding.relation == "WORKS_AT":
+            if sentence.at(end) == "as":
+                yield from objects.job(sentence, end + 1)
+            elif sentence.at(end) == "on":
+                yield from objects.named_project(sentence, end + 1)
+            if said.text.startswith("work as "):
+                yield from objects.any_job(sentence, said.offset + 2)
+        elif finding.relation == "WORKS_ON" and sentence.at(end) == "at":
+            yield from objects.named_employer(sentence, end + 1)
+
+
+def _moved(sentence: Sentence, said: Predicate, index: int) -> Iterator[Finding]:
+    """Reads "moved from X to Y" as "moved to Y", in place of X."""
+    old = noun_phrase(sentence, index)
+    if old is None or sentence.at(old.end) != "to" or said.negated:
+        return
+    verb = "moved" if said.text.startswith(("moved", "relocated")) else "switched"
+    found = _first_fit(
+        frames.AFTER_SUBJECT, sentence, f"{verb} {sentence.ahead(old.end)}", old.end - 1
+    )[1]
+    if any(objects.named_project(sentence, index)):
+        found = list(objects.project(sentence, old.end + 1))
+    elif said.text.startswith("went"):
+        found = list(objects.diet(sentence, old.end + 1))
+    for position, (finding, _) in enumerate(found):
+        yield finding if position else replace(finding, instead_of=old.text)
+
+
+def _qualify(
+    finding: Finding, frame: Frame | None, said: Predicate, sentence: Sentence, end: int
+) -> Finding | None:
+    """Apply what surrounds the verb and object: "not", "used to", "instead", "also"."""
+    after = sentence.ahead(end, 5)
+    if frame and frame.ends:
+        return None if said.negated else replace(finding, ended=True)
+    if said.over or (said.negated and re.search(r"\bany ?(?:more|longer) ", after)):
+        return replace(finding, ended=True)
+    if said.negated:
+        if finding.relation == "PREFERS" and not said.text.startswith(("collect", "listen")):
+            return replace(finding, relation="DISLIKES")
+        # "I don't use Python for this" takes nothing back.
+        return replace(finding, ended=True) if _CLOSES.match(after) else None
+    if re.match(
+        r"(?:\w+ ){0,2}(?:years ago|as a (?:kid|child)|in my dreams|in the past|before $)", after
+    ):
+        return finding if said.text.startswith(("moved", "bought", "adopted", "joined")) else None
+    return _with_change(finding, said, sentence, end, replaces=bool(frame and frame.replaces))
+
+
+def _with_change(
+    finding: Finding, said: Predicate, sentence: Sentence, end: int, *, replaces: bool
+) -> Finding:
+    after = sentence.ahead(end, 5)
+    prefers = said.text.startswith(("prefer", "would "))
+    if prefers and not topic_of(finding.object):
+        finding = replace(finding, topic=CHOICE)
+    if "also" in said.adverbs or re.match(
+        r"(?:now )?(?:too|as well|alongside|on the side) ", after
+    ):
+        return replace(finding, also=True)
+    rival = _RIVAL.match(after)
+    if rival and (not rival[1] or (replaces if rival[1] == "from" else prefers)):
+        old = noun_phrase(sentence, end + rival[0].count(" "))
+        if old:
+            return replace(finding, instead_of=old.text)
+    before = sentence.words[max(said.offset - 4, 0) : max(said.offset, 0)]
+    now = "now" in said.adverbs or after.startswith(("now ", "these days ", "nowadays "))
+    now = now or ("now" in before and "right" not in before)
+    instead = "instead" in before or bool(re.match(r"(?:[\w,]+ ){0,2}instead ", after))
+    if replaces or instead or (now and (prefers or finding.relation == "WORKS_ON")):
+        return replace(finding, replaces=True)
+    return finding
+
+
+def _without_subject(sentence: Sentence, index: int, *, opens: bool) -> Iterator[Finding]:
+    ahead = sentence.ahead(index)
+    tables = (*frames.ANYWHERE, *frames.OPENING) if opens else frames.ANYWHERE
+    if sentence.at(index - 1) not in ("not", "never", "a", "his", "her", "quit", "left", "lost"):
+        for finding, end in _first_fit(tables, sentence, ahead, index)[1]:
+            if _is_about_speaker(sentence, index, end):
+                yield _favourite(finding, ahead)
+    if sentence.words[index] in ("my", "our"):
+        yield from _mine(sentence, index)
+    if opens and (subject := noun_phrase(sentence, index)):
+        rest = sentence.ahead(subject.end)
+        for frame in frames.TRAILING:
+            if frame.pattern.match(rest):
+                found = frame.reader(_part(sentence, index, subject.end), 0)
+                yield from (finding for finding, _ in found)
+                break
+
+
+def _is_about_speaker(sentence: Sentence, index: int, end: int) -> bool:
+    """Rules out "as a vegan, she …" and "the name is …" in the middle of other talk."""
+    word = sentence.words[index]
+    if word in ("as", "being"):
+        return bool(re.match(r"(?:, )?(?:i|we) (?!would)", sentence.ahead(end, 3)))
+    return word != "the" or sentence.opens_clause(index)
+
+
+def _favourite(finding: Finding, ahead: str) -> Finding:
+    """There is one favourite of a kind, so a new favourite colour replaces the old."""
+    kind = re.match(r"my (?:\w+ )?favorite ((?:\w+ ){1,3}?)is ", ahead)
+    if kind and finding.relation == "PREFERS":
+        return replace(finding, topic=f"favorite {kind[1].strip()}", replaces=True)
+    return finding
+
+
+def _mine(sentence: Sentence, index: int) -> Iterator[Finding]:
+    """Reads "my dog" as having one."""
+    item = noun_phrase(sentence, index + 1)
+    if item is None or sentence.at(index - 1) == "not":
+        return
+    for finding, end in objects.possession(sentence, item):
+        is_past = sentence.at(end) == "was" and finding.relation != "HAS_FAMILY"
+        if sentence.at(end) not in lexicon.SECOND_HALVES and (finding.ended or not is_past):
+            yield finding
