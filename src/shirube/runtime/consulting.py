@@ -1,5 +1,8 @@
 """One agent as another's tool. The caller keeps control, and answers for what the other does."""
 
+from contextvars import ContextVar
+
+from shirube.approvals import Approver
 from shirube.context import RunContext
 from shirube.errors import OutcomeUnknownError, ShirubeError
 from shirube.runtime.calling import calling_run
@@ -9,6 +12,9 @@ from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec, RunRequest
 from shirube.runtime.toolsets import INHERITED
 from shirube.tools.definition import Tool
+
+# Who approves for an agent that no run has called, but an MCP client.
+served_approver: ContextVar[Approver | None] = ContextVar("shirube_served_approver", default=None)
 
 
 async def consult(spec: AgentSpec, tool_name: str, prompt: str, context: RunContext) -> str:
@@ -20,7 +26,7 @@ async def consult(spec: AgentSpec, tool_name: str, prompt: str, context: RunCont
         session_id=context.session_id if parent else None,
         metadata=context.metadata,
         deps=context.deps,
-        approval=parent.request.approval if parent else None,
+        approval=parent.request.approval if parent else served_approver.get(),
     )
     run = Run(spec, request, parent)
     try:

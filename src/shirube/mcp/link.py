@@ -1,0 +1,155 @@
+"""One session with a server, from its start to its end.
+
+The `mcp` client must be left by the task that entered it, so each link has a task of its own.
+"""
+
+import asyncio
+import contextvars
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import anyio
+from mcp import Client, MCPError, types
+
+from shirube._concurrency import off_loop
+from shirube.mcp.faults import Fault, diagnose
+from shirube.mcp.over_http import STATUSES, http_transport
+from shirube.mcp.over_stdio import Child
+from shirube.mcp.servers import McpServer
+
+T = TypeVar("T")
+
+_MOST_PAGES = 100
+_log = logging.getLogger("shirube.mcp")
+
+
+class Link:
+    """Starts connecting when it is made. Its requests raise `Fault`.
+
+    Attributes:
+        usable: Whether new requests should be given to it.
+        requests: How many are in flight.
+        changes: How often the server has said that its tools have changed.
+    """
+
+    def __init__(self, server: McpServer) -> None:
+        self._server = server
+        self.usable, self.requests, self.changes = True, 0, 0
+        self._stopped = False
+        self._client: Client | None = None
+        self._child = Child(server, self.retire) if server.command else None
+        self._problem = "was closed while it was starting."
+        self._settled = asyncio.Event()
+        self._lifetime = anyio.CancelScope(deadline=anyio.current_time() + server.connect_timeout)
+        # The caller's context would keep its run alive for as long as the server.
+        self.task = asyncio.create_task(self._live(), context=contextvars.Context())
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        return await self._request(lambda client: client.call_tool(tool, arguments))
+
+    async def list_tools(self) -> list[types.Tool]:
+        return await self._request(self._all_pages)
+
+    def retire(self) -> None:
+        """Take no more requests, and stop when those in flight have ended."""
+        self.usable = False
+        self._stop_if_retired()
+
+    def stop(self) -> None:
+        self.usable, self._stopped = False, True
+        self._lifetime.cancel()
+
+    def _stop_if_retired(self) -> None:
+        if not (self.usable or self.requests):
+            self.stop()
+
+    async def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        self.requests += 1
+        statuses: list[int] = []
+        STATUSES.set(statuses)
+        try:
+            await self._settled.wait()
+            if not self._client:
+                raise Fault(self._problem)
+            return await send(self._client)
+        except Fault:
+            raise
+        except Exception as error:
+            fault = diagnose(error, statuses, self._child)
+            self.usable = self.usable and not fault.ends_session
+            raise fault from None
+        finally:
+            self.requests -= 1
+            self._stop_if_retired()
+
+    async def _all_pages(self, client: Client) -> list[types.Tool]:
+        tools: list[types.Tool] = []
+        cursor = None
+        with anyio.move_on_after(self._server.connect_timeout) as limit:
+            for _ in range(_MOST_PAGES):
+                try:
+                    page = await client.list_tools(cursor=cursor)
+                except MCPError as error:
+                    if (
+                        error.code == types.METHOD_NOT_FOUND
+                        and not client.server_capabilities.tools
+                    ):
+                        return []  # It has only prompts or resources.
+                    raise
+                tools += page.tools
+                if not (cursor := page.next_cursor):
+                    return tools
+        if limit.cancelled_caught:
+            raise Fault(f"did not list its tools in {self._server.connect_timeout:g} s.")
+        raise Fault(f"lists more than {_MOST_PAGES} pages of tools.")
+
+    async def _live(self) -> None:
+        statuses: list[int] = []
+        STATUSES.set(statuses)
+        try:
+            with self._lifetime:
+                async with self._new_client() as self._client:
+                    self._lifetime.deadline = math.inf
+                    STATUSES.set(None)
+                    self._settled.set()
+                    await anyio.sleep_forever()
+            if anyio.current_time() >= self._lifetime.deadline and not self._stopped:
+                self._problem = (
+                    f"did not answer in {self._server.connect_timeout:g} s. If it is only slow to "
+                    f"start, raise connect_timeout.{self._child.last_words if self._child else ''}"
+                )
+        except Exception as error:
+            self._problem = str(diagnose(error, statuses, self._child))
+            _log.debug("MCP server %r ended with %s.", self._server.name, type(error).__name__)
+        finally:
+            self.usable = False
+            self._settled.set()
+
+    def _new_client(self) -> Client:
+        return Client(
+            self._child.transport() if self._child else http_transport(self._server),
+            client_info=types.Implementation(name="shirube", version=version("shirube-ai")),
+            message_handler=self._hear,
+            elicitation_callback=self._elicit if self._server.on_elicit else None,
+            elicitation_capabilities=types.ElicitationCapability(),  # Forms, and no URLs.
+            validate_tool_results=False,  # The tool has run, so its result is worth having anyway.
+            cache=None,
+        )
+
+    async def _elicit(self, context: object, params: Any) -> types.ElicitResult:
+        assert self._server.on_elicit
+        try:
+            reply = await off_loop(self._server.on_elicit, params.message, params.requested_schema)
+            if reply is True or isinstance(reply, dict):
+                return types.ElicitResult(action="accept", content={} if reply is True else reply)
+        except Exception as error:
+            problem = type(error).__name__
+            _log.error("on_elicit of %r raised %s, so it declines.", self._server.name, problem)
+        return types.ElicitResult(action="decline")
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.changes += 1

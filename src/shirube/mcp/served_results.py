@@ -1,0 +1,58 @@
+"""What came of a call, as an MCP client sees it.
+
+A client has no vault, so it never gets a placeholder: it gets what an agent's user would be shown.
+"""
+
+import base64
+from urllib.parse import quote
+
+from mcp import types
+
+from shirube.guardrails.screen import Screen
+from shirube.mcp.remote_results import OUTCOME_UNKNOWN, parsed
+from shirube.messages import Document, Image
+from shirube.runtime.gate import Outcome
+
+
+def refusal(message: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
+
+
+def result_for(outcome: Outcome, screen: Screen) -> types.CallToolResult:
+    parts = [outcome.content] if isinstance(outcome.content, str) else outcome.content
+    masked = "\n".join(part for part in parts if isinstance(part, str))
+    text = screen.show(masked, in_json=isinstance(parsed(masked), dict | list))
+    value = parsed(text)
+    if outcome.status != "ok":
+        result = refusal(value.get("error", text) if isinstance(value, dict) else text)
+        if outcome.status == "unknown":
+            result.meta = {OUTCOME_UNKNOWN: True}
+        return result
+    files = [_block(part, screen) for part in parts if not isinstance(part, str)]
+    result = types.CallToolResult(
+        content=files if files and not text else [types.TextContent(text=text), *files]
+    )
+    if isinstance(value, dict):
+        result.structured_content = value
+    return result
+
+
+def _block(part: Image | Document, screen: Screen) -> types.ContentBlock:
+    name, kind = part.name if isinstance(part, Document) else "image", part.media_type
+    name = screen.show(screen.mask(name))
+    if part.url:
+        return types.ResourceLink(name=name, uri=part.url, mime_type=kind)
+    uri = f"attachment:///{quote(name)}"
+    if kind.startswith("text/"):
+        text = screen.show(part.data.decode())
+        return types.EmbeddedResource(
+            resource=types.TextResourceContents(uri=uri, mime_type=kind, text=text)
+        )
+    data = base64.b64encode(part.data).decode()
+    if kind.startswith("image/"):
+        return types.ImageContent(data=data, mime_type=kind)
+    if kind.startswith("audio/"):
+        return types.AudioContent(data=data, mime_type=kind)
+    return types.EmbeddedResource(
+        resource=types.BlobResourceContents(uri=uri, mime_type=kind, blob=data)
+    )
