@@ -4,7 +4,7 @@ import csv
 import re
 from functools import cached_property
 
-from shirube.guardrails.text import lazy
+from shirube._scanning import lazy
 
 REACH = 56  # How far back a label is looked for. The stream gate keeps more than this.
 _MAX_WORDS = 6

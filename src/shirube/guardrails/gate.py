@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shirube._scanning import Span, lazy, plain_json, view_of
 from shirube.guardrails.custom import GuardrailCheck
 from shirube.guardrails.holdback import Holdback
 from shirube.guardrails.masking import UNAVAILABLE, display, mask, rewrite
@@ -15,7 +16,6 @@ from shirube.guardrails.placeholders import find_placeholders
 from shirube.guardrails.recital import Instructions, Recital
 from shirube.guardrails.referee import Referee
 from shirube.guardrails.sentences import Sentences
-from shirube.guardrails.text import Span, lazy, plain_json, view_of
 
 _CONTEXT = 96  # Released text that is kept, since a label before a value decides what it is.
 _ADDED_KIND_REACH = 128  # Nothing is known of a user's pattern, so this much is always held.

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from shirube._scanning import view_of
 from shirube.guardrails.masking import mask
 from shirube.guardrails.placeholders import Placeholders, placeholders_in
 from shirube.guardrails.scanner import Scanner
-from shirube.guardrails.text import view_of
 from shirube.messages import Content, Document, Message, Part
 
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")

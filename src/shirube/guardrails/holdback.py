@@ -1,8 +1,8 @@
 """Where a growing text can be cut, so that nothing still to come changes what is before the cut."""
 
-from shirube.guardrails.credentials import open_key
+from shirube._scanning import BREAKS, lazy
+from shirube._secrets import open_key
 from shirube.guardrails.pii import IBAN_LENGTHS
-from shirube.guardrails.text import BREAKS, lazy
 
 # Patterns run over the reversed text, which makes "the longest tail that..." a linear match.
 _TOKEN = lazy(f"[^{BREAKS}]*+")

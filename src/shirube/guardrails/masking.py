@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shirube.guardrails.credentials import REDACTED
+from shirube._scanning import Span, lazy, plain_json, view_of
+from shirube._secrets import REDACTED
 from shirube.guardrails.placeholders import Placeholders, escaped, kind_of
 from shirube.guardrails.scanner import Scanner
-from shirube.guardrails.text import Span, lazy, plain_json, view_of
 
 UNAVAILABLE = "[unavailable]"
 # Routers' factory addresses and public resolvers: help with a network is useless without them.

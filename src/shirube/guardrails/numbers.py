@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from shirube._scanning import Span, lazy
 from shirube.guardrails.cues import NOT_PERSONAL, Labels
-from shirube.guardrails.text import Span, lazy
 
 _RUN = lazy(
     r"(?P<number>(?:\+?\d++|\(\+?\d{1,5}\)[ .-]?\d++)(?:[ .-]\d++|[ .-]?\(\d{1,5}\)[ .-]?\d++)*+)"

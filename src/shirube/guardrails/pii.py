@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from shirube._scanning import Span, lazy, view_of
 from shirube.guardrails.numbers import find_numbers
-from shirube.guardrails.text import Span, lazy, view_of
 
 _LETTER = r"A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f\u1e00-\u1eff"
 _MAILBOX_BACKWARDS = lazy(rf"(?:[{_LETTER}0-9_%+-]|['.](?=[{_LETTER}0-9_])){{1,64}}")

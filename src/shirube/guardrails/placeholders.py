@@ -11,8 +11,8 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 
+from shirube._scanning import Span, lazy, view_of
 from shirube.guardrails.options import KINDS
-from shirube.guardrails.text import Span, lazy, view_of
 from shirube.store.records import Owner, VaultEntry
 
 _LETTERS = "bcdfghjklmnpqrstvwxz"

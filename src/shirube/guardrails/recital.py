@@ -7,7 +7,7 @@ is counted in UTF-8 bytes, which weighs a Chinese character much as its share of
 
 from functools import cached_property, lru_cache
 
-from shirube.guardrails.text import UNSPACED, lazy
+from shirube._scanning import UNSPACED, lazy
 
 # A run is a leak at nine tenths of the instructions, within these bounds: about 12 and 40 words.
 _SHORTEST, _LONGEST, _SHARE = 50, 180, 0.9

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from shirube.guardrails.credentials import MIN_TOKEN, find_secrets
+from shirube._scanning import BREAKS, Span, lazy
+from shirube._secrets import MIN_TOKEN, find_secrets
 from shirube.guardrails.options import Patterns
 from shirube.guardrails.pii import NUMERIC, find_built_in, merged
 from shirube.guardrails.placeholders import find_placeholders
-from shirube.guardrails.text import BREAKS, Span, lazy
 
 _MIN_KEY = 8  # A shorter one is a stand-in such as "ollama", and may be an ordinary word.
 _UNBROKEN = bytes(32 if byte in b' \t\r\n"' else 120 for byte in range(256))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from shirube._scanning import Span, lazy, plain_json, view_of
 from shirube.guardrails.custom import Guardrail, GuardrailCheck
 from shirube.guardrails.gate import Answer, Gate, show
 from shirube.guardrails.history import map_text, mask_history, text_of, with_text
@@ -13,7 +14,6 @@ from shirube.guardrails.rails import Rails
 from shirube.guardrails.recital import Instructions, could_recite, instructions_for
 from shirube.guardrails.referee import Blocked, Referee
 from shirube.guardrails.scanner import Scanner
-from shirube.guardrails.text import Span, lazy, plain_json, view_of
 from shirube.messages import Content, Message, Part
 from shirube.traces import Verdict
 

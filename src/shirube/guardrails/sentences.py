@@ -1,8 +1,8 @@
 """Gives an answer to incremental guardrails a sentence at a time, streamed or not."""
 
+from shirube._scanning import lazy
 from shirube.guardrails.custom import GuardrailCheck
 from shirube.guardrails.referee import Referee
-from shirube.guardrails.text import lazy
 from shirube.traces import Verdict
 
 _LONGEST = 200
