@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from tests.support import needs
 
+pytest_plugins = ["tests.support.agents", "tests.support.stores"]
+
 _OUTSIDE = re.compile(
     r"(OPENAI|ANTHROPIC|CLAUDE|GEMINI|GOOGLE|AZURE|MEM0|OTEL|TEMPORAL|PG).*|SHIRUBE_VAULT_KEY"
     r"|HF_TOKEN|.*_API_KEY|.*_BASE_URL"

@@ -45,7 +45,7 @@ def check_number(
     if (
         isinstance(value, bool)
         or not isinstance(value, int if whole else int | float)
-        or not (value > least if above else value >= least)  # type: ignore[operator]
+        or not (value > least if above else value >= least)
     ):
         kind, bound = "whole number" if whole else "number", "above" if above else "of at least"
         raise ConfigError(f"{name} must be a {kind} {bound} {least}, not {value!r}.")

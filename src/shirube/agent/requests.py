@@ -52,7 +52,7 @@ def check_id(name: str, value: object) -> None:
         raise ConfigError(f"{name} must be 1 to {_LONGEST_ID} printable characters.")
 
 
-def _prompt(prompt: object) -> Content:
+def _prompt(prompt: Any) -> Content:
     if isinstance(prompt, str) and prompt and not prompt.isspace():
         return prompt
     parts = list(prompt) if isinstance(prompt, list | tuple) else [prompt]

@@ -99,6 +99,7 @@ class Models:
                 data = {"model": model, "provider": target.vendor, "attempt": attempt}
                 if target is not self.targets[0]:
                     data["fallback"] = True
+                replied = None
                 with question.trace(data) as trace:
                     try:
                         if question.stream and hasattr(target.provider, "stream"):
@@ -118,9 +119,7 @@ class Models:
                     except Exception as cause:
                         error = _as_model_error(cause, model, question.scrub)
                         trace.error, data["error_kind"] = str(error), error.kind
-                    else:
-                        error = None
-                if error is None:
+                if replied:
                     breaker.succeeded()
                     yield replied
                     return

@@ -73,7 +73,7 @@ async def _route(run: Run) -> None:
 
     with run.recorder.span("route", {"mode": run.agent.router.mode}) as trace:
         chosen = await route(run.agent.router, Message("user", run.prompt).text, classify)
-        run.complexity, trace.error = chosen.complexity, chosen.error
+        run.complexity, trace.error = chosen.complexity, chosen.error and run.scrub(chosen.error)
         trace.data.update(
             complexity=chosen.complexity,
             model=primary.model_for(chosen.complexity),

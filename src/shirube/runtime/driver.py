@@ -21,7 +21,9 @@ _winding_up: set[asyncio.Task[None]] = set()  # The event loop holds its tasks o
 
 async def drive(run: Run) -> AsyncGenerator[Event, None]:
     tracing, events, loop = run.entry.tracing, run.events, steps(run)
-    observers = [*filter(None, (run.request.on_event, tracing.enabled and tracing.on_event))]
+    observers = [
+        *filter(None, (run.request.on_event, tracing.on_event if tracing.enabled else None))
+    ]
     told = 0
     ending: asyncio.Task[None] | None = None
 

@@ -107,7 +107,7 @@ class ScriptedProvider:
         return ModelReply(text, tuple(calls), reply.finish, reply.usage, request.model)
 
 
-def _as_reply(step: object) -> Reply:
+def _as_reply(step: Any) -> Reply:
     match step:
         case Reply():
             return step

@@ -51,7 +51,7 @@ def admit_placeholders(schema: Any) -> Any:
         return [admit_placeholders(item) for item in schema]
     if not isinstance(schema, Mapping):
         return schema
-    copy = {}
+    copy: dict[str, Any] = {}
     for key, value in schema.items():
         if key in _SCHEMA_MAPS and isinstance(value, Mapping):
             copy[key] = {name: admit_placeholders(inner) for name, inner in value.items()}

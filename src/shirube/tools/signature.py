@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace, UnionType
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
@@ -43,7 +43,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         else:
             fields[parameter.name] = _field(hint, parameter, documented.get(parameter.name))
 
-    shape: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+    shape = cast(Any, TypedDict)("Arguments", fields)
     # An argument that the tool lacks is a slip to mend: dropping `dryrun` would mean a real run.
     shape.__pydantic_config__ = ConfigDict(extra="forbid")
     try:
