@@ -1,5 +1,7 @@
 """Copying one store into another."""
 
+import asyncio
+
 import pytest
 
 from shirube.errors import ConfigError, StoreError
@@ -58,6 +60,21 @@ async def test_a_copy_that_fails_leaves_the_target_empty(source, location):
         with pytest.raises(OSError, match="no more"):
             await copy_store(source, target, give_up)
         assert not any((await dump(target)).values())
+        await copy_store(source, target)
+        assert await dump(target) == await dump(source)
+
+
+async def test_a_cancelled_copy_leaves_the_target_empty(source, location):
+    async def stall(done, total):
+        if done:
+            copying.cancel()
+            await resume.wait()
+
+    resume = asyncio.Event()
+    async with Store(location) as target:
+        copying = asyncio.create_task(copy_store(source, target, stall))
+        await asyncio.wait([copying])
+        resume.set()
         await copy_store(source, target)
         assert await dump(target) == await dump(source)
 

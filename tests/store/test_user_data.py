@@ -131,6 +131,14 @@ async def test_prune_takes_what_is_old_and_spares_what_is_needed(store, monkeypa
         assert await store.vault.load(owner, VALUE) == VALUE
 
 
+async def test_values_with_no_user_or_session_stay_while_an_approval_may_need_them(store):
+    await store.vault.save(Owner(None), VALUE)
+    await say(store, user=None, approvals=[approval(user=None)])
+    assert (await store.prune(older_than=0))["vault"] == 0
+    await say(store, user=None, claim=Claim("a1", "denied", None))
+    assert (await store.prune(older_than=0))["vault"] == 1
+
+
 async def test_a_store_in_memory_evicts_whole_idle_users_and_sessions(monkeypatch, caplog):
     monkeypatch.setattr(eviction, "MAX_BYTES", 2**20)
     async with Store() as store:
@@ -160,10 +168,13 @@ async def test_a_vault_in_memory_is_bounded_but_keeps_what_an_approval_needs(mon
     monkeypatch.setattr(memory_vault, "MAX_BYTES", 20_000)
     async with Store() as store:
         await say(store, vault=VALUE, approvals=[approval()])
+        await store.vault.save(Owner(None), VALUE)
+        await say(store, user=None, approvals=[approval("a2", None)])
         for n in range(200):
             await say(store, user=f"u{n}", vault=VALUE)
         kept = [n for n in range(200) if await store.vault.load(Owner(f"u{n}"), VALUE)]
         assert 20 < len(kept) <= 50
         assert kept == list(range(kept[0], 200))
         assert await store.vault.load(Owner("ada"), VALUE) == VALUE
+        assert await store.vault.load(Owner(None), VALUE) == VALUE
         assert "in-memory vault" in caplog.text

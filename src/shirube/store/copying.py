@@ -5,10 +5,11 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
 
-from shirube._concurrency import settle
+from shirube._concurrency import off_loop, settle
 from shirube.errors import ConfigError, StoreError
 from shirube.store import keys, migrations
 from shirube.store.database import Rows, Statement
@@ -58,15 +59,20 @@ async def copy_store(
             await settle(on_progress(done, total))
 
     def progress(done: int, total: int) -> None:
-        if cancelled.is_set():
-            raise StoreError("The copy was cancelled.")
-        asyncio.run_coroutine_threadsafe(tell(done, total), loop).result()
+        told = None
+        while not cancelled.is_set():  # Once it is, the loop may never run again.
+            told = told or asyncio.run_coroutine_threadsafe(tell(done, total), loop)
+            if futures.wait([told], timeout=0.1).done:
+                return told.result()
+        raise StoreError("The copy was cancelled.")
 
-    def work(writer: Connection) -> dict[str, int]:
+    # On connections of its own: the stores' workers must never wait for an event loop.
+    def work() -> dict[str, int]:
         if old.db.dialect == "sqlite" and not Path(old.location or "").exists():
             raise StoreError(f"There is no store at {old.location}. Check the path.")
         with (
             contextlib.closing(old.db.connect()) as reader,
+            contextlib.closing(new.db.connect()) as writer,
             reader.transaction(write=False),
             writer.transaction(write=True),
         ):
@@ -74,7 +80,7 @@ async def copy_store(
             return _copy(reader, writer, progress)
 
     try:
-        rows = await new.db.submit(work)
+        rows = await off_loop(work)
     finally:
         cancelled.set()
     advice = f"Set {keys.VARIABLE}, wherever the copy is used, to the original's key."

@@ -14,6 +14,9 @@ from shirube.store.workers import Connection, ThreadedDatabase
 # Pruning goes in batches of this many, so that runs under way never wait long to write.
 _BATCH = 500
 _SESSION = "user_id = ? AND session_id = ?"
+# Runs with neither a user nor a session share one owner, which is never idle. Its values go by
+# their own age, unless a deferred call may name them.
+_NEEDING_SHARED_VALUES = "approvals o WHERE o.user_id = '' AND o.status = 'pending'"
 
 
 def of_user(user_id: str, tables: Sequence[str] | None = None) -> list[Statement]:
@@ -92,8 +95,11 @@ async def _prune_vault(db: Database, vault: StoreVault, before: float) -> int:
     holders = ["sessions", "runs", "approvals"]
     of_users = [*holders, *migrations.exported_tables()]
     conditions = {
-        "user_id = ''": [f"{table} o WHERE {_same_session('vault')}" for table in holders],
         "user_id > ''": [f"{table} o WHERE o.user_id = vault.user_id" for table in of_users],
+        "user_id = '' AND session_id > ''": [
+            f"{table} o WHERE {_same_session('vault')}" for table in holders
+        ],
+        "user_id = '' AND session_id = ''": [_NEEDING_SHARED_VALUES],
     }
     deleted = 0
     for whose, needs in conditions.items():
@@ -102,7 +108,8 @@ async def _prune_vault(db: Database, vault: StoreVault, before: float) -> int:
         deleted += await _delete_all(db, "vault", "user_id, session_id, placeholder", where, before)
     if vault.outside_database:
         owners = [f"SELECT user_id, session_id FROM {table}" for table in holders]
-        owners += [f"SELECT user_id, '' FROM {table}" for table in of_users]
+        owners += [f"SELECT user_id, '' FROM {table} WHERE user_id > ''" for table in of_users]
+        owners.append(f"SELECT '', '' FROM {_NEEDING_SHARED_VALUES}")
         [rows] = await db.read(Statement(" UNION ".join(owners)))
         deleted += vault.pruned(before, [Owner(*row) for row in rows])
     return deleted

@@ -109,11 +109,18 @@ class MemoryVault:
 
     def _evict(self) -> None:
         now, evicted = time.time(), 0
+        needed = {
+            key
+            for key, held in self._owners.items()
+            if any(expiry > now for expiry in held.approvals.values())
+        }
+        if any(not user_id for user_id, _ in needed):
+            needed.add(columns(Owner(None)))  # Shared by the runs with no user and no session.
         # Owners with no stored conversation go first: nothing here refers to their values.
         idle = sorted(
             (held.has_session, held.used_at, key)
             for key, held in self._owners.items()
-            if not any(expiry > now for expiry in held.approvals.values())
+            if key not in needed
         )
         for *_, key in idle:
             if self._size <= MAX_BYTES * 0.8:
