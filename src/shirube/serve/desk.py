@@ -1,0 +1,152 @@
+"""An agent as one caller may use it. Every rule about who may see and do what is here."""
+
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from starlette.requests import Request
+
+from shirube._concurrency import off_loop
+from shirube.agent.deciding import run_for_decision
+from shirube.agent.requests import request_for
+from shirube.approvals import ApprovalRequest
+from shirube.messages import Content, Message
+from shirube.results import RunResult
+from shirube.runtime.conversation import first_user, user_mark, vault_for
+from shirube.runtime.handoffs import path_to
+from shirube.runtime.rulings import as_request
+from shirube.runtime.run import Run
+from shirube.serve.encoding import approval_to_json, usage_to_json
+from shirube.serve.identity import Caller
+from shirube.serve.inputs import validating
+from shirube.serve.problems import Problem
+from shirube.serve.replies import Approval, RunReply, SessionSummary
+from shirube.serve.settings import Settings
+from shirube.serve.traffic import Traffic
+from shirube.serve.viewing import RunView, SessionView
+from shirube.store.records import StoredApproval
+
+_NO_RIGHT = "Deciding approvals is a separate right, which you do not have."
+_OWN_REQUEST = "Nobody decides their own request. Another approver must."
+
+
+class Desk:
+    def __init__(
+        self, settings: Settings, traffic: Traffic, request: Request, caller: Caller
+    ) -> None:
+        self.request, self.caller, self.traffic = request, caller, traffic
+        self.spec = settings.agent._spec
+        self._settings = settings
+
+    def check_prompt(self, prompt: Content, session_id: str | None) -> None:
+        """Refuse what no run could take, while there is still a status to say so with."""
+        with validating():
+            request_for(self.spec, prompt, {"session_id": session_id})
+
+    async def new_run(
+        self, prompt: Content, session_id: str | None, run_id: str | None, *, stream: bool
+    ) -> Run:
+        options = {
+            "user_id": self.caller.user_id,
+            "session_id": session_id,
+            "run_id": run_id,
+            "deps": await self._deps(self.caller.user_id),
+            "approval": "defer",
+        }
+        return Run(self.spec, request_for(self.spec, prompt, options, stream))
+
+    async def run_reply(self, run: Run, result: RunResult[Any]) -> RunReply:
+        return {
+            "run_id": result.run_id,
+            "session_id": run.conversation.named_id,
+            "output": result.output,
+            "agent_name": result.agent_name,
+            "usage": usage_to_json(result.usage),
+            "approvals": await self.describe_requests(result.approvals),
+        }
+
+    def view_of_run(self, run: Run) -> RunView:
+        return RunView(run, self._settings.tool_details)
+
+    def view_of_session(self, session_id: str) -> SessionView:
+        return SessionView(self.spec, self.caller.user_id, session_id, self._settings.tool_details)
+
+    async def sessions(self) -> list[SessionSummary]:
+        return [
+            {"id": each.id, "updated_at": datetime.fromtimestamp(each.updated_at, UTC).isoformat()}
+            for each in await self.spec.store.sessions.list(self.caller.user_id)
+        ]
+
+    async def messages(self, session_id: str, start: int, end: int | None) -> list[Message]:
+        """Part of one of the caller's sessions, masked. Another's of that name is not found."""
+        user_id, bound = self.caller.user_id, self.spec.session
+        if bound and bound.id == session_id:
+            history = await bound.history()
+            return history[start:end] if first_user(history) == user_mark(bound.id, user_id) else []
+        return await self.spec.store.sessions.read(user_id, session_id, start, end)
+
+    async def pending(self, user_id: str | None, session_id: str | None) -> list[StoredApproval]:
+        """Everyone's for an approver, and otherwise the caller's own."""
+        if not self.caller.approver:
+            if user_id not in (None, self.caller.user_id):
+                raise Problem("forbidden", _NO_RIGHT)
+            user_id = self.caller.user_id
+        return await self.spec.store.approvals.pending(
+            user_id=user_id, session_id=session_id, entry_agent=self.spec.name
+        )
+
+    async def approval(self, id: str) -> StoredApproval:
+        """One of this agent's requests that the caller made, or could decide."""
+        stored = await self.spec.store.approvals.get(id)
+        ours = stored and stored.entry_agent == self.spec.name
+        if not (stored and ours and (self.caller.approver or self.owns(stored))):
+            raise Problem("not_found", "There is no such approval.")
+        return stored
+
+    def owns(self, stored: StoredApproval) -> bool:
+        return stored.user_id == self.caller.user_id
+
+    def check_approver(self) -> None:
+        if not self.caller.approver:
+            raise Problem("forbidden", _NO_RIGHT)
+
+    def check_may_decide(self, stored: StoredApproval) -> None:
+        self.check_approver()
+        if not self.caller.may_decide_for(stored.user_id):
+            raise Problem("forbidden", _OWN_REQUEST)
+
+    async def deciding_run(
+        self, stored: StoredApproval, approved: bool, reason: str | None, *, stream: bool
+    ) -> Run:
+        """The run that carries out a decision. Users may withdraw their own requests."""
+        if approved or not self.owns(stored):
+            self.check_may_decide(stored)
+        if not is_open(stored):
+            fate = "has expired" if stored.status == "pending" else f"was already {stored.status}"
+            raise Problem("approval_error", f"This request {fate}.")
+        options, by = {"deps": await self._deps(stored.user_id)}, self.caller.user_id
+        return await run_for_decision(self.spec, stored.id, approved, by, reason, options, stream)
+
+    async def describe(self, stored: StoredApproval) -> Approval:
+        """With real values for one who must judge it, and otherwise as its user may see it."""
+        owner = [self.spec, *(path_to(self.spec, stored.agent) or ())][-1]
+        vault, tool = vault_for(self.spec, stored.session_id), owner.tools.get(stored.tool)
+        described = approval_to_json(await as_request(stored, vault, tool))
+        described["can_decide"] = self.caller.may_decide_for(stored.user_id)
+        if not described["can_decide"]:
+            described["arguments"] = await self.view_of_session(stored.session_id).arguments(stored)
+        return cast(Approval, described)
+
+    async def describe_requests(self, requests: Iterable[ApprovalRequest]) -> list[Approval]:
+        """Those that still wait. A run that is replayed also lists those decided since."""
+        found = [await self.spec.store.approvals.get(request.id) for request in requests]
+        return [await self.describe(stored) for stored in found if stored and is_open(stored)]
+
+    async def _deps(self, user_id: str | None) -> Any:
+        supply = self._settings.deps
+        return await off_loop(supply, self.request, user_id) if supply else None
+
+
+def is_open(approval: StoredApproval) -> bool:
+    return approval.status == "pending" and approval.expires_at > time.time()

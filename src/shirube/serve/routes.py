@@ -1,0 +1,136 @@
+"""The JSON and SSE routes. A docstring here is the route's description in OpenAPI."""
+
+from contextlib import aclosing
+from typing import Any
+
+from starlette.responses import Response
+
+from shirube import events
+from shirube.runtime.driver import drive, run_to_end
+from shirube.runtime.run import Run
+from shirube.serve import inputs, replies
+from shirube.serve.desk import Desk
+from shirube.serve.encoding import event_to_json
+from shirube.serve.problems import Problem, problem_for
+from shirube.serve.traffic import EventStream, outcome_of
+from shirube.store.records import StoredApproval
+
+
+async def run(desk: Desk, body: inputs.RunBody) -> replies.RunReply:
+    """Run the agent, and reply with its answer. Hanging up cancels the run."""
+    prompt, run_id = body.content(), _run_id(desk)
+    desk.check_prompt(prompt, body.session_id)
+
+    async def work() -> replies.RunReply:
+        run = await desk.new_run(prompt, body.session_id, run_id, stream=False)
+        return await desk.run_reply(run, await run_to_end(run))
+
+    return await outcome_of(desk.traffic.start(desk.caller.user_id, work), desk.request.receive)
+
+
+async def stream_run(desk: Desk, body: inputs.RunBody) -> Response:
+    """Run the agent, and reply with server-sent events. Hanging up cancels the run.
+
+    Each event's data is JSON with a `type`. The last is `run.completed` or `run.failed`.
+    """
+    prompt, run_id = body.content(), _run_id(desk)
+    desk.check_prompt(prompt, body.session_id)
+    stream = EventStream(lambda why: {"type": "run.failed", "error": why.to_json()}, named=True)
+
+    async def work() -> None:
+        run = await desk.new_run(prompt, body.session_id, run_id, stream=True)
+        async with aclosing(drive(run)) as happening:
+            async for event in happening:
+                if shown := await _as_seen(desk, run, event):
+                    stream.emit({"type": event.type, **shown})
+
+    return stream.following(desk.traffic.start(desk.caller.user_id, work))
+
+
+async def list_sessions(desk: Desk, query: inputs.ListQuery) -> replies.SessionList:
+    """List the caller's sessions."""
+    return {"sessions": (await desk.sessions())[: query.limit]}
+
+
+async def read_session(desk: Desk, query: inputs.SessionQuery) -> replies.SessionPage:
+    """Read one of the caller's sessions, as they saw it."""
+    id, end = desk.request.path_params["session_id"], query.start + query.limit
+    stored = await desk.messages(id, query.start, end + 1)
+    if not (stored or (query.start and await desk.messages(id, 0, 1))):
+        raise Problem("not_found", "You have no such session.")
+    messages = await desk.view_of_session(id).messages(stored, query.limit)
+    return {"id": id, "messages": messages, "next": end if len(stored) > query.limit else None}
+
+
+async def list_approvals(desk: Desk, query: inputs.ApprovalQuery) -> replies.ApprovalList:
+    """List pending approvals: everyone's for an approver, and otherwise the caller's own."""
+    pending = await desk.pending(query.user_id, query.session_id)
+    return {"approvals": [await desk.describe(stored) for stored in pending[: query.limit]]}
+
+
+async def decide(desk: Desk, body: inputs.DecisionBody) -> replies.DecisionReply:
+    """Approve or deny another user's request. Only an approver may.
+
+    A decision can be made only once, so hanging up does not cancel it.
+    """
+    desk.check_approver()
+    stored = await desk.approval(desk.request.path_params["approval_id"])
+    desk.check_may_decide(stored)
+    task = desk.traffic.start(
+        desk.caller.user_id, lambda: carry_out(desk, stored, body.approved, body.reason)
+    )
+    return await outcome_of(task, None)
+
+
+async def carry_out(
+    desk: Desk, stored: StoredApproval, approved: bool, reason: str | None
+) -> replies.DecisionReply:
+    """Decide a request that is not the caller's, and so tell them nothing of its conversation."""
+    run = await desk.deciding_run(stored, approved, reason, stream=False)
+    outcome, failure = None, None
+    try:
+        async with aclosing(drive(run)) as happening:
+            async for event in happening:
+                if outcome is None and isinstance(event, events.ToolCompleted):
+                    outcome = event.status
+    except Exception as error:
+        if outcome is None:
+            raise
+        failure = problem_for(error).to_json()  # The call was made, which matters more.
+    return {
+        "id": stored.id,
+        "status": "approved" if approved else "denied",
+        "run_id": run.id,
+        "outcome": outcome or "unknown",
+        "error": failure,
+        "approvals": await desk.describe_requests(run.deferred),
+    }
+
+
+def _run_id(desk: Desk) -> str | None:
+    key = inputs.idempotency_key(desk.request)
+    return desk.caller.run_id(desk.spec.name, key) if key else None
+
+
+async def _as_seen(desk: Desk, run: Run, event: events.Event) -> dict[str, Any] | None:
+    """An event for the user. What is not listed here is the operator's business."""
+    view = desk.view_of_run(run)
+    match event:
+        case events.RunStarted() | events.TextStreamed() | events.HandoffStarted():
+            return event_to_json(event)
+        case events.TextReset():
+            return {"type": event.type}
+        case events.ModelCalled():
+            return {"agent": event.agent, "turn": event.turn}
+        case events.ToolStarted():
+            return event.data | {"arguments": await view.arguments(event.arguments)}
+        case events.ToolCompleted():
+            return event.data | {"result": await view.result(event.result, event.status)}
+        case events.GuardrailTriggered():
+            return {"stage": event.stage, "action": event.action}
+        case events.ApprovalRequested():
+            waiting = await desk.describe_requests([event.request])
+            return {"request": waiting[0]} if waiting else None
+        case events.RunCompleted():
+            return {"result": await desk.run_reply(run, event.result)}
+    return None

@@ -1,0 +1,146 @@
+"""The runs under way in this process: admitting them, tying them to a connection, and draining.
+
+Each is a task of its own. So a caller who reads slowly holds neither a session nor a place.
+"""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from shirube.serve.problems import Problem, problem_for
+
+T = TypeVar("T")
+Emit: TypeAlias = Callable[[Mapping[str, Any]], None]
+
+KEEP_ALIVE_SECONDS = 15.0
+_SECONDS_TO_WIND_UP = 10
+
+
+class Traffic:
+    def __init__(self, max_runs: int, max_runs_per_user: int) -> None:
+        self.draining = False
+        self._max_runs, self._max_runs_per_user = max_runs, max_runs_per_user
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._by_user = Counter[str | None]()
+
+    def start(
+        self, user_id: str | None, work: Callable[[], Coroutine[Any, Any, T]]
+    ) -> asyncio.Task[T]:
+        """Start `work` for a caller, or refuse at once. Nothing ever waits for a place."""
+        if self.draining:
+            raise Problem("shutting_down")
+        has_their_share = user_id and self._by_user[user_id] >= self._max_runs_per_user
+        if has_their_share or len(self._tasks) >= self._max_runs:
+            raise Problem("too_many_runs")
+
+        def leave(task: asyncio.Task[T]) -> None:
+            self._tasks.discard(task)
+            self._by_user[user_id] -= 1
+            if not self._by_user[user_id]:
+                del self._by_user[user_id]
+
+        task = asyncio.create_task(work())
+        task.add_done_callback(leave)
+        self._tasks.add(task)
+        self._by_user[user_id] += 1
+        return task
+
+    async def drain(self, seconds: float) -> None:
+        self.draining = True
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
+        await _stop(*self._tasks)
+
+
+async def outcome_of(task: asyncio.Task[T], receive: Receive | None) -> T:
+    """Wait for a run. Given `receive`, cancel the run if its caller hangs up."""
+    watch = asyncio.create_task(_cancel_on_disconnect(task, receive)) if receive else None
+    try:
+        await asyncio.wait([task])
+    finally:
+        if watch:
+            watch.cancel()
+        await _stop(task)
+    if task.cancelled():
+        raise Problem("shutting_down")  # Or the caller has left, and will not read this.
+    return task.result()
+
+
+class EventStream(Response):
+    """Server-sent events: all that a run emits and then, if it fails, one event that says so."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, failure: Callable[[Problem], Mapping[str, Any]], *, named: bool) -> None:
+        """If `named`, each event's `type` is also its name in the stream."""
+        self.status_code, self.background = 200, None
+        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+        self._failure, self._named = failure, named
+        self._frames: list[str] = []
+        self._news = asyncio.Event()
+
+    def emit(self, event: Mapping[str, Any]) -> None:
+        name = f"event: {event['type']}\n" if self._named else ""
+        self._frames.append(f"{name}data: {json.dumps(event, separators=(',', ':'))}\n\n")
+        self._news.set()
+
+    def following(self, task: asyncio.Task[None], *, outlives_caller: bool = False) -> Response:
+        """This response, which ends when `task` does."""
+        self._task, self._outlives_caller = task, outlives_caller
+        return self
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        ending = asyncio.create_task(self._end(None if self._outlives_caller else receive))
+        ending.add_done_callback(lambda _: self._news.set())
+        try:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            while self._frames or not ending.done():
+                body = await self._next_frames()
+                await send({"type": "http.response.body", "body": body, "more_body": True})
+            await send({"type": "http.response.body", "body": b""})
+        except OSError:  # How some servers say that the caller has left.
+            if self._outlives_caller:
+                await asyncio.wait([ending])
+        finally:
+            await _stop(self._task)
+
+    async def _end(self, receive: Receive | None) -> None:
+        try:
+            await outcome_of(self._task, receive)
+        except Exception as error:
+            self.emit(self._failure(problem_for(error)))
+
+    async def _next_frames(self) -> bytes:
+        if not self._frames:
+            self._news.clear()
+            try:
+                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                    await self._news.wait()
+            except TimeoutError:
+                return b": keep-alive\n\n"  # Or a proxy would hang up during a slow tool.
+        frames, self._frames = self._frames, []
+        return "".join(frames).encode()
+
+
+async def _cancel_on_disconnect(task: asyncio.Task[Any], receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    _cancel(task)
+
+
+async def _stop(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel those that are still going, and let them record what they know."""
+    if running := [task for task in tasks if not task.done()]:
+        for task in running:
+            _cancel(task)
+        await asyncio.wait(running, timeout=_SECONDS_TO_WIND_UP)
+
+
+def _cancel(task: asyncio.Task[Any]) -> None:
+    if not task.cancelling():  # A second time, it would stop waiting for its own wind-up.
+        task.cancel()

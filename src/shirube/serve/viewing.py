@@ -1,0 +1,155 @@
+"""What the person in a conversation may see of it.
+
+Inside, personal data is placeholders, and none of those leaves: the user's own values come back,
+and other people's are partly hidden, exactly as in an answer.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from shirube.context import RunContext
+from shirube.guardrails.placeholders import Placeholders
+from shirube.guardrails.screen import Screen
+from shirube.messages import Image, Message, ToolCall
+from shirube.runtime.conversation import vault_for, vault_owner
+from shirube.runtime.handoffs import path_to
+from shirube.runtime.history import mark
+from shirube.runtime.run import Run
+from shirube.runtime.spec import AgentSpec
+from shirube.serve.replies import Call, SessionMessage
+from shirube.store.records import StoredApproval
+
+_FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTALL)
+
+
+class RunView:
+    """A run's tool calls as they happen. It knows values that the run has not yet saved."""
+
+    def __init__(self, run: Run, tool_details: bool) -> None:
+        self._run, self._tool_details = run, tool_details
+
+    async def arguments(self, masked: str) -> str:
+        return await self._show(masked, True) if self._tool_details else "{}"
+
+    async def result(self, masked: str, status: str) -> str:
+        text = _result_text(masked, status, self._tool_details)
+        return await self._show(text, _looks_like_json(text))
+
+    async def _show(self, masked: str, in_json: bool) -> str:
+        self._run.screen.notice(masked)
+        await self._run.look_up()
+        return self._run.screen.show(masked, in_json=in_json)
+
+
+class SessionView:
+    """What is stored of one user's session."""
+
+    def __init__(
+        self, spec: AgentSpec, user_id: str | None, session_id: str, tool_details: bool
+    ) -> None:
+        self._spec, self._tool_details = spec, tool_details
+        self._owner, self._vault = vault_owner(user_id, session_id), vault_for(spec, session_id)
+        self._screens: dict[str | None, Screen] = {}
+
+    async def messages(self, stored: Sequence[Message], limit: int) -> list[SessionMessage]:
+        """The first `limit` of `stored`, without what the loop wrote for the model alone."""
+        kept = [
+            message
+            for message, following in zip(stored[:limit], [*stored[1:], None], strict=False)
+            if not _is_internal(message) and not (following and mark(following, "repair"))
+        ]
+        texts = [message.text for message in kept]
+        await self._learn(*texts, *(call.arguments for each in kept for call in each.tool_calls))
+        seen = map(self._message, kept)
+        return [each for each in seen if each["role"] != "assistant" or _says_something(each)]
+
+    async def arguments(self, approval: StoredApproval) -> dict[str, Any]:
+        if not self._tool_details:
+            return {}
+        await self._learn(approval.arguments)
+        shown = self._screen(approval.agent).show(approval.arguments, in_json=True)
+        arguments: dict[str, Any] = json.loads(shown, parse_constant=str)
+        return arguments
+
+    async def _learn(self, *texts: str) -> None:
+        if not self._screens:
+            placeholders = Placeholders(await self._vault.key(), self._owner)
+            self._screens[None] = Screen(self._spec.rails, RunContext(), placeholders, _ignore)
+        screen = self._screens[None]
+        for text in texts:
+            screen.notice(text)
+        screen.placeholders.learn(await self._vault.load(self._owner, screen.placeholders.wanted))
+
+    def _screen(self, agent: str | None) -> Screen:
+        """A specialist may be stricter than the entry agent about what is shown."""
+        if agent not in self._screens:
+            entry = self._screens[None]
+            rails = entry.rails
+            for specialist in path_to(self._spec, agent or "") or ():
+                rails = specialist.rails.under(rails)
+            self._screens[agent] = Screen(rails, entry.context, entry.placeholders, _ignore)
+        return self._screens[agent]
+
+    def _message(self, message: Message) -> SessionMessage:
+        assert message.role != "system"
+        screen, text, status = self._screen(message.agent), message.text, mark(message, "status")
+        if message.role == "tool":
+            text = _result_text(text, status or "ok", self._tool_details)
+        in_json = message.role != "user" and _looks_like_json(text)
+        seen: SessionMessage = {
+            "role": message.role,
+            "content": screen.show(text, in_json=in_json),
+            "created_at": message.created_at.isoformat() if message.created_at else None,
+            "run_id": message.run_id,
+            "agent": message.agent,
+        }
+        if message.role == "tool":
+            seen["tool_call_id"], seen["status"] = message.tool_call_id or "", status or "ok"
+        elif not isinstance(message.content, str):
+            seen["attachments"] = [
+                {
+                    "type": "image" if isinstance(p, Image) else "document",
+                    "media_type": p.media_type,
+                }
+                for p in message.content
+                if not isinstance(p, str)
+            ]
+        if calls := [call for call in message.tool_calls if not _is_transfer(call.name)]:
+            seen["tool_calls"] = [self._call(call, screen) for call in calls]
+        return seen
+
+    def _call(self, call: ToolCall, screen: Screen) -> Call:
+        arguments = screen.show(call.arguments, in_json=True) if self._tool_details else "{}"
+        return {"id": call.id, "name": call.name, "arguments": arguments}
+
+
+def _result_text(masked: str, status: str, tool_details: bool) -> str:
+    """Any result but `ok` is an exception's text or a note to the model, so it is not shown."""
+    if status != "ok" or not tool_details:
+        return json.dumps({"status": status})
+    fenced = _FENCED.fullmatch(masked)
+    return fenced[2] if fenced else masked
+
+
+def _is_internal(message: Message) -> bool:
+    if message.role == "tool":
+        return _is_transfer(message.name or "")
+    return message.role == "system" or bool(mark(message, "notice") or mark(message, "repair"))
+
+
+def _is_transfer(tool: str) -> bool:
+    return tool.startswith("transfer_to_")
+
+
+def _says_something(message: SessionMessage) -> bool:
+    return bool(message["content"] or "tool_calls" in message)
+
+
+def _looks_like_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[", '"'))
+
+
+def _ignore(_: object) -> None:
+    """Showing a text makes no verdict."""

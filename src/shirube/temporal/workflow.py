@@ -1,0 +1,26 @@
+"""The workflow: one activity, which resumes by `run_id` each time that it is tried."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from shirube.temporal.job import ACTIVITY, WORKFLOW, Job
+
+
+# The sandbox would import all of Shirube again for every run, to guard this one statement.
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class RunWorkflow:
+    @workflow.run
+    async def run(self, job: Job) -> None:
+        await workflow.execute_activity(
+            ACTIVITY,
+            job,
+            start_to_close_timeout=timedelta(seconds=job.attempt_timeout),
+            heartbeat_timeout=timedelta(seconds=job.heartbeat_timeout),
+            retry_policy=RetryPolicy(
+                maximum_attempts=job.max_attempts, maximum_interval=timedelta(seconds=30)
+            ),
+            # So that by the time the workflow has ended, the run has too and its session is free.
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
