@@ -91,7 +91,9 @@ async def test_mem_2_an_old_preference_survives_a_flood_of_hits_and_answers(loca
     await say(local, "I prefer tea.")
     await say(local, "Make that coffee instead.")
     for number in range(80):
-        await turn(local, f"Tea order {number} is late, " + "so late " * 9, f"Tea {number} " * 99)
+        await turn(
+            local, f"Tea order {number} is late, " + "so late " * 9, f"Tea crate{number} " * 50
+        )
     text = await block(local, "Where is my tea?")
     assert BUDGET - 200 < len(text) <= BUDGET
     assert text.index("I prefer tea.") < text.index("coffee instead")

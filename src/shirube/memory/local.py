@@ -12,7 +12,7 @@ from shirube._options import check_number
 from shirube.errors import MemoryStoreError, StoreError
 from shirube.memory import ranking
 from shirube.memory.embedder import Embed, Embedder
-from shirube.memory.notes import as_hit, conversation_number, new_notes
+from shirube.memory.notes import as_hit, as_note, conversation_number, new_notes
 from shirube.memory.protocol import MemoryHit, Messages, Scrub, check_user, spoken, without_secrets
 from shirube.memory.ranking import Query
 from shirube.memory.sentences import without_echoes, without_guesses
@@ -132,7 +132,7 @@ class LocalMemory:
             if message.role == "assistant":
                 query = Query.parse(message.text)
                 known = await self._search(query, self._notes(user_id), _ECHO_SOURCES, None)
-                notes = [note for note, _ in known]
+                notes = [note for note, _ in known] + [*map(as_note, news)]
                 large = len(message.text) + sum(len(note.text) for note in notes) > _INLINE_CHARS
                 message = replace(message, content=await _work(large, _new_in, message.text, notes))
             news.append(message)

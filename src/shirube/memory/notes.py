@@ -54,6 +54,11 @@ def as_hit(note: Note, score: float = 0.0) -> MemoryHit:
     return MemoryHit(f"{speaker(note)}: {note.text}", score, said_at)
 
 
+def as_note(message: Message) -> Note:
+    """A message that is not stored yet, for comparing with those that are."""
+    return Note(0, message.role, message.name, message.text[:MAX_NOTE_CHARS], 0, time.time(), 0)
+
+
 def wording(text: str) -> str:
     """What a repeat has in common with the original: all but case, spacing and a final stop."""
     return " ".join(text.casefold().split()).rstrip(".!。！ ")

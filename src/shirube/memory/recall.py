@@ -77,7 +77,7 @@ async def recall(
         if isinstance(provider, LocalMemory) and type(provider).search is LocalMemory.search:
             hits = [note for note, _ in await provider._ranked(query, user_id, _LOCAL_HITS)]
             preferences, recent = await provider._standing(user_id, _LOCAL_HITS)
-            texts = (item.text for item in (*hits, *preferences, *recent, *window))
+            texts = [note.text for note in hits + preferences + recent] + [m.text for m in window]
             if sum(map(len, texts)) > 10 * BUDGET:
                 await off_loop(_fill, block, hits, preferences, recent)
             else:
@@ -141,6 +141,7 @@ def _entry(note: Note) -> Entry:
 def _foreign_entries(found: Any) -> Iterator[Entry]:
     if isinstance(found, str | Mapping):
         raise TypeError(f"search() must return a list of hits, not a {type(found).__name__}")
+    text: object
     for number, hit in enumerate(found or ()):
         if isinstance(hit, str):
             text, when = hit, None
