@@ -127,7 +127,7 @@ class LocalMemory:
 
     async def _news(self, messages: Sequence[Message], user_id: str) -> list[Message]:
         """A turn, less what the assistant only guessed or repeated."""
-        news = []
+        news: list[Message] = []
         for message in messages:
             if message.role == "assistant":
                 query = Query.parse(message.text)
