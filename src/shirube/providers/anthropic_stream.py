@@ -36,7 +36,7 @@ class Events:
         elif kind == "content_block_start":
             block = self._blocks[event["index"]] = event["content_block"]
             if block["type"] == "text" and block.get("text"):
-                piece = block["text"]
+                piece = str(block["text"])
                 self._pieces[event["index"], "text"].append(piece)
                 return piece
         elif kind == "message_start":

@@ -183,9 +183,9 @@ def _is_stream(response: aiohttp.ClientResponse) -> bool:
 
 def _retire_if_doomed(response: aiohttp.ClientResponse) -> None:
     """llama.cpp offers keep-alive, but hangs up after a stream, just as the next call is sent."""
-    connection = response.connection
-    if response.headers.get("Server") == "llama.cpp" and connection and connection.protocol:
-        connection.protocol.force_close()
+    protocol = response.connection.protocol if response.connection else None
+    if protocol is not None and response.headers.get("Server") == "llama.cpp":
+        protocol.force_close()
 
 
 async def _next_chunk(content: aiohttp.StreamReader, idle: float | None, most: int) -> bytes:
