@@ -21,7 +21,7 @@ def checked(item: object) -> Finding | None:
     if not isinstance(item, Finding):
         raise TypeError(
             "An extractor returns a list of Finding, of dicts of its fields, or of "
-            f"(subject, relation, object), but this one holds a {type(item).__name__}."
+            f"(subject, relation, object), not of {type(item).__name__}."
         )
     if not 0 < item.confidence <= 1:
         raise ValueError(f"A finding's confidence is above 0 and up to 1, not {item.confidence}.")

@@ -152,9 +152,9 @@ AFTER_SUBJECT = (
         r"am ~(?:mom|mum|mother|dad|father|parent) of (?:\d+|one|two|three|four|five|six)",
     ),
     _frame(fixed("HAS_FAMILY", "spouse"), r"(?:am|got) married(?! to (?:my (?:job|work)))"),
-    _frame(read.name, r"am (?:called|named|known as)|go by"(sure=True)),
+    _frame(read.name(sure=True), r"am (?:called|named|known as)|go by"),
     _frame(read.job, r"am(?= an? | the )"),
-    _frame(read.name, r"am"(sure=False)),
+    _frame(read.name(sure=False), r"am"),
 )
 
 # The object comes first in these. Its words are the group `it`.
@@ -177,13 +177,11 @@ _IS = (
 )
 ANYWHERE = (
     _frame(
-        read.name,
-        r"(?:my (?:first |full |real |nick)?|the )name is(?: actually| now)?|my nickname is"(
-            sure=True
-        ),
+        read.name(sure=True),
+        r"(?:my (?:first |full |real |nick)?|the )name is(?: actually| now)?|my nickname is",
     ),
     _frame(
-        read.name, r"(?:can |just |please |friends |people |everyone |they )calls? me"(sure=True)
+        read.name(sure=True), r"(?:can |just |please |friends |people |everyone |they )calls? me"
     ),
     _frame(read.dislikes, rf"my least favorites? ~{_IS}|my (?:biggest )?pet peeve is"),
     _frame(
@@ -217,8 +215,8 @@ ANYWHERE = (
 
 # These need no "I" at the start of a clause.
 OPENING = (
-    _frame(read.name, r"name is|call me"(sure=True)),
-    _frame(read.name, r"this is|it is(?= \w+ (?:here|again) )"(sure=False)),
+    _frame(read.name(sure=True), r"name is|call me"),
+    _frame(read.name(sure=False), r"this is|it is(?= \w+ (?:here|again) )"),
     _frame(read.any_school, r"in my \w+ (?:year|semester) at"),
     _frame(read.likes, rf"favorite ~{_IS}"),
 )
@@ -233,8 +231,8 @@ TRAILING = (
     _frame(
         read.dislikes, r"(?:freaks?|creeps?|grosses|gross) me out|(?:disgusts?|annoys?|bores?) me"
     ),
-    _frame(read.name, r"is my name"(sure=True)),
-    _frame(read.name, r"here(?= , | $| and )"(sure=False)),
+    _frame(read.name(sure=True), r"is my name"),
+    _frame(read.name(sure=False), r"here(?= , | $| and )"),
 )
 
 # "I don't eat meat".
