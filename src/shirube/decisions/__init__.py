@@ -1,5 +1,6 @@
 """Ask a model for exactly one of a fixed set of answers."""
 
+from shirube.decisions.claude import ClaudeRunnerConfig, SimpleClaudeRunner
 from shirube.decisions.errors import (
     AbortedError,
     InvalidConfigError,
@@ -25,6 +26,7 @@ from shirube.decisions.runner import SimpleAgentResult, SimpleAgentRunner
 
 __all__ = [
     "AbortedError",
+    "ClaudeRunnerConfig",
     "InvalidConfigError",
     "InvalidResponseError",
     "MaxTurnsExceededError",
@@ -40,6 +42,7 @@ __all__ = [
     "SimpleAgentRunner",
     "SimpleAgentRunnerConfig",
     "SimpleAgentTimeoutError",
+    "SimpleClaudeRunner",
     "SimpleProviderRunner",
     "Started",
     "Thinking",

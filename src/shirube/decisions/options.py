@@ -105,3 +105,8 @@ def readable_directories(
 def starting_directory(readable: Sequence[Path], working: Path | None) -> Path:
     """Where the model's relative paths start: always somewhere that it may read."""
     return working if working and any(map(working.is_relative_to, readable)) else readable[0]
+
+
+def with_directories(instructions: str, readable: Sequence[Path], start: Path) -> str:
+    places = ", ".join(map(str, readable))
+    return f"You may read files in: {places}\nRelative paths start at: {start}\n\n{instructions}"

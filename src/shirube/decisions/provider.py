@@ -19,6 +19,7 @@ from shirube.decisions.options import (
     SimpleAgentRunnerConfig,
     checking_config,
     starting_directory,
+    with_directories,
 )
 from shirube.decisions.progress import Thinking, ToolUse
 from shirube.decisions.runner import SimpleAgentRunner, not_a_choice
@@ -121,10 +122,9 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
         if not (roots := options.allowed_directories):
             return self._spec
         start = starting_directory(roots, self.working_directory)
-        where = f"You may read files in: {', '.join(map(str, roots))}. Paths start at {start}."
         return replace(
             self._spec,
-            instructions=f"{where}\n\n{self.instructions}",
+            instructions=with_directories(self.instructions, roots, start),
             tools={each.name: each for each in Files(roots, start).tools()},
         )
 
