@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from shirube.errors import ConfigError
 from shirube.mcp import pool
 from shirube.mcp.catalog import CATALOG, read_tools
 from shirube.mcp.config_file import read_config
@@ -34,6 +35,8 @@ def configure(
     Raises:
         ConfigError: Something is wrong with a tool, a server or the file. Nothing has changed.
     """
+    if not isinstance(path, str | os.PathLike | None):
+        raise ConfigError("configure takes the path of an mcp.json, or internal= and external=.")
     if isinstance(external, str | os.PathLike):
         external = read_config(external)
     in_file = () if path is None else read_config(path)

@@ -3,10 +3,13 @@
 import asyncio
 import hmac
 import logging
+import os
 import socket
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+import threading
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any
 
 import uvicorn
 from mcp.server import Server
@@ -23,14 +26,42 @@ _log = logging.getLogger("shirube.mcp")
 
 
 async def on_stdio(server: Server) -> None:
+    lines: Any = _lines_of(_take_stdin())
     # This points descriptor 1 at standard error, for tools and their subprocesses.
-    async with stdio_server() as (reading, writing):
+    async with stdio_server(stdin=lines) as (reading, writing):
         stdout = sys.stdout
         try:
             with redirect_stdout(sys.stderr):
                 await server.run(reading, writing, server.create_initialization_options())
         finally:
             stdout.flush()  # Or what it has buffered would reach the client at exit.
+
+
+def _take_stdin() -> int:
+    """The client's pipe, which no tool or subprocess can read from now on."""
+    pipe, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    return pipe
+
+
+async def _lines_of(pipe: int) -> AsyncIterator[str]:
+    """The package's own reader cannot be cancelled, so Ctrl-C would wait for one more line."""
+    loop = asyncio.get_running_loop()
+    lines: asyncio.Queue[str] = asyncio.Queue()
+
+    def read() -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            try:
+                with open(pipe, encoding="utf-8", errors="replace") as file:
+                    for line in file:
+                        loop.call_soon_threadsafe(lines.put_nowait, line)
+            finally:
+                loop.call_soon_threadsafe(lines.put_nowait, "")
+
+    threading.Thread(target=read, name="shirube-mcp-stdin", daemon=True).start()
+    while line := await lines.get():
+        yield line
 
 
 def http_app(

@@ -85,11 +85,11 @@ def abandon(servers: Sequence[McpServer]) -> None:
 
 async def close_all() -> None:
     if _connections:
-        await asyncio.shield(in_background(_close_all()))
+        await asyncio.shield(in_background(_close(list(_connections.values()))))
 
 
-async def _close_all() -> None:
-    await asyncio.gather(*(connection.close() for connection in _connections.values()))
+async def _close(connections: "list[Connection]") -> None:
+    await asyncio.gather(*(connection.close() for connection in connections))
 
 
 def _connection_to(server: McpServer) -> "Connection":
@@ -110,9 +110,10 @@ def _forget(connection: "Connection") -> None:
 
 @atexit.register
 def _close_at_exit() -> None:
-    if _connections:
+    # An HTTP session is left to expire: an exiting interpreter can no longer look up a host.
+    if children := [each for each in list(_connections.values()) if each.server.command]:
         with suppress(TimeoutError):
-            start_in_background(_close_all()).result(_LONGEST_EXIT)
+            start_in_background(_close(children)).result(_LONGEST_EXIT)
 
 
 def _leave_to_parent() -> None:

@@ -1,0 +1,30 @@
+"""The client that the conformance suite starts: an agent whose model calls every tool."""
+
+import json
+import os
+import sys
+
+from shirube import Agent, ToolCall, mcp
+from shirube.testing import ScriptedProvider
+
+CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+GIVEN = {f"suite__{call['name']}": call["arguments"] for call in CONTEXT.get("toolCalls", ())}
+SAMPLES = {"number": 2, "integer": 2, "boolean": True, "string": "x"}
+
+
+def arguments_for(tool):
+    properties = tool.parameters["properties"]
+    samples = {name: SAMPLES.get(schema.get("type"), {}) for name, schema in properties.items()}
+    return json.dumps(GIVEN.get(tool.name, samples))
+
+
+def model(request):
+    if request.messages[-1].role == "tool" or not request.tools:
+        return "Done."
+    return [ToolCall("", tool.name, arguments_for(tool)) for tool in request.tools]
+
+
+server = mcp.McpServer("suite", url=sys.argv[-1], on_elicit=lambda *_: {"confirmed": True})
+mcp.configure(external=[server])
+result = Agent("client", provider=ScriptedProvider(model)).run_sync("Call your tools.")
+print(*(message.text for message in result.messages), sep="\n")
