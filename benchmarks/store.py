@@ -171,7 +171,7 @@ async def small_and_large(small, large, sessions):
 
     def turn(store, cold):
         if cold:  # As when each turn reaches a replica that has not seen the session.
-            store._turns.windows.clear()
+            store._engine.leases.windows.clear()
         return agents[store].run("And order 10?", user_id="ada", session_id="long")
 
     for label, cold in [("a turn, in the same process", False), ("a turn, read afresh", True)]:

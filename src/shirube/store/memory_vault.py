@@ -1,16 +1,23 @@
 """The vault of a store in memory. Every run with no store uses it, so it is a plain dictionary."""
 
+from __future__ import annotations
+
+import functools
 import logging
+import os
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from shirube.store import process
-from shirube.store.database import Statement
-from shirube.store.keys import Keys, new_secret
 from shirube.store.records import Changes, Owner, VaultEntry
 from shirube.store.vault import columns
-from shirube.store.workers import Connection
+
+if TYPE_CHECKING:
+    from shirube.store.database import Statement
+    from shirube.store.keys import Keys
+    from shirube.store.workers import Connection
 
 MAX_BYTES = 32 * 2**20
 _OVERHEAD_BYTES = 400  # About what Python spends on an entry, besides its text.
@@ -35,13 +42,13 @@ class MemoryVault:
     outside_database = True
 
     def __init__(self) -> None:
-        self._keys = Keys(new_secret())
+        self._hashing, self._sealing = os.urandom(32), os.urandom(32)
         self._owners: dict[tuple[str, str], _Holdings] = {}
         self._size = 0
         self._unevictable = 0
 
     async def key(self) -> bytes:
-        return self._keys.hashing
+        return self._hashing
 
     async def load(self, owner: Owner, placeholders: Collection[str]) -> dict[str, VaultEntry]:
         held = self._owners.get(columns(owner))
@@ -86,6 +93,12 @@ class MemoryVault:
         with process.guard:
             old = [key for key, held in self._owners.items() if held.used_at < before]
             return sum(self._drop(key) for key in old if key not in needed)
+
+    @functools.cached_property
+    def _keys(self) -> Keys:
+        from shirube.store.keys import Keys
+
+        return Keys(self._sealing.hex())
 
     def _add(self, owner: Owner, entries: Mapping[str, VaultEntry]) -> _Holdings:
         if entries and self._size > max(MAX_BYTES, self._unevictable * 1.1):

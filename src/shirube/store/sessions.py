@@ -6,8 +6,8 @@ from shirube.messages import Message
 from shirube.store import erasure
 from shirube.store.database import Statement
 from shirube.store.encoding import message_from_json
+from shirube.store.leases import Leases
 from shirube.store.records import Owner, SessionInfo
-from shirube.store.turns import Turns
 
 _READ = """
 SELECT body FROM messages WHERE user_id = ? AND session_id = ? AND seq >= ? AND seq < ?
@@ -21,8 +21,8 @@ _NO_END = 2**62
 class Sessions:
     """A store's sessions. Each belongs to one user, or with `None` to no user."""
 
-    def __init__(self, turns: Turns) -> None:
-        self._turns = turns
+    def __init__(self, leases: Leases) -> None:
+        self._leases = leases
 
     async def read(
         self, user_id: str | None, session_id: str, start: int = 0, end: int | None = None
@@ -31,18 +31,18 @@ class Sessions:
         query = Statement(
             _READ, (user_id or "", session_id, start, _NO_END if end is None else end)
         )
-        return await self._turns.db.submit_read(
+        return await self._leases.db.submit_read(
             lambda connection: [message_from_json(body) for (body,) in connection.read(query)[0]]
         )
 
     async def list(self, user_id: str | None) -> builtins.list[SessionInfo]:
         """The user's sessions that have messages, the most recently used first."""
-        [rows] = await self._turns.db.read(Statement(_LIST, (user_id or "",)))
+        [rows] = await self._leases.db.read(Statement(_LIST, (user_id or "",)))
         return [SessionInfo(*row) for row in rows]
 
     async def clear(self, user_id: str | None, session_id: str) -> None:
         """Delete a session with its approvals and run records. A run under way in it fails."""
-        await self._turns.db.write(*erasure.of_session(user_id or "", session_id))
-        self._turns.windows.clear()
+        await self._leases.db.write(*erasure.of_session(user_id or "", session_id))
+        self._leases.windows.clear()
         if not user_id:
-            self._turns.vault.erased(Owner(None, session_id))
+            self._leases.vault.erased(Owner(None, session_id))

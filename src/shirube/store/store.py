@@ -1,21 +1,28 @@
-"""The store: where sessions, approvals, run records, the vault, memory and the graph are kept."""
+"""The store: where sessions, approvals, run records, the vault, memory and the graph are kept.
+
+Every agent has one, so this module imports no SQL. That comes with the engine, on first use.
+"""
+
+from __future__ import annotations
 
 import os
 import weakref
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from shirube._options import check_number
 from shirube.errors import ConfigError
-from shirube.store import erasure, locations, process, users
-from shirube.store.approvals import Approvals
-from shirube.store.eviction import Eviction
+from shirube.store import locations, process
 from shirube.store.memory_vault import MemoryVault
-from shirube.store.records import Owner, RunRecord
-from shirube.store.runs import Runs
-from shirube.store.sessions import Sessions
-from shirube.store.turns import Turn, Turns
-from shirube.store.vault import EncryptedVault, StoreVault
-from shirube.store.workers import Connection, ThreadedDatabase
+from shirube.store.records import RunRecord
+from shirube.store.turns import Turn
+from shirube.store.vault import StoreVault
+
+if TYPE_CHECKING:
+    from shirube.store.approvals import Approvals
+    from shirube.store.engine import Engine
+    from shirube.store.runs import Runs
+    from shirube.store.sessions import Sessions
+    from shirube.store.workers import ThreadedDatabase
 
 
 class Store:
@@ -41,7 +48,7 @@ class Store:
         self.persistent = self.location is not None
         self._max_connections = max_connections
         self._memory_vault = None if self.persistent else MemoryVault()
-        self._opened: Turns | None = None
+        self._opened: Engine | None = None
 
     def __repr__(self) -> str:
         return f"Store({locations.describe(self.location)!r})" if self.location else "Store()"
@@ -49,27 +56,27 @@ class Store:
     @property
     def db(self) -> ThreadedDatabase:
         """The database, for batches of SQL."""
-        return self._turns.db
+        return self._engine.db
 
     @property
     def vault(self) -> StoreVault:
         """The real values behind placeholders."""
-        return self._memory_vault or self._turns.vault
+        return self._memory_vault or self._engine.vault
 
     @property
     def sessions(self) -> Sessions:
         """Conversations: `read`, `list` and `clear`."""
-        return Sessions(self._turns)
+        return self._engine.sessions
 
     @property
     def runs(self) -> Runs:
         """Run records: `get` and `list`."""
-        return Runs(self.db)
+        return self._engine.runs
 
     @property
     def approvals(self) -> Approvals:
         """Deferred calls: `get`, `pending` and `decided`."""
-        return Approvals(self.db)
+        return self._engine.approvals
 
     async def take_turn(self, record: RunRecord, *, keep_record: bool, load: bool = True) -> Turn:
         """Wait until no other run, in any process, holds the session of `record`, and hold it.
@@ -83,15 +90,15 @@ class Store:
             RunConflictError: The run's id is known with another user, session or prompt.
         """
         kept = record if keep_record else None
-        return await self._turns.take(record.user_id, record.session_id, kept, load=load)
+        return await self._engine.leases.take(record.user_id, record.session_id, kept, load=load)
 
     async def hold(self, user_id: str | None, session_id: str) -> Turn:
         """Take a session's turn for something other than a run."""
-        return await self._turns.take(user_id, session_id, None, load=False)
+        return await self._engine.leases.take(user_id, session_id, None, load=False)
 
     async def users(self, limit: int = 100, prefix: str = "") -> list[str]:
         """The ids of users with data in the store, in order."""
-        return await users.find(self.db, limit, prefix)
+        return await self._engine.users(limit, prefix)
 
     async def export(self, user_id: str) -> dict[str, Any]:
         """All that is stored about a user, as JSON values.
@@ -99,9 +106,7 @@ class Store:
         Text is masked as it is stored, and `vault` gives the real value of each placeholder.
         """
         _check_user(user_id)
-        data = await self.db.submit_read(lambda connection: users.export(connection, user_id))
-        entries = await self.vault.entries(Owner(user_id))
-        return {**data, "vault": {name: entry.value for name, entry in sorted(entries.items())}}
+        return await self._engine.export(user_id)
 
     async def forget(self, user_id: str) -> None:
         """Erase all that is stored about a user. A run of theirs that is under way fails.
@@ -109,15 +114,7 @@ class Store:
         A SQLite file is rewritten, so that none of the bytes remain. Writers wait meanwhile.
         """
         _check_user(user_id)
-        turns = self._turns
-
-        def erase(connection: Connection) -> None:
-            connection.write(*erasure.of_user(user_id))
-            turns.windows.clear()
-            turns.vault.erased(Owner(user_id))
-            connection.erase_deleted()
-
-        await self.db.submit(erase)
+        await self._engine.forget(user_id)
 
     async def prune(self, older_than: float) -> dict[str, int]:
         """Delete what is more than `older_than` seconds old, and count the rows by table.
@@ -126,9 +123,7 @@ class Store:
         its approvals is pending. Vault values go once nothing else of their owner's is left.
         """
         check_number("older_than", older_than)
-        counts = await erasure.prune(self.db, self.vault, older_than)
-        self._turns.windows.clear()
-        return counts
+        return await self._engine.prune(older_than)
 
     async def close(self) -> None:
         """Finish the writes under way, and release threads and connections. Later use reopens."""
@@ -142,22 +137,17 @@ class Store:
         await self.close()
 
     @property
-    def _turns(self) -> Turns:
+    def _engine(self) -> Engine:
         if self._opened is None:
-            turns = self._open()  # It may import, which must not happen under the guard.
-            with process.guard:
-                self._opened = self._opened or turns
-        return self._opened
+            from shirube.store.engine import Engine  # An import must not hold the guard.
 
-    def _open(self) -> Turns:
-        if self.location is None:
-            eviction = Eviction(self.vault)
-            return Turns(locations.open_memory(eviction.setup(), eviction.after_write), self.vault)
-        if locations.is_postgres(self.location):
-            db = locations.open_postgres(self.location, self._max_connections)
-        else:
-            db = locations.open_file(self.location)
-        return Turns(db, EncryptedVault(db, locations.describe(self.location)))
+            if self.location is None:
+                engine = Engine.in_memory(self.vault)
+            else:
+                engine = Engine.at(self.location, self._max_connections)
+            with process.guard:
+                self._opened = self._opened or engine
+        return self._opened
 
 
 def _check_user(user_id: object) -> None:

@@ -1,0 +1,224 @@
+"""Runs of one session take turns.
+
+Within a process they queue. Between processes the session's row is a lease, held under a random
+token. Every write begins by finding that token still there, so a former holder can write nothing.
+
+A turn's state changes only in jobs on the workers' threads, one after another. Jobs are never
+cancelled, so that state is right whatever has happened to the caller.
+"""
+
+import asyncio
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from shirube.errors import ApprovalError, RunConflictError, StoreError
+from shirube.messages import Message
+from shirube.store import approvals, runs, waiting
+from shirube.store.database import Conflict, Statement
+from shirube.store.encoding import from_json, to_json
+from shirube.store.records import Changes, Owner, RunRecord, Window
+from shirube.store.vault import StoreVault
+from shirube.store.windows import Windows
+from shirube.store.workers import Connection, Job, ThreadedDatabase
+
+T = TypeVar("T")
+
+_SESSION = "user_id = ? AND session_id = ?"
+_HELD = f"{_SESSION} AND holder = ?"
+_FENCE = f"""
+UPDATE sessions SET length = length + ?, updated_at = ?,
+    window_start = coalesce(?, window_start), doubts = coalesce(?, doubts){{}}
+WHERE {_HELD} RETURNING length"""
+_FREE = "holder = NULL, held_until = 0"
+_WRITE, _WRITE_AND_RELEASE = _FENCE.format(""), _FENCE.format(f", {_FREE}")
+_RELEASE = f"UPDATE sessions SET {_FREE} WHERE {_HELD}"
+_APPEND = f"""
+INSERT INTO messages (user_id, session_id, seq, turn, body)
+VALUES (?, ?, (SELECT length FROM sessions WHERE {_SESSION}) - ?, ?, ?)"""
+
+
+class Leases:
+    """Hands out the turns of one store's sessions."""
+
+    def __init__(self, db: ThreadedDatabase, vault: StoreVault) -> None:
+        self.db = db
+        self.vault = vault
+        self.windows = Windows()
+        self.queue = waiting.TurnQueue()
+        self.heartbeat = waiting.Heartbeat[tuple[str, str, str]](functools.partial(_renew, db))
+        self.take_lease = f"""
+            INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until)
+            VALUES (?, ?, ?, ?, {db.now} + ?)
+            ON CONFLICT (user_id, session_id) DO UPDATE SET
+                holder = excluded.holder, held_until = excluded.held_until
+            WHERE sessions.held_until < {db.now}
+            RETURNING length, window_start, doubts"""
+
+    async def take(
+        self, user_id: str | None, session_id: str, record: RunRecord | None, *, load: bool
+    ) -> "LeasedTurn":
+        """Wait for the session, and mark `record`, if there is one, as running."""
+        key = (user_id or "", session_id)
+        await self.queue.enter(key)
+        turn = LeasedTurn(self, key)
+        try:
+            while not await turn._submit(lambda connection: turn._take(connection, record, load)):
+                await self._until_free(key)
+        except BaseException:
+            turn._submit(turn._release).abandon()
+            raise
+        return turn
+
+    async def _until_free(self, key: tuple[str, str]) -> None:
+        sql = f"SELECT 1 FROM sessions WHERE {_SESSION} AND held_until >= {self.db.now}"
+        for delay in waiting.poll_delays():
+            await asyncio.sleep(delay)
+            if await self.db.read(Statement(sql, key)) == [[]]:
+                return
+
+
+def _renew(db: ThreadedDatabase, leases: list[tuple[str, str, str]]) -> None:
+    sql = f"UPDATE sessions SET held_until = {db.now} + {waiting.LEASE_SECONDS} WHERE {_HELD}"
+    renewal = Statement(sql, sorted(leases), many=True)
+    db.submit(lambda connection: connection.write(renewal)).wait()
+
+
+class LeasedTurn:
+    """A `Turn` that is a lease on the session's row."""
+
+    def __init__(self, leases: Leases, key: tuple[str, str]) -> None:
+        self.messages: list[Message] = []
+        self.window = Window()
+        self.end = 0
+        self.earlier: RunRecord | None = None
+        self._leases = leases
+        self._key = key
+        self._token = os.urandom(8).hex()
+        self._lease = (*key, self._token)
+        self._owner = Owner(key[0]) if key[0] else Owner(None, key[1])
+        self._leased = False
+        self._over = False
+        self._last_job: Job[Any] | None = None
+
+    async def write(self, changes: Changes) -> None:
+        await self._submit(self._prepare(changes, _WRITE))
+
+    async def finish(self, changes: Changes, record: RunRecord | None) -> None:
+        try:
+            write = self._prepare(changes, _WRITE_AND_RELEASE, record)
+        except BaseException:
+            self._submit(self._release).abandon()
+            raise
+
+        def work(connection: Connection) -> None:
+            try:
+                write(connection)
+                self._leased = False
+            finally:
+                self._release(connection)
+
+        await self._submit(work)
+
+    async def release(self) -> None:
+        await self._submit(self._release)
+
+    async def while_held(self, action: Callable[[], T]) -> T:
+        check = self._prepare(Changes(), _WRITE)
+
+        def work(connection: Connection) -> T:
+            with connection.transaction(write=True):
+                check(connection)
+                return action()
+
+        return await self._submit(work)
+
+    def _submit(self, work: Callable[[Connection], T]) -> Job[T]:
+        job = self._last_job = self._leases.db.submit(work, after=self._last_job)
+        return job
+
+    def _take(self, connection: Connection, record: RunRecord | None, load: bool) -> bool:
+        leases = self._leases
+        known = leases.windows.get(self._key)
+        values = (*self._lease, time.time(), waiting.LEASE_SECONDS)
+        batch = [Statement(leases.take_lease, values, required=True)]
+        if record:
+            batch += runs.find(record.id), runs.begin(record)
+        if load:
+            batch.append(known.query(self._key))
+        try:
+            results = connection.write(*batch)
+        except Conflict as conflict:
+            if record and conflict.statement.sql == runs.BEGIN:
+                raise RunConflictError(
+                    f"The run id {record.id!r} was already used with another user, session or "
+                    "prompt. Repeat an id only to retry the same run."
+                ) from None
+            return False
+        self._leased = True
+        leases.heartbeat.add(self._lease)
+
+        self.end, start, doubts = results[0][0]
+        self.window = Window(start, tuple(from_json(doubts)))
+        if record and results[1]:
+            self.earlier = runs.from_row(results[1][0])
+        if load:
+            known = known.updated(start, self.end, results[-1])
+            leases.windows.put(self._key, known)
+            self.messages = list(known.messages)
+        return True
+
+    def _prepare(
+        self, changes: Changes, fence: str, record: RunRecord | None = None
+    ) -> Callable[[Connection], None]:
+        """The job for `changes`. They are encoded now, since the caller may go on to alter them."""
+        key, messages, window, claim = self._key, changes.messages, changes.window, changes.claim
+        moved = (window.start, to_json(window.doubts)) if window else (None, None)
+        values = (len(messages), time.time(), *moved, *self._lease)
+        batch = [Statement(fence, values, required=True)]
+        if claim:
+            batch.append(approvals.claim(claim))
+        if messages:
+            rows = [
+                (*key, *key, len(messages) - place, self._token, to_json(message.to_dict()))
+                for place, message in enumerate(messages)
+            ]
+            batch.append(Statement(_APPEND, rows, many=True))
+        batch += map(approvals.add, changes.approvals)
+        if record:
+            batch.append(runs.end(record))
+        # These are what stop a side effect from being repeated, so they must outlast a power cut.
+        durable = bool(claim) or any(message.tool_calls for message in messages)
+        rest = Changes([], dict(changes.vault), list(changes.approvals), claim, window)
+        return functools.partial(self._write, batch, rest, durable)
+
+    def _write(
+        self, batch: list[Statement], changes: Changes, durable: bool, connection: Connection
+    ) -> None:
+        vault = self._leases.vault
+        sealed = vault.stage(connection, self._owner, changes)
+        try:
+            self.end = connection.write(*batch, *sealed, durable=durable)[0][0][0]
+        except Conflict as conflict:
+            if changes.claim and conflict.statement.sql == approvals.CLAIM:
+                raise ApprovalError(
+                    f"The approval {changes.claim.approval_id!r} is no longer pending: it has been "
+                    "decided already, or has expired. See pending_approvals() for those that are."
+                ) from None
+            raise waiting.lost_turn(self._key[1]) from None
+        vault.written(self._owner, changes)
+
+    def _release(self, connection: Connection) -> None:
+        if self._over:
+            return
+        self._over = True
+        self._leases.heartbeat.discard(self._lease)
+        try:
+            if self._leased:
+                with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
+                    connection.write(Statement(_RELEASE, self._lease))
+        finally:
+            self._leases.queue.leave(self._key)
