@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from shirube.usage import Usage
 
 
-@dataclass(frozen=True, slots=True)
 class _Event:
+    __slots__ = ()
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
     @property
     def data(self) -> dict[str, Any]:
         """The event's fields as a dict."""

@@ -80,7 +80,7 @@ async def test_when_all_fail_one_error_lists_each_cause(go):
     assert (len(model.requests), len(spare.requests)) == (3, 1)
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.permutations(fake.FORMATS, 2))
+@pytest.mark.parametrize(("first", "second"), [*itertools.permutations(fake.FORMATS, 2)])
 async def test_try_4_any_vendor_takes_over_from_any_other_in_mid_run(go, first, second):
     paid = []
     pay = tool(lambda n: paid.append(n), name="pay")

@@ -30,7 +30,7 @@ def _untraced(data: dict[str, Any]) -> AbstractContextManager[Trace]:
     return nullcontext(Trace("model.call", 0, data=data))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Question:
     """What to ask, and the caller's part in asking it.
 
@@ -52,12 +52,11 @@ class Question:
     failed: list[Target] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Models:
+class Models(NamedTuple):
     """A model and its fallbacks."""
 
     targets: Sequence[Target]
-    retry: Retry = field(default_factory=Retry)
+    retry: Retry = Retry()
 
     @classmethod
     def build(

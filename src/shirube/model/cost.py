@@ -2,10 +2,13 @@
 
 import functools
 import time
-from dataclasses import astuple
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from shirube.usage import Usage
+
+_counts = attrgetter(*(each.name for each in fields(Usage)))
 
 
 class Charge(NamedTuple):
@@ -16,7 +19,7 @@ class Charge(NamedTuple):
     usage: Usage
 
     def to_json(self) -> list[Any]:
-        return [self.vendor, self.model, *astuple(self.usage)]
+        return [self.vendor, self.model, *_counts(self.usage)]
 
     @classmethod
     def from_json(cls, row: list[Any]) -> "Charge":
@@ -26,15 +29,17 @@ class Charge(NamedTuple):
 class Bill:
     """A run's model calls. They are priced only when someone asks."""
 
-    __slots__ = ("charges", "usage")
+    __slots__ = ("charges",)
 
     def __init__(self) -> None:
         self.charges: list[Charge] = []
-        self.usage = Usage()
 
     def add(self, charge: Charge) -> None:
         self.charges.append(charge)
-        self.usage += charge.usage
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(*map(sum, zip(*(_counts(each.usage) for each in self.charges), strict=True)))
 
     def cost_usd(self) -> float | None:
         total = 0.0

@@ -16,7 +16,7 @@ _PREFIXES = {"anthropic": "AnthropicProvider", "gemini": "GeminiProvider", "loca
 _breakers: weakref.WeakKeyDictionary[Provider, dict[str, Breaker]] = weakref.WeakKeyDictionary()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Target:
     """A provider, with either one model or a catalog of them by complexity."""
 

@@ -3,19 +3,19 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
 
 from shirube.errors import ConfigError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Endpoint:
     """A server's address, and the headers for it. `secrets` are the values to keep out of sight."""
 
-    url: SplitResult = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
-    secrets: tuple[str, ...] = field(repr=False)
+    url: SplitResult
+    headers: Mapping[str, str]
+    secrets: tuple[str, ...]
 
     @property
     def address(self) -> str:

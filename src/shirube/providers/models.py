@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from shirube.providers.protocol import ModelRequest
 
@@ -34,8 +34,7 @@ CATALOGS: Mapping[str, Mapping[str, str]] = {
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
-@dataclass(frozen=True, slots=True)
-class Traits:
+class Traits(NamedTuple):
     """What a model accepts. The defaults make the safest request.
 
     Attributes:
@@ -61,8 +60,8 @@ class Traits:
 
 _USUAL = ("low", "medium", "high")
 _GPT = Traits(schemas=True, openai=True)
-_GPT_5 = replace(_GPT, efforts=_USUAL, reasons=True)
-_GPT_6 = replace(_GPT_5, efforts=(*_USUAL, "xhigh"), chat_tools_reason=False)
+_GPT_5 = _GPT._replace(efforts=_USUAL, reasons=True)
+_GPT_6 = _GPT_5._replace(efforts=(*_USUAL, "xhigh"), chat_tools_reason=False)
 _OPTIONAL = ("none", *_USUAL, "xhigh")
 _CLAUDE = Traits(schemas=True, most_tokens=64_000)
 _GEMINI = Traits(efforts=_USUAL, temperature=True, schemas=True)
@@ -70,16 +69,16 @@ _GEMINI = Traits(efforts=_USUAL, temperature=True, schemas=True)
 # For each vendor's API, the first pattern that matches the start of the model's name.
 MODELS: Mapping[str, tuple[tuple[str, Traits], ...]] = {
     "openai": (
-        (r"gpt-(5\.6|6-luna|6-sol|6\.1-terra)", replace(_GPT_6, efforts=_OPTIONAL)),
-        (r"gpt-6\.[23]-", replace(_GPT_6, caches_instructions=False)),
+        (r"gpt-(5\.6|6-luna|6-sol|6\.1-terra)", _GPT_6._replace(efforts=_OPTIONAL)),
+        (r"gpt-6\.[23]-", _GPT_6._replace(caches_instructions=False)),
         (r"gpt-6(\.1)?-", _GPT_6),
         (r"gpt-5[.\d]*-(pro|chat|codex)", _GPT),
-        (r"gpt-5\.5", replace(_GPT_5, efforts=_OPTIONAL)),
-        (r"gpt-5\.4", replace(_GPT_6, efforts=_OPTIONAL, reasons=False)),
-        (r"gpt-5\.[12]", replace(_GPT, efforts=("none", *_USUAL))),
-        (r"gpt-5(-|$)", replace(_GPT_5, efforts=("minimal", *_USUAL))),
+        (r"gpt-5\.5", _GPT_5._replace(efforts=_OPTIONAL)),
+        (r"gpt-5\.4", _GPT_6._replace(efforts=_OPTIONAL, reasons=False)),
+        (r"gpt-5\.[12]", _GPT._replace(efforts=("none", *_USUAL))),
+        (r"gpt-5(-|$)", _GPT_5._replace(efforts=("minimal", *_USUAL))),
         (r"o[134](-|$)", _GPT_5),
-        (r"gpt-4(o|\.1)", replace(_GPT, temperature=True)),
+        (r"gpt-4(o|\.1)", _GPT._replace(temperature=True)),
         (r"gpt-(4|3\.5)(-|$)", Traits(temperature=True, openai=True)),
         (r"gpt-oss", Traits(efforts=_USUAL, temperature=True, schemas=True)),
         (r"gpt-\d|o\d", Traits(openai=True)),
@@ -88,14 +87,14 @@ MODELS: Mapping[str, tuple[tuple[str, Traits], ...]] = {
     "anthropic": (
         (
             r"claude-(haiku|sonnet|opus|fable)-5|claude-opus-4-[78]",
-            replace(_CLAUDE, efforts=(*_USUAL, "xhigh", "max"), most_tokens=128_000),
+            _CLAUDE._replace(efforts=(*_USUAL, "xhigh", "max"), most_tokens=128_000),
         ),
-        (r"claude-(sonnet|opus)-4-6", replace(_CLAUDE, efforts=(*_USUAL, "max"))),
+        (r"claude-(sonnet|opus)-4-6", _CLAUDE._replace(efforts=(*_USUAL, "max"))),
         (r"claude-(haiku|sonnet|opus)-4-5", _CLAUDE),
     ),
     "google": (
-        (r"gemini-3(\.[0-6])?-flash", replace(_GEMINI, efforts=("minimal", *_USUAL))),
-        (r"gemini-3(\.[0-6])?-pro", replace(_GEMINI, efforts=("low", "high"))),
+        (r"gemini-3(\.[0-6])?-flash", _GEMINI._replace(efforts=("minimal", *_USUAL))),
+        (r"gemini-3(\.[0-6])?-pro", _GEMINI._replace(efforts=("low", "high"))),
         (r"gemini-[34][.-]|gemini-helium", _GEMINI),
         (r"gemini-[12]\.|gemma-", Traits(temperature=True)),
     ),
@@ -103,8 +102,7 @@ MODELS: Mapping[str, tuple[tuple[str, Traits], ...]] = {
 _OPEN_MODEL = Traits(temperature=True, schemas=True)
 
 
-@dataclass(frozen=True, slots=True)
-class Server:
+class Server(NamedTuple):
     """How a server departs from the format that it speaks. The defaults suit an unknown one.
 
     Attributes:

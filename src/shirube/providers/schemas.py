@@ -6,8 +6,7 @@ given) or have a bound moved into its description, since the answer is validated
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from shirube.providers.encoding import Json, dumps, loads
 from shirube.providers.protocol import Schema
@@ -46,8 +45,7 @@ class _NoFit(Exception):
     """The vendor cannot enforce this schema."""
 
 
-@dataclass(frozen=True, slots=True)
-class Strict:
+class Strict(NamedTuple):
     """A schema that Anthropic can enforce, and what it counts against a request's limits."""
 
     schema: Json

@@ -17,6 +17,7 @@ from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
 from shirube.errors import ConfigError, ModelError, ModelErrorKind
@@ -41,7 +42,7 @@ class Transport:
     """Calls one model on one server."""
 
     def __init__(self, endpoint: Endpoint, wire: Wire, vendor: str, model: str) -> None:
-        self._wire, self._headers = wire, endpoint.headers
+        self._wire, self._headers = wire, CIMultiDict(endpoint.headers)
         self._name = f"{model} at {endpoint.url.netloc}"
         self._url, self._stream_url = (_url(endpoint, wire.path(model, s)) for s in (False, True))
         self._proxy = _proxy_for(endpoint)
@@ -65,8 +66,8 @@ class Transport:
         except _FAILURES as error:
             failure = self._failure(error, request)
         finally:
-            if response is not None:
-                response.close()  # A connection that was read to its end is back in the pool.
+            if response is not None and not response.closed:  # Or else it is back in the pool.
+                response.close()
         raise failure
 
     async def stream(self, request: ModelRequest) -> AsyncIterator[str | ModelReply]:

@@ -8,7 +8,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from shirube.messages import Message, ToolCall
 from shirube.providers.encoding import Json, dumps
@@ -19,8 +19,7 @@ from shirube.providers.protocol import ModelReply, ModelRequest
 FOREIGN_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(NamedTuple):
     """One model on one server. `issuer` names it, in the state that it issues and in memos."""
 
     traits: Traits
@@ -33,7 +32,7 @@ class Target:
         return state if isinstance(state, dict) and state.get("issuer") == self.issuer else {}
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Outgoing:
     """An encoded request, and what is needed to decode its reply."""
 

@@ -2,6 +2,7 @@
 
 from shirube._concurrency import settle
 from shirube.guardrails.screen import Blocked
+from shirube.messages import Message
 from shirube.runtime import history
 from shirube.runtime.answers import blocked_ending
 from shirube.runtime.conversation import user_mark
@@ -42,9 +43,15 @@ async def load_context(run: Run) -> None:
     if dropped := conversation.fit(run.entry.max_history_tokens, run.opening):
         run.recorder.note("history.trim", {"dropped": dropped, "reason": "budget"})
     marked = [message for message in conversation.messages if message.extra]
-    run.doubts = history.doubts(marked, conversation.window.doubts)
+    if marked or conversation.window.doubts:
+        _take_up(run, marked)
+    if run.entry.memory or run.entry.graph:
+        await recall_for(run)
+
+
+def _take_up(run: Run, marked: list[Message]) -> None:
+    """What earlier runs left unsettled: doubts, pending approvals and untrusted text."""
+    run.doubts = history.doubts(marked, run.conversation.window.doubts)
     run.awaited_tools = {m.name or "" for m in marked if history.mark(m, "approval")}
     # A stranger's text steers the model for as long as it is sent, not only in its own run.
     run.tainted = run.tainted or any(history.mark(message, "untrusted") for message in marked)
-    if run.entry.memory or run.entry.graph:
-        await recall_for(run)

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shirube.approvals import Approver
 from shirube.context import RunContext
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from shirube.sessions.binding import Binding
 
 
-@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False, kw_only=True)
 class AgentSpec:
     # These follow the active agent through handoffs.
     name: str
@@ -61,19 +61,17 @@ class AgentSpec:
     tracing: Tracing
     hooks: Hooks
 
-    _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    _memo: dict[Any, Any] = field(default_factory=dict, init=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Ruling:
+class Ruling(NamedTuple):
     """A person's decision on a deferred call, which a run is to carry out."""
 
     approval: StoredApproval
     claim: Claim
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RunRequest:
+class RunRequest(NamedTuple):
     """The arguments of one run, checked. A run starts from either a prompt or a ruling."""
 
     prompt: Content = ""

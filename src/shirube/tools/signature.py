@@ -4,9 +4,8 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
@@ -19,8 +18,7 @@ from shirube.tools.schemas import json_schema
 Arguments = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Signature:
+class Signature(NamedTuple):
     """A function's parameters, split into the model's and the one that takes the context."""
 
     description: str

@@ -1,16 +1,14 @@
 """The detector's entry point. Its rules are not even loaded until a text gets past the screen."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shirube.guardrails.injection.screen import is_plainly_harmless
 
 AttemptKind = Literal["jailbreak", "prompt_injection"]
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     """What was tried. `reason` is a fixed phrase, so it is safe to log and to show."""
 
     kind: AttemptKind
