@@ -1,0 +1,161 @@
+"""`shirube approvals`: calls that wait for a decision."""
+
+import getpass
+import json
+import sys
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from shirube._concurrency import run_blocking
+from shirube.agent import Agent
+from shirube.cli import loading, options, output
+from shirube.cli.answering import conclude, failures_as_json, talking_to
+from shirube.cli.failures import Exit
+from shirube.cli.text import as_json as json_text
+from shirube.cli.text import fields, line, moment
+from shirube.cli.turn import Turn, approval_mode
+from shirube.errors import ConfigError, ShirubeError
+from shirube.store.records import StoredApproval
+
+app = Typer(
+    help="""List, approve and deny the calls that await approval.
+
+    \b
+      shirube approvals agent.py
+      shirube approvals approve ID agent.py
+    """
+)
+
+_Id = Annotated[str, Argument(metavar="ID", help="As `shirube approvals` lists it.")]
+_By = Annotated[str | None, Option(metavar="NAME", help="Who decided. Default: your login name.")]
+
+
+@app.command("list")
+def list_approvals(
+    agent: options.StoreOwner = None,
+    store: options.StoreLocation = None,
+    user: options.OfUser = None,
+    session: options.OfSession = None,
+    decided: Annotated[
+        bool, Option("--decided", help="List the store's last 50 decisions instead.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """List pending calls, oldest first. This is the default, so `list` can be left out.
+
+    With AGENT, the arguments have their real values. With --store, personal data stays masked.
+    """
+    if decided and (user or session):
+        raise ConfigError("--decided cannot be combined with --user or --session.")
+    holder = loading.choose(agent, store)
+    opened = loading.existing_store(loading.store_of(holder))
+    with loading.closing(opened):
+        if decided:
+            found = [*map(_stored_json, run_blocking(opened.approvals.decided(50)))]
+        elif isinstance(holder, Agent):
+            from shirube.serve.encoding import approval_to_json
+
+            requests = run_blocking(holder.pending_approvals(user_id=user, session_id=session))
+            found = [*map(approval_to_json, requests)]
+        else:
+            stored = run_blocking(opened.approvals.pending(user_id=user, session_id=session))
+            found = [*map(_stored_json, stored)]
+    if as_json:
+        output.write_json(found)
+    elif found:
+        output.write(("\n" if sys.stdout.isatty() else "").join(map(_entry, found)))
+    else:
+        output.note("Nothing has been decided yet." if decided else "Nothing awaits approval.")
+
+
+@app.command()
+def approve(
+    id: _Id,
+    agent: options.AgentName,
+    by: _By = None,
+    deps: options.Deps = None,
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> Exit:
+    """Run a pending call, once, and print what the agent tells its user."""
+    return _decide(id, agent, True, by, None, deps, as_json, quiet)
+
+
+@app.command()
+def deny(
+    id: _Id,
+    agent: options.AgentName,
+    reason: Annotated[str | None, Option(metavar="TEXT", help="Why. The model is told.")] = None,
+    by: _By = None,
+    deps: options.Deps = None,
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> Exit:
+    """Refuse a pending call, and print what the agent tells its user."""
+    return _decide(id, agent, False, by, reason, deps, as_json, quiet)
+
+
+def _decide(
+    id: str,
+    agent: str,
+    approved: bool,
+    by: str | None,
+    reason: str | None,
+    deps: str | None,
+    as_json: bool,
+    quiet: bool,
+) -> Exit:
+    with failures_as_json(as_json):
+        loaded = loading.load_agent(agent)
+        loading.existing_store(loaded.store)
+        given: Any = {"by": by or _login(), "reason": reason, "deps": loading.load_deps(deps)}
+    turn = Turn(loaded, approval_mode(None, loaded), quiet=quiet, silent=as_json)
+    with talking_to(loaded):
+        with failures_as_json(as_json):
+            result = turn.take(
+                lambda ask: loaded.decide_stream(id, approved, approval=ask, **given)
+            )
+        code = conclude(result, agent, deps, as_json)
+    # The model has answered either way, and may have been kind about it.
+    if approved and turn.calls and (call := turn.calls[0]).status != "ok":
+        raise ShirubeError(f"{call.name} was approved, and ended as {call.status}: {call.result}")
+    return code
+
+
+def _login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
+
+
+def _stored_json(stored: StoredApproval) -> dict[str, Any]:
+    """The fields of `approval_to_json`, and those of the decision if there is one."""
+    names = ["id", "tool", "user_id", "session_id", "reason", "call_id"]
+    data = {name: getattr(stored, name) for name in names}
+    data.update(arguments=json.loads(stored.arguments), expires_at=_iso(stored.expires_at))
+    if stored.decided_at is not None:
+        data.update(status=stored.status, decided_by=stored.decided_by, note=stored.note)
+        data.update(decided_at=_iso(stored.decided_at))
+    return data
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def _entry(data: dict[str, Any]) -> str:
+    """Not a table, since arguments are never cut: an approver must see all that they allow."""
+    id, tool, user = line(data["id"]), line(data["tool"]), line(data["user_id"] or "-")
+    arguments = json_text(data["arguments"])
+    when = moment(datetime.fromisoformat(data.get("decided_at", data["expires_at"])).timestamp())
+    if "status" in data:
+        by = data["decided_by"] and f"by {data['decided_by']}"
+        state = fields(f"{data['status']} {when}", by, data["note"])
+    else:
+        state = fields(f"expires {when}", data["reason"])
+    if sys.stdout.isatty():
+        return f"{id}  user {user}\n  {tool} {arguments}\n  {state}\n"
+    return f"{id}\t{user}\t{tool}\t{arguments}\t{state}\n"

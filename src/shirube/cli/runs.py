@@ -1,0 +1,135 @@
+"""`shirube runs`: the runs in a store."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from shirube._concurrency import run_blocking
+from shirube.cli import loading, options, output
+from shirube.cli.text import dollars, duration, moment
+from shirube.errors import ShirubeError
+from shirube.store import Store
+from shirube.store.records import RunRecord
+
+app = Typer(
+    help="""List runs, or draw one with its times, tokens and cost.
+
+    \b
+      shirube runs agent.py --status failed
+      shirube runs show last --store agent.db
+    """
+)
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+@app.command("list")
+def list_runs(
+    agent: options.StoreOwner = None,
+    store: options.StoreLocation = None,
+    user: options.OfUser = None,
+    session: options.OfSession = None,
+    started_by: Annotated[
+        str | None, Option(metavar="NAME", help="Only those begun by the agent of this name.")
+    ] = None,
+    status: Annotated[Status | None, Option(help="Only those in this state.")] = None,
+    min_cost: Annotated[
+        float | None, Option(metavar="USD", help="Only those that cost at least this.")
+    ] = None,
+    before: Annotated[
+        str | None, Option(metavar="ID", help="Only those older than this run: the next page.")
+    ] = None,
+    limit: Annotated[
+        int, Option("--limit", "-n", metavar="N", min=1, max=10**6, help="The most to list.")
+    ] = 20,
+    as_json: options.AsJson = False,
+) -> None:
+    """List runs, newest first. This is the default, so `list` can be left out."""
+    with loading.open_store(agent, store) as opened:
+        listing = opened.runs.list(
+            user_id=user,
+            session_id=session,
+            agent=started_by,
+            status=status and status.value,
+            min_cost=min_cost,
+            before=None if before is None else _find(opened, before),
+            limit=limit,
+        )
+        records = run_blocking(listing)
+    if as_json:
+        output.write_json([_json(record, "traces", "details") for record in records])
+    elif records:
+        _table(records)
+    else:
+        output.note(f"No runs found in {loading.name_of(opened)}.")
+
+
+@app.command()
+def show(
+    id: Annotated[str, Argument(metavar="ID", help="A run's id, or `last` for the newest.")],
+    agent: options.StoreOwner = None,
+    store: options.StoreLocation = None,
+    sent: Annotated[bool, Option("--sent", help="Add what each model call was sent.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Draw one run as a tree, with times, tokens and cost. Personal data is masked."""
+    from shirube.cli import drawing, run_tree
+
+    with loading.open_store(agent, store) as opened:
+        record = _find(opened, id)
+        if as_json:
+            output.write_json(_json(record))
+        else:
+            drawing.tree(run_blocking(run_tree.of(record, opened if sent else None)))
+
+
+def _find(store: Store, id: str) -> RunRecord:
+    record = run_blocking(store.runs.get(id))
+    if not record and id == "last" and (newest := run_blocking(store.runs.list(limit=1))):
+        record = run_blocking(store.runs.get(newest[0].id))
+    if not record:
+        raise ShirubeError(
+            f"There is no run {id!r} in {loading.name_of(store)}. `shirube runs` lists them."
+        )
+    return record
+
+
+def _json(record: RunRecord, *without: str) -> dict[str, Any]:
+    hidden = {"fingerprint", "first_seq", "end_seq", *without}
+    data = {name: value for name, value in asdict(record).items() if name not in hidden}
+    data["usage"]["total_tokens"] = record.usage.total_tokens
+    return data
+
+
+def _table(records: list[RunRecord]) -> None:
+    from shirube.cli.drawing import Column, table
+
+    columns = [
+        Column("ID"),
+        Column("Started", spare=2),
+        Column("Status"),
+        Column("Agent", spare=5),
+        Column("User", spare=3),
+        Column("Turns", "right", spare=1),
+        Column("Tokens", "right", spare=6),
+        Column("Cost", "right"),
+        Column("Time", "right", spare=4),
+        Column("Prompt"),
+    ]
+    rows = [
+        (
+            *(run.id, moment(run.started_at), run.status, run.agent, run.user_id or "-"),
+            *(run.turns, run.usage.total_tokens),
+            "-" if run.cost_usd is None else dollars(run.cost_usd),
+            *(duration(run.duration_ms), run.prompt),
+        )
+        for run in records
+    ]
+    table(columns, rows)
