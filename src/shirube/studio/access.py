@@ -1,0 +1,35 @@
+"""Who may ask: the studio's own page, at a loopback name, with this launch's token.
+
+The token travels in a header and never in a cookie, which a browser would send to every port.
+"""
+
+import hmac
+import re
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from shirube.studio.exchange import Refusal
+
+# Any port, so that a forwarded one works. A name that was rebound to this address does not.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+
+
+def guard(token: str) -> Middleware:
+    expected = f"Bearer {token}".encode()
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        host = request.headers.get("Host", "")
+        if not _LOOPBACK.fullmatch(host):
+            raise Refusal(403, "The studio answers only at 127.0.0.1 and localhost.")
+        if request.headers.get("Origin") not in (None, f"http://{host}"):
+            raise Refusal(403, "The studio answers only its own page.")
+        # The page's own files hold no data, and a browser cannot add a header to their requests.
+        if request.match_info.route.name != "file":
+            given = request.headers.get("Authorization", "").encode(errors="replace")
+            if not hmac.compare_digest(given, expected):
+                raise Refusal(401, "Open the address that the studio printed, with its token.")
+        return await handler(request)
+
+    return check

@@ -1,0 +1,79 @@
+"""The approval queue, with real values, and past decisions, without them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from aiohttp import web
+
+from shirube.approvals import ApprovalRequest
+from shirube.errors import ConfigError, StoreError
+from shirube.runtime.conversation import vault_owner
+from shirube.runtime.handoffs import path_to
+from shirube.runtime.rulings import as_request
+from shirube.serve.encoding import approval_to_json
+from shirube.store.records import StoredApproval
+from shirube.studio.exchange import reply
+from shirube.studio.subject import SUBJECT, Subject
+
+routes = web.RouteTableDef()
+
+_MOST = 100
+_FIELDS = ("id", "tool", "user_id", "session_id", "run_id", "agent", "entry_agent", "reason")
+
+
+@routes.get("/api/approvals")
+async def approvals(request: web.Request) -> web.Response:
+    subject = request.app[SUBJECT]
+    pending = await subject.store.approvals.pending()
+    decided = await subject.store.approvals.decided(_MOST)
+    return reply(
+        {
+            "waiting": len(pending),
+            "pending": [await _pending(subject, stored) for stored in pending[:_MOST]],
+            "decided": [await _decided(subject, stored) for stored in decided],
+        }
+    )
+
+
+def request_to_json(request: ApprovalRequest) -> dict[str, Any]:
+    data = approval_to_json(request)
+    expires_at = request.expires_at.timestamp()
+    return {**data, "arguments": _as_text(data["arguments"]), "expires_at": expires_at}
+
+
+async def _pending(subject: Subject, stored: StoredApproval) -> dict[str, Any]:
+    agent, tool = subject.agent, None
+    if agent and agent.name == stored.entry_agent:
+        owner = [agent._spec, *(path_to(agent._spec, stored.agent) or ())][-1]
+        tool = owner.tools.get(stored.tool)
+    data = _stored_to_json(stored)
+    try:
+        return data | request_to_json(
+            await as_request(stored, subject.vault(stored.session_id), tool)
+        )
+    except (StoreError, ConfigError):  # A store that was copied without its key can still be read.
+        return data
+
+
+async def _decided(subject: Subject, stored: StoredApproval) -> dict[str, Any]:
+    owner = vault_owner(stored.user_id, stored.session_id)
+    return _stored_to_json(stored) | {
+        "status": stored.status,
+        "decided_by": stored.decided_by,
+        "decided_at": stored.decided_at,
+        "note": stored.note and await subject.masked(stored.note, owner),
+    }
+
+
+def _stored_to_json(stored: StoredApproval) -> dict[str, Any]:
+    data = {name: getattr(stored, name) for name in (*_FIELDS, "created_at", "expires_at")}
+    return {**data, "arguments": _as_text(json.loads(stored.arguments))}
+
+
+def _as_text(arguments: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Written here, since a browser would round a long number, and an approver must see it all."""
+    return [
+        (name, value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False))
+        for name, value in arguments.items()
+    ]

@@ -1,0 +1,133 @@
+"""The chat: a session's history, and turns and decisions streamed as lines of JSON."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import AsyncIterator
+from typing import Any
+
+from aiohttp import web
+
+from shirube.agent.stream import RunStream
+from shirube.errors import ShirubeError
+from shirube.events import RunFailed
+from shirube.messages import Message
+from shirube.runtime.history import mark
+from shirube.runtime.plugins import log
+from shirube.serve.encoding import error_to_json, event_to_json
+from shirube.store.encoding import to_json
+from shirube.studio.approvals import request_to_json
+from shirube.studio.exchange import Parameters, read, reply
+from shirube.studio.subject import SUBJECT
+
+routes = web.RouteTableDef()
+
+_MOST_MESSAGES = 200
+_SECONDS_TO_FINISH = 10
+_DECISIONS = web.AppKey("decisions", set[asyncio.Task[web.StreamResponse]])
+
+
+class _Session(Parameters):
+    user_id: str | None = None
+    session_id: str
+
+
+class _Turn(_Session):
+    prompt: str
+
+
+class _Decision(Parameters):
+    id: str
+    approved: bool
+    reason: str | None = None
+
+
+@routes.get("/api/chat")
+async def history(request: web.Request) -> web.Response:
+    subject, asked = request.app[SUBJECT], await read(request, _Session)
+    sessions = await subject.store.sessions.list(asked.user_id)
+    length = next((each.length for each in sessions if each.id == asked.session_id), 0)
+    start = max(0, length - _MOST_MESSAGES)
+    messages = await subject.store.sessions.read(asked.user_id, asked.session_id, start)
+    pending = await subject.needs_agent().pending_approvals(**asked.model_dump())
+    return reply(
+        {
+            "sessions": [each.id for each in sessions[:50]],
+            "earlier": start,
+            "messages": [*map(_message_to_json, messages)],
+            # With no user, the filter matches every user's session of this name.
+            "pending": [request_to_json(each) for each in pending if each.user_id == asked.user_id],
+        }
+    )
+
+
+@routes.post("/api/chat")
+async def take_turn(request: web.Request) -> web.StreamResponse:
+    agent, turn = request.app[SUBJECT].needs_agent(), await read(request, _Turn)
+    events = agent.run_stream(
+        turn.prompt,
+        user_id=turn.user_id,
+        session_id=turn.session_id,
+        approval="defer",
+        # A store in memory records only the runs that are given an id.
+        run_id=None if agent.store.persistent else f"run_{uuid.uuid4().hex}",
+    )
+    return await _relay(request, events)
+
+
+@routes.post("/api/decide")
+async def decide(request: web.Request) -> web.StreamResponse:
+    agent, decision = request.app[SUBJECT].needs_agent(), await read(request, _Decision)
+    reason = decision.reason or None
+    events = agent.decide_stream(decision.id, decision.approved, by="studio", reason=reason)
+    # Closing the tab must not cut an approved call short, and leave its outcome unknown.
+    task = asyncio.create_task(_relay(request, events))
+    request.app[_DECISIONS].add(task)
+    task.add_done_callback(request.app[_DECISIONS].discard)
+    return await asyncio.shield(task)
+
+
+async def decisions_under_way(app: web.Application) -> AsyncIterator[None]:
+    """At shutdown, gives them a while to finish."""
+    tasks = app[_DECISIONS] = set()
+    yield
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_SECONDS_TO_FINISH):
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _relay(request: web.Request, events: RunStream) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+
+    async def send(data: dict[str, Any]) -> None:
+        with contextlib.suppress(ConnectionError):  # A turn is stopped by cancellation instead.
+            await response.prepare(request)
+            await response.write(to_json(data).encode() + b"\n")
+
+    try:
+        async with events:
+            async for event in events:
+                if not isinstance(event, RunFailed):  # Some failures come before any event.
+                    await send(event_to_json(event))
+    except Exception as error:
+        if not isinstance(error, ShirubeError):
+            log.exception("A run in the studio failed.")
+        await send({"type": RunFailed.type, "error": error_to_json(error)})
+    return response
+
+
+def _message_to_json(message: Message) -> dict[str, Any]:
+    marks = ("status", "handoff", "notice", "repair", "final")
+    return {
+        "role": message.role,
+        "text": message.text,
+        "agent": message.agent,
+        "run_id": message.run_id,
+        "name": message.name,
+        "call_id": message.tool_call_id,
+        "calls": [
+            {"call_id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in message.tool_calls
+        ],
+        **{name: mark(message, name) for name in marks},
+    }

@@ -1,0 +1,127 @@
+// One run, as a waterfall of its steps.
+import { useEffect, useState } from "preact/hooks";
+import { refresh, useData } from "../api.js";
+import { count, dollars, duration, moment } from "../format.js";
+import { Badge, Block, Empty, Pairs, Problem, Text, UserLink } from "../parts.js";
+import { html, moveBetweenRows } from "../parts.js";
+import { to } from "../route.js";
+import { Step, describe } from "./step.js";
+
+export const Run = ({ overview, parameters: { id } }) =>
+  html`<${Loaded} key=${id} id=${id} kept=${overview.store} />`;
+
+function Loaded({ id, kept }) {
+  const { data: run, error } = useData("run", { id });
+  useEffect(() => {
+    const timer = run?.status === "running" && setTimeout(refresh, 2000);
+    return () => clearTimeout(timer);
+  }, [run]);
+  return html`
+    <header class="top">
+      <a class="plain faint" href=${to("runs")}>Runs</a><span class="faint">/</span>
+      <h1 class="clip"><${Text} text=${run?.prompt || id || ""} /></h1>
+      ${run && html`<${Badge} status=${run.status} />`}
+    </header>
+    <div class="scroller">
+      ${
+        error?.status === 404
+          ? html`
+              <${Empty} icon="runs" title="No record of this run">
+                ${kept ? error.message : "Give the agent a store= to record all of its runs."}
+              <//>
+            `
+          : html`
+              <div class="page">
+                <${Problem} error=${error ?? run?.error} />
+                ${run && html`<${Summary} run=${run} /><${Steps} key=${run.status} run=${run} />`}
+              </div>
+            `
+      }
+    </div>
+  `;
+}
+
+function Summary({ run }) {
+  const { user_id, session_id, usage } = run;
+  const rows = [
+    ["User", html`<${UserLink} id=${user_id} />`],
+    ["Session", html`<a href=${to("runs", { user_id, session_id })}>${session_id}</a>`],
+    ["Agent", run.path.join(" → ")],
+    ["Turns", run.turns],
+    ["Tokens", `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`],
+    ["Cost", run.cost_usd == null ? "Unknown" : dollars(run.cost_usd)],
+    ["Time", run.status !== "running" && duration(run.duration_ms)],
+    ["Started", moment(run.started_at)],
+  ];
+  return html`<${Pairs} kind="summary" rows=${rows} />`;
+}
+
+function Steps({ run }) {
+  const { steps } = run;
+  const telling = steps.findIndex((step) => step.name === "model.call");
+  const [chosen, choose] = useState(Math.max(0, telling));
+  const answer =
+    run.output &&
+    html`<section class="stack">
+      <h2>Answer</h2>
+      <${Block} text=${run.output} />
+    </section>`;
+  if (!steps.length) {
+    return html`
+      <div class="card">
+        <${Empty} icon="runs" title="No steps recorded">
+          ${
+            run.status === "running"
+              ? "They are saved when the run ends. It is still going, or its process died."
+              : "This agent has tracing=False. Remove that to see each step of its next runs."
+          }
+        <//>
+      </div>
+      ${answer}
+    `;
+  }
+  const start = steps.reduce((least, step) => Math.min(least, step.started_at), Infinity);
+  const offset = (step) => (step.started_at - start) * 1000;
+  const whole = steps.reduce((most, step) => Math.max(most, offset(step) + step.duration_ms), 1);
+  const share = (ms) => `${(100 * ms) / whole}%`;
+  return html`
+    <div class="split">
+      <div class="page-column">
+        <section class="card waterfall" aria-label="Waterfall" onKeyDown=${moveBetweenRows}>
+          <header>
+            <span>Step</span>
+            <span class="axis">
+              <span>0</span><span>${duration(whole / 2)}</span><span>${duration(whole)}</span>
+            </span>
+            <span class="figure">Time</span>
+          </header>
+          ${steps.map((step, index) => {
+            const { kind, title, badges } = describe(step);
+            const bar = { left: share(offset(step)), width: share(step.duration_ms) };
+            return html`
+              <button
+                data-row
+                class="${kind} ${step.error ? "failed" : ""}"
+                aria-pressed=${index === chosen}
+                tabindex=${index === chosen ? 0 : -1}
+                onFocus=${() => choose(index)}
+                onClick=${() => choose(index)}
+              >
+                <span class="name">
+                  <span class="clip">${title}</span>
+                  ${badges.map((status) => html`<${Badge} status=${status} />`)}
+                </span>
+                <span class="track"><i style=${bar} /></span>
+                <span class="figure faint"
+                  >${step.duration_ms > 0 && duration(step.duration_ms)}</span
+                >
+              </button>
+            `;
+          })}
+        </section>
+        ${answer}
+      </div>
+      <${Step} key=${chosen} run=${run} index=${chosen} />
+    </div>
+  `;
+}

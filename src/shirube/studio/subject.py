@@ -1,0 +1,93 @@
+"""What a studio shows: an agent with all that it keeps, or a store alone."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from aiohttp import web
+
+from shirube.agent import Agent
+from shirube.errors import ConfigError, StoreError
+from shirube.graph import GraphRuntime
+from shirube.guardrails.masking import mask
+from shirube.guardrails.placeholders import Placeholders
+from shirube.guardrails.rails import Rails
+from shirube.memory import LocalMemory, MemoryProvider
+from shirube.runtime.conversation import vault_for
+from shirube.store import Store, locations
+from shirube.store.activity import count_pending
+from shirube.store.records import Owner
+from shirube.store.store import resolve_store
+from shirube.store.vault import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    agent: Agent[Any] | None
+    store: Store
+    memory: MemoryProvider | None
+    graph: GraphRuntime | None
+
+    @classmethod
+    def of(cls, agent: Agent[Any] | None, store: object = None) -> Self:
+        if agent is not None:
+            if not isinstance(agent, Agent):
+                raise ConfigError(
+                    f"The studio takes an Agent, not {type(agent).__name__}. "
+                    "To inspect a store alone, pass it as store=."
+                )
+            if store is not None and resolve_store(store).location != agent.store.location:
+                raise ConfigError(
+                    f"The agent {agent.name!r} keeps its data in {agent.store!r}. "
+                    "Give the studio an agent or a store, not both."
+                )
+            return cls(agent, agent.store, agent.memory, agent.graph)
+        if store is None:
+            raise ConfigError("The studio needs an agent to try, or a store to inspect.")
+        alone = resolve_store(store)
+        location = alone.location
+        if location and not locations.is_postgres(location) and not Path(location).is_file():
+            raise ConfigError(f"There is no store at {location}. Check the path.")
+        return cls(None, alone, LocalMemory(alone), GraphRuntime(alone))
+
+    @property
+    def stores(self) -> set[Store]:
+        """The memory and the graph may each have a store of their own."""
+        parts = (self.memory, self.graph)
+        return {self.store} | {p.store for p in parts if isinstance(p, LocalMemory | GraphRuntime)}
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        """Shows a fault at start-up, and releases everything afterwards."""
+        async with self.agent or self.store:
+            await count_pending(self.store.db)
+            if self.graph and not self.agent:
+                await self.graph.stop()  # Or a search would start work on the agent's queue.
+            yield
+
+    def needs_agent(self) -> Agent[Any]:
+        if self.agent is None:
+            raise ConfigError("This needs the agent. Start the studio with: shirube studio AGENT")
+        return self.agent
+
+    def vault(self, session_id: str) -> Vault:
+        return vault_for(self.agent._spec, session_id) if self.agent else self.store.vault
+
+    async def masked(self, text: str, owner: Owner) -> str:
+        """Text that no run has checked, with the placeholders that a run would give it."""
+        scanner = (self.agent._spec.rails if self.agent else Rails()).scanner
+        found = mask(text, scanner, Placeholders(os.urandom(32), owner), False, False)
+        if found and found.kinds:
+            with contextlib.suppress(StoreError, ConfigError):  # With no key, any will hide it.
+                placeholders = Placeholders(await self.store.vault.key(), owner)
+                found = mask(text, scanner, placeholders, False, False)
+        return found.text if found else text
+
+    async def forget(self, user_id: str) -> None:
+        await (self.agent or self.store).forget(user_id)
+
+
+SUBJECT = web.AppKey("subject", Subject)
