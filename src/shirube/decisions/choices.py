@@ -19,6 +19,7 @@ _MOST_LAYERS = 16
 _PAIRS = ("**", "__", "``", '""', "''", "“”", "‘’", "„“", "«»", "「」")
 _STOPS = (".", "!", "。", "！")
 _LABELS = ("value", "answer", "final answer", "response", "choice", "decision")
+_LABEL = re.compile(r"(?i)(?:{0}):|\*\*(?:{0})(?::\*\*|\*\*:)".format("|".join(_LABELS)))
 _FENCE = re.compile(r"```([\w+-]*)[ \t\r]*\n(.*)```", re.DOTALL)
 
 
@@ -81,13 +82,12 @@ class Choices(Generic[T]):
             return f"{language}\n{body}" if is_a_second_choice else body
         if (value := _from_json(text)) is not None:
             return value
+        if label := _LABEL.match(text):  # First: `**Answer:** **yes**` is not one bold phrase.
+            return text[label.end() :]
         if len(text) > 2 and text[0] + text[-1] in _PAIRS:
             return text[1:-1]
         if text.endswith(_STOPS) and not text.endswith(".."):
             return text[:-1]
-        label, colon, rest = text.partition(":")
-        if colon and _fold(label.strip("*")) in _LABELS:
-            return rest.removeprefix("**") if label.count("*") == 2 else rest
         return None
 
 

@@ -1,11 +1,13 @@
 """Decisions by the Claude Agent SDK, whose CLI runs as a child process for each query."""
 
 import asyncio
+import os
 import tempfile
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from shirube._concurrency import off_loop
 from shirube._options import import_extra
@@ -32,12 +34,13 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 _READING_TOOLS = ("Read", "Glob", "Grep")
+_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _LARGEST_MESSAGE = 64 << 20  # The SDK's own limit, 1 MiB, is less than one image that was read.
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_MAX_RETRIES": "2",  # By default even a wrong key is retried for minutes.
-    "MAX_STRUCTURED_OUTPUT_RETRIES": "2",  # The answer, and its one repair.
+    "MAX_STRUCTURED_OUTPUT_RETRIES": "1",  # The query gives the one repair turn.
 }
 
 
@@ -68,27 +71,33 @@ class SimpleClaudeRunner(SimpleAgentRunner[T]):
         **config: See `ClaudeRunnerConfig`.
     """
 
-    repairs_replies = True
     _keywords = tuple(ClaudeRunnerConfig.__annotations__)
 
+    @overload
     def __init__(
-        self, valid_responses: "Sequence[T] | TypeForm[T]", **config: Unpack[ClaudeRunnerConfig]
-    ) -> None:
-        super().__init__(valid_responses, **config)  # type: ignore[misc]
+        self, valid_responses: "TypeForm[T]", **config: Unpack[ClaudeRunnerConfig]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, valid_responses: Sequence[T], **config: Unpack[ClaudeRunnerConfig]
+    ) -> None: ...
+    def __init__(self, valid_responses: Any, **config: Unpack[ClaudeRunnerConfig]) -> None:
+        super().__init__(valid_responses, **config)  # type: ignore[call-overload]
         with checking_config():
             cli_path = config.get("cli_path")
             self._cli_path = None if cli_path is None else path_from("cli_path", cli_path)
             self._env = self._environment(config)
 
     async def execute_agent(self, prompt: str, options: SimpleAgentQueryOptions) -> list[Message]:
-        """One run of the CLI, which gives a bad answer its repair turn."""
+        """One run of the CLI, which ends at the model's first answer, good or bad."""
         sdk = await off_loop(import_extra, "claude_agent_sdk", "claude")  # It takes a second.
         transcript = Transcript(options.with_context(prompt))
         complaints: deque[str] = deque(maxlen=5)
-        # The CLI may always read its working directory, so by default that is an empty one.
-        with tempfile.TemporaryDirectory(prefix="shirube-", ignore_cleanup_errors=True) as empty:
+        with tempfile.TemporaryDirectory(prefix="shirube-", ignore_cleanup_errors=True) as scratch:
             settings = sdk.ClaudeAgentOptions(
-                **self._settings(options, empty), stderr=complaints.append
+                **self._settings(options, Path(scratch)),
+                hooks={"Stop": [sdk.HookMatcher(hooks=[_let_it_stop])]},
+                stderr=complaints.append,
             )
             try:
                 await self._run_cli(settings, transcript)
@@ -112,22 +121,26 @@ class SimpleClaudeRunner(SimpleAgentRunner[T]):
             raise ConfigError("env must be a dict whose names and values are text.")
         env = dict(_ENVIRONMENT)
         if key := optional_text("api_key", config.get("api_key")):
-            env["ANTHROPIC_API_KEY"] = key
+            # The CLI would send an inherited token as well, to a server that it was not meant for.
+            env |= dict.fromkeys(_CREDENTIALS, "") | {"ANTHROPIC_API_KEY": key}
         if url := optional_text("base_url", config.get("base_url")):
             env["ANTHROPIC_BASE_URL"] = url
         if self.cyrus_home:
             env["CLAUDE_CONFIG_DIR"] = str(self.cyrus_home)
         return env | dict(extra)
 
-    def _settings(self, options: SimpleAgentQueryOptions, empty: str) -> dict[str, Any]:
+    def _settings(self, options: SimpleAgentQueryOptions, scratch: Path) -> dict[str, Any]:
         roots, instructions, start = options.allowed_directories, self.instructions, None
         if roots:
             start = starting_directory(roots, self.working_directory)
             instructions = with_directories(instructions, roots, start)
+        # An argument has a limit of 128 KiB, and is shown to the machine's other users.
+        prompt_file = scratch / "instructions.txt"
+        prompt_file.write_text(instructions, encoding="utf-8")
         return {
-            "system_prompt": instructions,
+            "system_prompt": {"type": "file", "path": str(prompt_file)},
             "output_format": {"type": "json_schema", "schema": self._choices.schema},
-            "max_turns": self.max_turns,
+            "max_turns": options.max_turns,
             "model": self.model,
             "fallback_model": self.fallback_model,
             "session_id": options.session_id,
@@ -136,7 +149,7 @@ class SimpleClaudeRunner(SimpleAgentRunner[T]):
             "max_buffer_size": _LARGEST_MESSAGE,
             # The rest confines it. `allowed_tools` must stay empty: it approves a tool anywhere.
             "tools": list(_READING_TOOLS) if roots else [],
-            "cwd": start or empty,
+            "cwd": start or scratch,  # The CLI may always read its working directory.
             "add_dirs": list(roots),
             "permission_mode": "dontAsk",
             "setting_sources": [],
@@ -182,6 +195,11 @@ class SimpleClaudeRunner(SimpleAgentRunner[T]):
         if ending == "error_max_turns":
             return None if transcript.answered else out_of_turns(self.max_turns or 0)
         problem = "\n".join([str(error), *complaints])
-        if key := self._env.get("ANTHROPIC_API_KEY"):
+        for key in filter(None, map((os.environ | self._env).get, _CREDENTIALS)):
             problem = problem.replace(key, "[key]")
         return SessionError(f"The Claude CLI failed. {strip_secrets(problem)}", cause=error)
+
+
+async def _let_it_stop(*_: object) -> dict[str, bool]:
+    """Or the CLI would pay for another turn, to ask for a plain `yes` again as a tool call."""
+    return {"continue_": False}

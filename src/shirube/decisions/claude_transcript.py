@@ -37,6 +37,8 @@ class Transcript:
             case sdk.UserMessage(content=blocks):
                 self.messages += filter(None, map(self._from_user, blocks))
             case sdk.ResultMessage(total_cost_usd=cost):
+                if len(self.messages) > 1 and self.messages[-1].role == "user":
+                    self.messages.pop()  # The CLI's demand for another turn, which never came.
                 self.messages[-1] = replace(self.messages[-1], extra={"cost_usd": cost})
         return []
 

@@ -20,7 +20,7 @@ class SimpleAgentRunnerConfig(TypedDict, total=False):
 
     Attributes:
         system_prompt: How to decide. The choices are added to it.
-        max_turns: Model replies in one query, or `None` for no limit. Default 10.
+        max_turns: Model replies in one query, the repair turn included, or `None`. Default 10.
         timeout: Seconds for a whole query, or `None`. Default 300.
         model: The model's name.
         fallback_model: The model to try when that one fails.
@@ -49,12 +49,14 @@ class SimpleAgentQueryOptions:
         allow_file_reading: Whether the caller allowed files to be read.
         allowed_directories: The only places that may be read, with links resolved. It is empty
             unless reading is allowed.
+        max_turns: How many model replies the query has left, or `None` for no limit.
         session_id: A UUID that names the query in its events and its result.
     """
 
     context: str | None = None
     allow_file_reading: bool = False
     allowed_directories: tuple[Path, ...] = ()
+    max_turns: int | None = None
     session_id: str = field(default_factory=lambda: str(uuid4()))
 
     def with_context(self, prompt: str) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from shirube.agent.options import Fields
 from shirube.agent.requests import request_for
@@ -72,13 +72,19 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
         **config: See `ProviderRunnerConfig`.
     """
 
-    repairs_replies = True
+    _repairs_replies = True  # In the same run, so that one budget and one record cover it.
     _keywords = tuple(ProviderRunnerConfig.__annotations__)
 
+    @overload
     def __init__(
-        self, valid_responses: "Sequence[T] | TypeForm[T]", **config: Unpack[ProviderRunnerConfig]
-    ) -> None:
-        super().__init__(valid_responses, **config)  # type: ignore[misc]
+        self, valid_responses: "TypeForm[T]", **config: Unpack[ProviderRunnerConfig]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, valid_responses: Sequence[T], **config: Unpack[ProviderRunnerConfig]
+    ) -> None: ...
+    def __init__(self, valid_responses: Any, **config: Unpack[ProviderRunnerConfig]) -> None:
+        super().__init__(valid_responses, **config)  # type: ignore[call-overload]
         shared = SimpleAgentRunnerConfig.__annotations__
         options: Any = {"security": _security_for(self._choices), "mcp": False}
         options |= {name: value for name, value in config.items() if name not in shared}
@@ -131,21 +137,36 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
     async def _follow(self, run: Run) -> None:
         async with aclosing(drive(run)) as events:
             async for event in events:
-                if isinstance(
-                    event, TextStreamed
-                ):  # The run does not stream: this is a whole text.
+                if isinstance(event, TextStreamed):  # A whole text: the run does not stream.
                     await self.emit_progress(Thinking(event.delta))
                 elif isinstance(event, ToolStarted):
                     await self.emit_progress(ToolUse(event.name, _arguments_of(event)))
 
 
+# Not one union: mypy infers nothing from a `Literal` that is matched against one.
+@overload
 async def decide(
     question: str,
-    choices: "Sequence[T] | TypeForm[T]",
+    choices: "TypeForm[T]",
     *,
     context: str | None = None,
     **model_options: Unpack[ProviderRunnerConfig],
-) -> T:
+) -> T: ...
+@overload
+async def decide(
+    question: str,
+    choices: Sequence[T],
+    *,
+    context: str | None = None,
+    **model_options: Unpack[ProviderRunnerConfig],
+) -> T: ...
+async def decide(
+    question: str,
+    choices: Any,
+    *,
+    context: str | None = None,
+    **model_options: Unpack[ProviderRunnerConfig],
+) -> Any:
     """Ask a model for one of `choices`, such as `await decide("Is this spam?", ["yes", "no"])`.
 
     Args:
@@ -157,7 +178,7 @@ async def decide(
     Raises:
         SimpleAgentError: There is no decision. Its class and `code` say why.
     """
-    runner: SimpleProviderRunner[T] = SimpleProviderRunner(choices, **model_options)
+    runner: SimpleProviderRunner[Any] = SimpleProviderRunner(choices, **model_options)
     return (await runner.query(question, context=context)).response
 
 

@@ -5,8 +5,8 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Generic, Unpack
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Unpack, overload
 
 from shirube._concurrency import off_loop, settle
 from shirube._options import check_number, refuse_unknown
@@ -68,17 +68,21 @@ class SimpleAgentRunner(ABC, Generic[T]):
         InvalidConfigError: An option is misspelt or impossible.
     """
 
-    repairs_replies: ClassVar[bool] = False
-    """Set this if your backend gives a bad reply its own repair turn, so that it gets no second."""
-
+    _repairs_replies: ClassVar[bool] = False  # Whether the backend gives the repair turn itself.
     _keywords: ClassVar[Sequence[str]] = tuple(SimpleAgentRunnerConfig.__annotations__)
 
+    @overload
     def __init__(
-        self,
-        valid_responses: "Sequence[T] | TypeForm[T]",
-        **config: Unpack[SimpleAgentRunnerConfig],
-    ) -> None:
+        self, valid_responses: "TypeForm[T]", **config: Unpack[SimpleAgentRunnerConfig]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, valid_responses: Sequence[T], **config: Unpack[SimpleAgentRunnerConfig]
+    ) -> None: ...
+    def __init__(self, valid_responses: Any, **config: Unpack[SimpleAgentRunnerConfig]) -> None:
         with checking_config():
+            if "timeout_ms" in config:  # Merely renamed, 30000 would be eight hours.
+                raise ConfigError("There is no timeout_ms=. Give timeout= in seconds.")
             refuse_unknown(type(self).__name__, config, self._keywords)
             self._choices: Choices[T] = Choices(valid_responses)
             self.system_prompt = optional_text("system_prompt", config.get("system_prompt"))
@@ -152,10 +156,10 @@ class SimpleAgentRunner(ABC, Generic[T]):
             with deadline:
                 response = await self._decide(prompt, options, messages)
         except errors.SimpleAgentError as error:
-            error.messages = error.messages or messages
+            error.messages = [*messages, *error.messages]
             raise
         except Exception as error:
-            raise self._explain(error, messages) from error
+            raise self._explain(error, messages, late=deadline.remaining <= 0) from error
         finally:
             deadline.disarm()
         duration_ms = (time.perf_counter() - began) * 1000
@@ -174,7 +178,8 @@ class SimpleAgentRunner(ABC, Generic[T]):
                 "allow_file_reading is on, but no directory is named, so no file can be read. "
                 "Give allowed_directories= or working_directory=."
             )
-        return SimpleAgentQueryOptions(optional_text("context", context), reading, readable)
+        context = optional_text("context", context)
+        return SimpleAgentQueryOptions(context, reading, readable, self.max_turns)
 
     async def _decide(
         self, prompt: str, options: SimpleAgentQueryOptions, messages: list[Message]
@@ -182,9 +187,11 @@ class SimpleAgentRunner(ABC, Generic[T]):
         choices = self._choices
         await self.emit_progress(Started(options.session_id))
         reply = await self._attempt(prompt, options, messages)
-        if not self.repairs_replies and choices.match(reply) is None:
+        used = sum(getattr(message, "role", None) == "assistant" for message in messages)
+        left = None if self.max_turns is None else max(self.max_turns - used, 0)
+        if choices.match(reply) is None and not self._repairs_replies and left != 0:
             again = f"{prompt}\n\nYou replied:\n{reply}\n\n{not_a_choice(choices)}"
-            reply = await self._attempt(again, options, messages)
+            reply = await self._attempt(again, replace(options, max_turns=left), messages)
         if (text := choices.match(reply)) is None:
             raise errors.InvalidResponseError(
                 f"The agent replied {reply[:_LONGEST_QUOTE]!r}, which is not one of "
@@ -208,9 +215,11 @@ class SimpleAgentRunner(ABC, Generic[T]):
         await self.emit_progress(Validating(reply))
         return reply
 
-    def _explain(self, error: Exception, messages: list[Message]) -> errors.SimpleAgentError:
+    def _explain(
+        self, error: Exception, messages: list[Message], *, late: bool
+    ) -> errors.SimpleAgentError:
         failure: errors.SimpleAgentError
-        if isinstance(error, RunTimeoutError) and self.timeout:
+        if isinstance(error, RunTimeoutError) and self.timeout and late:  # Not a backend's own.
             failure = errors.SimpleAgentTimeoutError(
                 f"There was no decision in {self.timeout:g} s. Raise timeout= to allow longer.",
                 timeout_ms=round(self.timeout * 1000, 3),
@@ -223,7 +232,7 @@ class SimpleAgentRunner(ABC, Generic[T]):
             problem = strip_secrets(str(error) or type(error).__name__)
             failure = errors.SessionError(f"The agent failed. {problem}", cause=error)
         failure.partial = partial = getattr(error, "partial", None)
-        failure.messages = partial.messages if partial else messages
+        failure.messages = [*messages, *(partial.messages if partial else ())]
         return failure
 
 
