@@ -196,7 +196,7 @@ class Ledger:
             kind = kind if known.type == "thing" else known.type
         kind = kind or "thing"
         node = Node(key, name, kind, likeness(key, kind))
-        if node != known:
+        if node != self.changes.nodes.get(key):  # Even if known: pruning may take it meanwhile.
             self._nodes[key] = self.changes.nodes[key] = node
             self.changes.terms[key] = search_terms(key, name)
 

@@ -72,10 +72,27 @@ def _columns(alias: str, row: type[Edge] | type[Node]) -> str:
     return ", ".join(f"{alias}.{name}" for name in row._fields)
 
 
-_LINK = f"{_columns('e', Edge)}, {_columns('s', Node)}, {_columns('o', Node)}"
-_ENDS = (
-    "JOIN graph_nodes s ON s.user_id = e.user_id AND s.id = e.subject"
-    " JOIN graph_nodes o ON o.user_id = e.user_id AND o.id = e.object"
+def _looked_up(table: str, key: str, column: str, default: str = "NULL") -> str:
+    """A column of the row that edge `e` names.
+
+    This is no join because PostgreSQL, until its statistics know that a user's graph is large,
+    joins by scanning all of that user's rows once for each edge.
+    """
+    row = f"SELECT {column} FROM {table} r WHERE r.user_id = e.user_id AND r.id = e.{key}"
+    return f"coalesce(({row}), {default})"
+
+
+def _end(key: str) -> str:
+    # Pruning can take a node just as an edge to it is written. Its id then stands in.
+    defaults = {"name": f"e.{key}", "type": "'thing'", "likeness": f"e.{key}"}
+    columns = (_looked_up("graph_nodes", key, *pair) for pair in defaults.items())
+    return f"e.{key}, {', '.join(columns)}"
+
+
+_LINK = f"{_columns('e', Edge)}, {_end('subject')}, {_end('object')}"
+_SOURCE = ", ".join(
+    _looked_up("graph_turns", "turn_id", *pair)
+    for pair in (("run_id", "NULL"), ("session_id", "NULL"), ("text", "''"))
 )
 _STRONGEST = "ORDER BY confidence DESC, said_at DESC"
 
@@ -84,7 +101,7 @@ def _link(row: Sequence[Any]) -> Link:
     return Link(Edge(*row[:11]), Node(*row[11:15]), Node(*row[15:19]))
 
 
-def _upsert(table: str, user_id: str, rows: Collection[Node] | Collection[Edge]) -> Statement:
+def _upsert(table: str, user_id: str, rows: Collection[Node | Edge]) -> Statement:
     names = next(iter(rows))._fields
     updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
     return Statement(
@@ -122,7 +139,7 @@ class UserGraph:
 
     def _select(self, where: str, *values: object) -> Statement:
         edges = f"SELECT * FROM graph_edges WHERE user_id = ? AND {where}"
-        return Statement(f"SELECT {_LINK} FROM ({edges}) e {_ENDS}", (self._user, *values))
+        return Statement(f"SELECT {_LINK} FROM ({edges}) e", (self._user, *values))
 
     def _strongest(self, end: Literal["subject", "object"], node: str, limit: int) -> Statement:
         return self._select(f"{end} = ? AND ended_at IS NULL {_STRONGEST} LIMIT {limit}", node)
@@ -183,9 +200,7 @@ class UserGraph:
 
     async def sourced(self, *, history: bool) -> list[tuple[Link, Source]]:
         """Every edge with its source, oldest first."""
-        sql = f"""SELECT {_LINK}, t.run_id, t.session_id, coalesce(t.text, '')
-            FROM graph_edges e {_ENDS}
-            LEFT JOIN graph_turns t ON t.user_id = e.user_id AND t.id = e.turn_id
+        sql = f"""SELECT {_LINK}, {_SOURCE} FROM graph_edges e
             WHERE e.user_id = ? {"" if history else "AND e.ended_at IS NULL"}
             ORDER BY e.said_at, e.id"""
         [rows] = await self._db.read(Statement(sql, (self._user,)))
@@ -201,10 +216,10 @@ class UserGraph:
 
     async def duplicates(self) -> list[Node]:
         """The nodes that share their likeness with another."""
-        sql = f"""SELECT {_columns("n", Node)} FROM graph_nodes n WHERE user_id = ? AND likeness IN
-            (SELECT likeness FROM graph_nodes WHERE user_id = ? GROUP BY likeness
-             HAVING count(*) > 1)"""
-        [rows] = await self._db.read(Statement(sql, (self._user, self._user)))
+        sql = f"""SELECT {_columns("n", Node)} FROM (
+            SELECT *, count(*) OVER (PARTITION BY likeness) AS alike FROM graph_nodes
+            WHERE user_id = ?) n WHERE alike > 1"""
+        [rows] = await self._db.read(Statement(sql, (self._user,)))
         return [Node(*row) for row in rows]
 
     async def needing_care(
@@ -273,10 +288,9 @@ class UserGraph:
         )
 
     def _drop_orphans(self) -> list[Statement]:
-        nodes = """DELETE FROM graph_nodes WHERE user_id = ? AND id IN (
-            SELECT id FROM graph_nodes WHERE user_id = ?
-            EXCEPT SELECT subject FROM graph_edges WHERE user_id = ?
-            EXCEPT SELECT object FROM graph_edges WHERE user_id = ?)"""
-        terms = """DELETE FROM graph_terms WHERE user_id = ? AND NOT EXISTS (SELECT 1
-            FROM graph_nodes n WHERE n.user_id = graph_terms.user_id AND n.id = graph_terms.node)"""
-        return [Statement(nodes, [self._user] * 4), Statement(terms, (self._user,))]
+        nodes = """DELETE FROM graph_nodes WHERE user_id = ?
+            AND id NOT IN (SELECT subject FROM graph_edges WHERE user_id = ?)
+            AND id NOT IN (SELECT object FROM graph_edges WHERE user_id = ?)"""
+        terms = """DELETE FROM graph_terms WHERE user_id = ?
+            AND node NOT IN (SELECT id FROM graph_nodes WHERE user_id = ?)"""
+        return [Statement(nodes, [self._user] * 3), Statement(terms, [self._user] * 2)]
