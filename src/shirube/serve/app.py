@@ -49,10 +49,11 @@ class AgentApp(Starlette):
         """
         async with self._settings.agent:
             self._traffic.draining = False
-            try:
-                yield
-            finally:
-                await self.drain()
+            with self._traffic.ending_after_sigterm(self._settings.drain_timeout):
+                try:
+                    yield
+                finally:
+                    await self.drain()
 
     async def drain(self) -> None:
         """Refuse new runs and fail the health check, and return once no run is under way.

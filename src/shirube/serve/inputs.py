@@ -30,6 +30,7 @@ def _id(value: str) -> str:
 
 
 Id = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(_id)]
+_Text = Annotated[str, Field(min_length=1)]
 
 
 class _Body(BaseModel):
@@ -58,7 +59,7 @@ class File(_Body):
 class RunBody(_Body):
     """A prompt, and the conversation that it continues. The user comes from `auth` alone."""
 
-    prompt: str | Annotated[list[str | File], Field(max_length=_MOST_PARTS)]
+    prompt: _Text | Annotated[list[str | File], Field(min_length=1, max_length=_MOST_PARTS)]
     session_id: Id | None = None
 
     def content(self) -> Content:

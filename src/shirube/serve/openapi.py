@@ -55,7 +55,29 @@ _IDEMPOTENCY_KEY = {
     "description": "Makes the request safe to retry: a known key resumes or replays its run.",
     "schema": _ID,
 }
-_STREAM = {"text/event-stream": {"schema": {"type": "string"}}}
+_EVENT_DATA = {"type": "object", "required": ["type"], "properties": {"type": {"type": "string"}}}
+_EVENT = {
+    "description": "One event of the stream.",
+    "type": "object",
+    "properties": {
+        "event": {"type": "string"},
+        "data": {
+            "type": "string",
+            "contentMediaType": "application/json",
+            "contentSchema": _EVENT_DATA,
+        },
+    },
+}
+_EXAMPLES: dict[type, object] = {
+    inputs.RunBody: {"prompt": "Where is order 9?", "session_id": "chat_9"},
+    inputs.DecisionBody: {"approved": True},
+    RunAgentInput: {
+        "threadId": "chat_9",
+        "runId": "1",
+        "messages": [{"id": "1", "role": "user", "content": "And order 10?"}],
+    },
+}
+_STREAM = {"text/event-stream": {"schema": _EVENT}}
 
 
 def document(title: str) -> dict[str, Any]:
@@ -106,7 +128,12 @@ def _describe(
         "responses": {"200": success, **errors},
     }
     if operation.method == "POST":
-        return described | {"requestBody": {"required": True, "content": content[operation.takes]}}
+        body = content[operation.takes]["application/json"] | {
+            "example": _EXAMPLES[operation.takes]
+        }
+        return described | {
+            "requestBody": {"required": True, "content": {"application/json": body}}
+        }
     for name, schema in operation.takes.model_json_schema()["properties"].items():
         # In a query, the way to give no value is to leave the name out.
         parameters.append({"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]})

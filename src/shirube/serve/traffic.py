@@ -5,8 +5,12 @@ Each is a task of its own. So a caller who reads slowly holds neither a session 
 
 import asyncio
 import json
+import signal
+import threading
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from types import FrameType
 from typing import Any, TypeAlias, TypeVar
 
 from starlette.responses import Response
@@ -55,6 +59,37 @@ class Traffic:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=seconds)
         await _stop(*self._tasks)
+
+    @contextmanager
+    def ending_after_sigterm(self, seconds: float) -> Iterator[None]:
+        """In this block, SIGTERM leaves runs `seconds` more. The server still gets the signal.
+
+        A server waits for its connections before it ends the lifespan. So without this, one long
+        run would hold up shutdown until the process was killed.
+        """
+        loop, servers = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+        if not callable(servers) or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        signalled = asyncio.Event()
+
+        def handle(number: int, frame: FrameType | None) -> None:
+            loop.call_soon_threadsafe(signalled.set)
+            servers(number, frame)
+
+        async def count_down() -> None:
+            await signalled.wait()
+            await asyncio.sleep(seconds)
+            await self.drain(0)
+
+        clock = asyncio.create_task(count_down())
+        signal.signal(signal.SIGTERM, handle)
+        try:
+            yield
+        finally:
+            clock.cancel()
+            if signal.getsignal(signal.SIGTERM) is handle:
+                signal.signal(signal.SIGTERM, servers)
 
 
 async def outcome_of(task: asyncio.Task[T], receive: Receive | None) -> T:

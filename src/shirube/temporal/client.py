@@ -47,15 +47,9 @@ class RunHandle(Generic[OutputT]):
             RunTimeoutError: It passed the agent's timeout, or lost its worker on every attempt.
             ShirubeError: It failed, with the same kind of error as `agent.run` would raise.
         """
-        from temporalio.client import WorkflowFailureError
-
         outcome, failure = await self._outcome(), None
-        if "output" not in outcome:  # Temporal may have forgotten a run that finished long ago.
-            try:
-                with _reaching_temporal():
-                    await self._workflow.result()
-            except WorkflowFailureError as error:
-                failure = error.cause
+        if "output" not in outcome:
+            failure = await self._wait(has_failed="error" in outcome)
             outcome = await self._outcome()
         if "output" in outcome:
             return await outcomes.result_from(self._agent._spec, self.run_id, outcome)
@@ -67,6 +61,21 @@ class RunHandle(Generic[OutputT]):
         """Ask the run to stop. `result()` raises `AbortError` once it has, unless it finished."""
         with _reaching_temporal():
             await self._workflow.cancel()
+
+    async def _wait(self, *, has_failed: bool) -> BaseException | None:
+        """Why the workflow failed, if it did and Temporal still remembers."""
+        from temporalio.client import WorkflowFailureError
+        from temporalio.service import RPCError, RPCStatusCode
+
+        with _reaching_temporal():
+            try:
+                await self._workflow.result()
+            except WorkflowFailureError as error:
+                return error.cause
+            except RPCError as error:
+                if not (has_failed and error.status == RPCStatusCode.NOT_FOUND):
+                    raise
+        return None
 
     async def _outcome(self) -> dict[str, Any]:
         queued = await QueuedRuns(self._agent.store).get(self.run_id)
@@ -96,7 +105,7 @@ class RunHandle(Generic[OutputT]):
                 "stopped answering. Start it again to resume it."
             )
         if not isinstance(failure, exceptions.ApplicationError):
-            return outcomes.erased(self.run_id)
+            return outcomes.error_from(stored) if stored else outcomes.erased(self.run_id)
         if stored and stored["code"] == failure.type:
             return outcomes.error_from(stored)
         return outcomes.error_from({"code": failure.type, "message": failure.message})
