@@ -1,0 +1,67 @@
+"""A Chat Completions server on loopback. The base URL's path says how it behaves."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import resource
+import socket
+import subprocess
+import sys
+
+USAGE = {"prompt_tokens": 50, "completion_tokens": 8}
+
+
+@contextlib.contextmanager
+def running():
+    """Yields a function that gives the base URL of a model with the behaviour asked for."""
+    for name in list(os.environ):
+        if re.search(r"(?i)_(API_KEY|BASE_URL|PROXY)$", name):
+            del os.environ[name]
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(4096, hard)), hard))
+    with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
+        port, number = listener.getsockname()[1], listener.fileno()
+        server = subprocess.Popen([sys.executable, __file__, str(number)], pass_fds=[number])
+
+        def url(calls=1, words=1, wait_ms=0):
+            return f"http://127.0.0.1:{port}/{calls}/{words}/{wait_ms}"
+
+        try:
+            yield url
+        finally:
+            server.kill()
+            server.wait()
+
+
+async def complete(request):
+    calls, words, wait_ms = (int(request.match_info[key]) for key in ("calls", "words", "wait"))
+    body = await request.json()
+    await asyncio.sleep(wait_ms / 1000)
+    made = sum(message["role"] == "tool" for message in body["messages"])
+    if made < calls:
+        function = {"name": "lookup_order", "arguments": f'{{"order_id": "{made}"}}'}
+        message = {"tool_calls": [{"id": f"call_{made}", "type": "function", "function": function}]}
+    elif body.get("stream"):
+        return stream(words)
+    else:
+        message = {"content": " soon" * words}
+    choice = {"message": {"role": "assistant", **message}, "finish_reason": "stop"}
+    return web.json_response({"model": body["model"], "choices": [choice], "usage": USAGE})
+
+
+def stream(words):
+    word = {"choices": [{"index": 0, "delta": {"content": " soon"}}]}
+    end = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": USAGE}
+    events = [json.dumps(word)] * words + [json.dumps(end), "[DONE]"]
+    text = "".join(f"data: {event}\n\n" for event in events)
+    return web.Response(text=text, content_type="text/event-stream")
+
+
+if __name__ == "__main__":
+    from aiohttp import web
+
+    app = web.Application(client_max_size=2**26)
+    app.router.add_post("/{calls}/{words}/{wait}/chat/completions", complete)
+    web.run_app(app, sock=socket.socket(fileno=int(sys.argv[1])), backlog=2048, print=None)
