@@ -20,21 +20,26 @@ class Score(NamedTuple):
     mistakes: list[str]
 
 
+def labelled(name):
+    """The rows of a file in this folder, each a text and its labels."""
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return [line.split(" |") for line in lines if not line.startswith("#")]
+
+
 def split():
     """The statements to tune on, and the third set aside: every third in order of SHA-256."""
-    lines = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
-    rows = [line.split(" |") for line in lines if not line.startswith("#")]
+    rows = labelled("statements.txt")
     rows.sort(key=lambda row: hashlib.sha256(row[0].encode()).digest())
     return [row for n, row in enumerate(rows) if n % 3], rows[::3]
 
 
 def score(rows):
     """A finding is right if it has a label's relation and all its words, and at most two more."""
-    right = labelled = found = 0
+    right = total = found = 0
     mistakes = []
     for text, labels in rows:
         wanted = [label.split(maxsplit=1) for label in labels.split(";") if label.strip()]
-        labelled += len(wanted)
+        total += len(wanted)
         for item in extract(text):
             if item.ended or item.subject or item.relation not in RELATIONS:
                 continue
@@ -46,7 +51,7 @@ def score(rows):
             else:
                 mistakes.append(f"wrong {item.relation} {item.object}: {text}")
         mistakes += [f"missed {' '.join(label)}: {text}" for label in wanted]
-    return Score(right / labelled, right / found, labelled, mistakes)
+    return Score(right / total, right / found, total, mistakes)
 
 
 def _fits(item, relation, name):

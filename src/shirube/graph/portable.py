@@ -75,7 +75,7 @@ def parse(
     export = _validated(data)
     user_id = user_id or export.user_id
     nodes = {node.id: _node(node) for node in export.nodes}
-    turns = [
+    turns: list[tuple[Turn, str]] = [
         (
             Turn(
                 user_id, t.id, t.run_id, t.session_id, strip_secrets(t.text), t.said_at, t.queued_at
@@ -93,6 +93,8 @@ def _validated(data: Mapping[str, Any] | str | bytes) -> _Export:
             data = data.decode()
         if isinstance(data, str):
             return _Export.model_validate_json(data.removeprefix("\ufeff"))
+        if not isinstance(data, Mapping):
+            raise _refusal(f"it is a {type(data).__name__}, not a dict or JSON text")
         return _Export.model_validate(data)
     except UnicodeDecodeError:
         raise _refusal("it is not UTF-8") from None
@@ -122,7 +124,8 @@ def _link(edge: _Edge, nodes: Mapping[str, Node]) -> Link:
     )
     if not relation:
         raise _refusal(f"an edge to {edge.object!r} has no relation")
-    fields = edge.model_dump() | {"subject": subject.id, "relation": relation, "object": target.id}
+    fields = edge.model_dump()
+    fields.update(subject=subject.id, relation=relation, object=target.id)
     return Link(Edge(edge_id(subject.id, relation, target.id), **fields), subject, target)
 
 

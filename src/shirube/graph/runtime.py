@@ -85,8 +85,17 @@ class GraphRuntime:
         max_context_chars: int = 2000,
     ) -> None:
         settings = Settings(
-            *(extractor, extract_interval, relate_interval, maintain_interval, half_life),
-            *(prune_below, max_retries, timeout, lease, max_context_chars, single_valued),
+            extractor=extractor,
+            extract_interval=extract_interval,
+            relate_interval=relate_interval,
+            maintain_interval=maintain_interval,
+            half_life=half_life,
+            prune_below=prune_below,
+            max_retries=max_retries,
+            timeout=timeout,
+            lease=lease,
+            max_context_chars=max_context_chars,
+            single_valued=single_valued,
         )
         if on_event is not None and not callable(on_event):
             raise ConfigError(f"on_event must be a function, not {on_event!r}.")
@@ -158,6 +167,8 @@ class GraphRuntime:
         They are those within two hops of what `query` names, and the user's strongest.
         """
         graph = self._pipeline.graph(_user(user_id))
+        if not isinstance(query, str):
+            raise ConfigError(f'query must be text, or "" for no subject, not {query!r}.')
         if not self._stopped and not self._crew().started:
             self.start()  # An earlier process may have left work.
         return await recall.context_for(graph, query, self._pipeline.settings.max_context_chars)
@@ -168,9 +179,13 @@ class GraphRuntime:
         return [_fact(link, source) for link, source in rows]
 
     async def forget(self, user_id: str) -> None:
-        """Delete a user's graph and queued turns. Work in progress on them comes to nothing."""
+        """Delete a user's graph and queued turns. Work in progress on them comes to nothing.
+
+        A SQLite file is rewritten, so that none of the bytes remain.
+        """
         await self._pipeline.graph(_user(user_id)).forget()
         self._pipeline.journal.forget(user_id)
+        await self.store.db.submit(lambda connection: connection.erase_deleted())
 
     async def retry_failed(self) -> int:
         """Queue again the jobs that were set aside, as after an outage, and return how many."""

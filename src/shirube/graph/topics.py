@@ -57,6 +57,8 @@ _EVERYDAY = {
         swimming running cycling skiing snowboarding surfing boxing yoga pilates
         """,
     "colour": "red orange yellow green blue purple pink black white grey gray brown teal",
+    "landscape": "ocean sea beach lake mountain forest woods desert countryside city outdoors",
+    "weather": "rain snow sun sunshine cold heat",
     "season": "summer autumn fall winter",
     "time of day": "morning afternoon evening night",
     "contact": "email e-mail phone phone_call call text texting sms whatsapp chat",

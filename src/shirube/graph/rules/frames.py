@@ -4,10 +4,13 @@ A pattern ends where the object begins. The first row that finds something wins.
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from shirube.graph.rules import objects as read
 from shirube.graph.rules.objects import Reader, anything, first_of, fixed
+from shirube.graph.rules.sentences import Sentence
+from shirube.graph.values import Finding
 
 
 class Frame(NamedTuple):
@@ -26,7 +29,21 @@ def _frame(reader: Reader, *patterns: str, ends: bool = False, replaces: bool = 
     return Frame(re.compile(f"(?:{pattern}) "), reader, ends, replaces)
 
 
-_FAN = r"(?:(?:a|an|such a|the|much of a|that|big|huge|biggest|massive|major|avid|lifelong|real) )*"
+def first_fit(
+    table: Iterable[Frame], sentence: Sentence, text: str, offset: int
+) -> tuple[Frame | None, list[tuple[Finding, int]]]:
+    """The first frame that matches `text`, which starts at word `offset`, and what it reads."""
+    for frame in table:
+        match = frame.pattern.match(text)
+        if match and (found := list(frame.reader(sentence, offset + match[0].count(" ")))):
+            return frame, found
+    return None, []
+
+
+_FAN = (
+    r"(?:(?:a|an|such a|the|much of a|that"
+    r"|big|huge|biggest|massive|major|avid|lifelong|real|total) )*+"
+)
 _STUDENT = r"(?:student|freshman|sophomore|junior|senior|undergrad|undergraduate|candidate|major)"
 _WHEN = r"(?:(?:here|there|out|up|down|over|back|now|right|just|currently|alone|mostly) )*"
 _USES = anything("USES")
@@ -38,11 +55,13 @@ AFTER_SUBJECT = (
     _frame(read.likes, r"can not (?:live|go) without"),
     _frame(read.dislikes, r"can not (?:stand|bear|abide|stomach|tolerate)"),
     _frame(read.dislikes, r"prefer not"),
-    _frame(read.likes, r"prefer|favou?r|would prefer|would rather(?: have| use)?"),
+    _frame(read.prefers, r"prefer|favou?r|would prefer|would rather(?: have| use)?"),
     _frame(read.likes, r"love|like|enjoy|adore|fancy|dig|care for|root for|fell in love with"),
     _frame(
         read.likes,
-        r"(?:am |got |have )(?:big |heavily )?into|am (?:all|crazy|mad|passionate|nuts) about",
+        r"am (?:big |heavily )?into",
+        r"(?:got|gotten|have|am getting) (?:\w+ly )?into(?! an? | trouble )",
+        r"am (?:all|crazy|mad|passionate|nuts) about",
     ),
     _frame(
         read.likes, r"am (?:obsessed with|addicted to|hooked on|fond of|keen on|partial to|big on)"
@@ -51,6 +70,7 @@ AFTER_SUBJECT = (
     _frame(read.likes, rf"(?:am )?{_FAN}(?:fan|lover) of"),
     _frame(read.likes, r"have a (?:passion|soft spot|weakness|thing|love) (?:for|of)"),
     _frame(read.likes, r"spend ~(?:free|spare) time|collect|listen to"),
+    _frame(read.taste, r"drink|am drinking"),
     _frame(read.dislikes, r"hate|dislike|despise|detest|loathe|abhor"),
     _frame(
         read.dislikes, r"am (?:sick|tired|sick and tired|terrified|scared|afraid) of|am fed up with"
@@ -59,6 +79,11 @@ AFTER_SUBJECT = (
     _frame(read.project, r"(?:work|hack|am hacking|hacking|collaborate) (?:\w+ly |hard |now )?on"),
     _frame(
         read.project, r"(?:am )?building|develop|maintain|contribute to|am (?:designing|creating)"
+    ),
+    _frame(
+        read.project,
+        r"spent ~(?:building|developing|working on)|head up",
+        r"(?:am )?(?:chipping|plugging|working) away (?:at|on)",
     ),
     _frame(read.project, r"am (?:in charge of|responsible for|assigned to)"),
     _frame(read.project, r"am (?:the|a) (?:\w+ )?(?:maintainer|lead|creator) (?:of|on|for)"),
@@ -87,7 +112,7 @@ AFTER_SUBJECT = (
     _frame(read.workplace, r"am in(?= the (?:army|navy|military|marines|air force) )"),
     _frame(
         read.any_school,
-        rf"am ~{_STUDENT} ~at|am enrolled (?:at|in)|am in my \w+ (?:year|semester) at",
+        rf"am ~{_STUDENT} ~at|(?:am )?enrolled at|am in my \w+ (?:year|semester) at",
     ),
     _frame(read.any_school, r"(?:study|major) ~at|(?:take|am taking) ~(?:classes|courses) at"),
     _frame(
@@ -95,12 +120,12 @@ AFTER_SUBJECT = (
         r"(?:do|(?:am )?(?:doing|getting|pursuing)) ~(?:phd|master'?s|mba|degree) ~(?:at|from)",
     ),
     _frame(read.any_school, r"go to (?:school|college|uni|university) at"),
-    _frame(read.school, r"attend|go to|am at|am in|transferred to"),
+    _frame(read.school, r"attend|go to|am at|am in|(?:am )?enrolled in|transferred to"),
     _frame(
         read.place,
         rf"(?:live|reside|(?:am )?(?:based|located|settled)) {_WHEN}(?:in|near|outside(?: of)?)",
     ),
-    _frame(read.place, r"(?:live|reside) ~in|live on|am a resident of"),
+    _frame(read.place, r"(?:live|reside) ~in|live on|am a resident of|(?:am )?based out of"),
     _frame(read.home, r"call(?= ~home )"),
     _frame(
         first_of(_KNOWN, read.place),
@@ -121,17 +146,18 @@ AFTER_SUBJECT = (
     ),
     _frame(read.project, r"finished|am done with|am off", ends=True),
     _frame(read.any_school, r"graduated from|dropped out of", ends=True),
-    _frame(read.owned, r"sold|got rid of|gave away|rehomed", ends=True),
+    _frame(read.owned, r"sold|got rid of|gave away|donated|traded in|rehomed", ends=True),
     _frame(_USES, r"dropped|ditched|uninstalled", ends=True),
     _frame(
         read.diet,
         r"am(?: on| doing| eating)?|went|gone|became|become|turned|follow",
         r"eat(?: only| mostly)?|keep|doing|stick to|started",
     ),
-    _frame(_USES, r"use|rely on|swear by"),
+    _frame(_USES, r"(?:use|rely on|swear by)(?! my | our )"),
     _frame(
         read.technology,
         r"(?:code|program|develop|write|build|deploy|host|design|edit|do) ~(?:in|with|on|using|to)",
+        r"(?:run|keep|store|track|manage|test) ~(?:in|with|on|using)",
     ),
     _frame(
         read.technology,
@@ -197,12 +223,21 @@ ANYWHERE = (
         read.project,
         rf"(?:my|our) (?:\w+ )?project {_IS}(?: called| named)?(?! \w+(?:ing|ed) | due | late )",
     ),
-    _frame(read.project, r"(?:put|assigned) me on"),
+    _frame(
+        read.project,
+        r"(?:put|assigned) me on",
+        r"the \w+ (?:that )?(?:i am|we are) (?:working on|building) is (?:called|named)",
+    ),
     _frame(
         read.technology,
         rf"(?:my|our) (?:\w+ )?(?:stack|editor|ide|browser|database|os|language) {_IS}(?: in| on)?",
     ),
+    _frame(
+        read.technology,
+        r"(?:my|our) ~(?:(?:is|are) (?:written|built|hosted|deployed)|runs?) (?:in|on|with)",
+    ),
     _frame(_USES, r"(?:my|our) (?:team|company) uses"),
+    _frame(read.named_employer, r"my (?:employer|company) ,"),
     _frame(
         read.employer,
         r"my employer is|my (?:\w+ )?(?:job|internship|shift|boss|coworkers?) (?:is )?at",
@@ -217,6 +252,7 @@ ANYWHERE = (
 OPENING = (
     _frame(read.name(sure=True), r"name is|call me"),
     _frame(read.name(sure=False), r"this is|it is(?= \w+ (?:here|again) )"),
+    _frame(read.proper_place, r"home is(?: in)?"),
     _frame(read.any_school, r"in my \w+ (?:year|semester) at"),
     _frame(read.likes, rf"favorite ~{_IS}"),
 )

@@ -63,7 +63,7 @@ VAGUE = _words("""
     moment while rest same kind type sort part side end chance feeling sense help advice yours
     mine theirs too reason case attitude thinking think know say admit hear ask believe see tell
     try get make take keep be have go do bother break disagree mention feel let give put new good
-    great fine sure ok okay hard own
+    great fine sure ok okay hard own deep
     """)
 
 # What one lives in, moves to or works at without its being a place or an employer.
@@ -88,11 +88,17 @@ WORKPLACES = _words("""
     marines force government
     """)
 
+# What one joins as a member.
+MEMBERSHIPS = _words("""
+    gym church club group class course library choir league community server channel call meeting
+    """)
+
 # Employers known well enough to be told from places and projects.
 COMPANIES = _words("""
     google microsoft amazon apple meta facebook netflix ibm intel nvidia oracle adobe uber airbnb
     stripe spotify tesla openai anthropic nasa walmart target costco starbucks mcdonalds samsung
-    sony
+    sony siemens bosch boeing airbus deloitte accenture kpmg pwc mckinsey barclays hsbc jpmorgan
+    ikea tesco aldi lidl fedex disney nike pfizer cisco dell
     """)
 
 # Words that mark a place of study.
@@ -141,7 +147,8 @@ BELONGINGS = _words("""
     smartphone pixel kindle xbox playstation ps4 ps5 nintendo console camera drone telescope tv
     television printer router guitar bass piano violin cello ukulele banjo drum saxophone trumpet
     flute synthesizer skateboard surfboard snowboard treadmill grill gun rifle smartwatch
-    headphones
+    headphones fridge freezer oven microwave dishwasher blender air_fryer coffee_machine
+    espresso_machine washing_machine sewing_machine
     """)
 
 # Diets, with an underscore for a space or a hyphen.

@@ -4,8 +4,16 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from shirube.graph.rules import lexicon
-from shirube.graph.rules.phrases import Phrase, find, is_one_of, listed, noun_phrase, span
+from shirube.graph.rules import lexicon, personal_names
+from shirube.graph.rules.phrases import (
+    Phrase,
+    find,
+    is_one_of,
+    lacks_object,
+    listed,
+    noun_phrase,
+    span,
+)
 from shirube.graph.rules.sentences import Sentence
 from shirube.graph.topics import is_technology, topic_of
 from shirube.graph.values import Finding
@@ -23,7 +31,6 @@ _NOT_MINE = re.compile(
 _GONE = re.compile(
     r"(?:(?:just|has|have|recently|sadly) )*(?:died|passed|ran away|(?:was|got) stolen) "
 )
-_NOT_A_NAME = re.compile(r".{2,}(?:ing|ed|ish|ese|ian|less|ful|ous|ist|ible|able|ive|ic|'s)|.*\d.*")
 _PROJECT_WORDS = ("project", "team", "codebase", "initiative")
 
 
@@ -69,6 +76,8 @@ def _is_somewhere(item: Phrase) -> bool:
     if item.text[0].isdigit() and not item.text.istitle():
         return False
     words = item.text.lower().split()
+    if "of" in words[1:] and words[words.index("of", 1) - 1] in lexicon.NOT_PLACES:
+        return item.text[0].isupper()  # "fear of flying", but "House of Fraser"
     if is_one_of(words[-1], lexicon.FAMILY):
         return False
     return (words[-1] not in lexicon.NOT_PLACES and words[0] != "middle") or item.text.istitle()
@@ -83,18 +92,34 @@ def _is_school(item: Phrase) -> bool:
     return words != ["school"] and (words[-1] in lexicon.SCHOOLS or words[0] in lexicon.SCHOOLS)
 
 
-likes = anything("PREFERS", activities=True)
+def _is_known_employer(item: Phrase) -> bool:
+    """One can join, or be with, a gym or a club without working there."""
+    if item.head in lexicon.MEMBERSHIPS or item.head in lexicon.FIRST_NAMES:
+        return False
+    return _is_workplace(item) or item.text[0].isupper()
+
+
+prefers = anything("PREFERS", activities=True)
 dislikes = anything("DISLIKES", activities=True)
 employer = _one("WORKS_AT", lambda item: _is_workplace(item) or _is_somewhere(item))
 workplace = _one("WORKS_AT", _is_workplace)
 company = _one("WORKS_AT", lambda item: item.head in lexicon.COMPANIES)
-named_employer = _one("WORKS_AT", lambda item: _is_workplace(item) or item.text[0].isupper())
+named_employer = _one("WORKS_AT", _is_known_employer)
+proper_place = _one("LIVES_IN", lambda item: item.text.istitle())
 school = _one("STUDIES_AT", _is_school)
 any_school = _one("STUDIES_AT", lambda item: _is_school(item) or _is_somewhere(item))
 vehicle = _one("OWNS", lambda item: any(w in lexicon.VEHICLES for w in item.text.lower().split()))
 job = _one("WORKS_AS", lambda item: item.head in lexicon.JOBS)
 any_job = _one("WORKS_AS", lambda item: True)
 taste = _one("PREFERS", lambda item: bool(topic_of(item.text)))
+
+
+def likes(sentence: Sentence, index: int) -> Found:
+    """Lasting tastes. "I love the colours" is a remark about something at hand."""
+    for finding, end in prefers(sentence, index):
+        name = finding.object
+        if sentence.at(index) != "the" or not name.islower() or " of " in name or topic_of(name):
+            yield finding, end
 
 
 def place(sentence: Sentence, index: int) -> Found:
@@ -126,7 +151,9 @@ def home(sentence: Sentence, index: int) -> Found:
 def technology(sentence: Sentence, index: int) -> Found:
     """Well-known technologies only."""
     for item in listed(sentence, index):
-        if is_technology(item.text):
+        # "On the edge" and "in the spring" are about no browser or framework.
+        is_common = sentence.at(item.start - 1) == "the" and item.text == item.head
+        if is_technology(item.text) and not is_common:
             yield Finding("USES", item.text), item.end
 
 
@@ -136,9 +163,12 @@ def project(sentence: Sentence, index: int) -> Found:
         if called := re.match(r"(?:called|named) ", sentence.ahead(item.end, 1)):
             item = noun_phrase(sentence, item.end + called[0].count(" ")) or item
         is_time = re.fullmatch(
-            r"\w+days?|weekends?|holidays?|project|site|getting.*", item.text.lower()
+            r"\w+days?|weekends?|holidays?|projects?|site|getting.*", item.text.lower()
         )
-        if is_time or not _is_definite(sentence, item):
+        is_effort = item.head.endswith("ing") and (
+            lacks_object(sentence, item.end - 1) or sentence.at(item.end - 2) == "and"
+        )
+        if is_time or is_effort or not _is_definite(sentence, item):
             continue
         if item.head in ("farm", "ranch"):
             yield Finding("WORKS_AT", item.text), item.end
@@ -191,6 +221,7 @@ def kin(sentence: Sentence, index: int) -> Found:
             if (
                 not rest
                 or rest[0].istitle()
+                or (len(rest) > 1 and rest[0].endswith("ing"))
                 or sentence.at(end - 1) in lexicon.VEHICLES
                 or (finding.relation != "OWNS" and re.fullmatch(r"mix|\w+(?:ing|ed)", rest[0]))
             ):
@@ -209,49 +240,10 @@ def possession(sentence: Sentence, item: Phrase, family: frozenset[str] = lexico
             return
         gone = bool(_GONE.match(sentence.ahead(found.end)))
         yield Finding(relation, found.text, ended=gone), found.end
-        if relation != "OWNS" and not gone and (name := _called(sentence, found.end)):
+        if relation != "OWNS" and not gone and (name := personal_names.called(sentence, found.end)):
             kind = "pet" if relation == "HAS_PET" else "person"
             yield Finding("CALLED", name.text, found.text, "name", kind), found.end
         return
-
-
-def _called(sentence: Sentence, index: int) -> Phrase | None:
-    link = re.match(
-        r"(?:, )?(?:is )?(?:named|called|(?:his |her |whose )?name is) ", sentence.ahead(index)
-    )
-    if link:
-        return _name_at(sentence, index + link[0].count(" "), sure=True)
-    written = sentence.written[index : index + 1]
-    is_owner = sentence.at(index - 1).endswith("'s")
-    return _name_at(sentence, index, sure=False) if written and not is_owner else None
-
-
-def _name_at(sentence: Sentence, index: int, *, sure: bool) -> Phrase | None:
-    """A personal name. Unless the words before make one `sure`, it has to look like one."""
-    word = sentence.at(index)
-    if not word or not (word[0].isalpha() or (sure and len(word) > 1 and word[0] == "[")):
-        return None
-    capital = sentence.written[index][0].isupper() and not sentence.written[index].isupper()
-    if word not in lexicon.FIRST_NAMES:
-        common = (
-            lexicon.NOT_NAMES,
-            lexicon.DETERMINERS,
-            lexicon.VAGUE,
-            lexicon.DIETS,
-            lexicon.JOBS,
-        )
-        if (word in lexicon.STOPS and not (sure and capital)) or any(word in c for c in common):
-            return None
-        if not (sure and capital) and word[0] != "[" and _NOT_A_NAME.fullmatch(word):
-            return None
-        if not sure and not capital:
-            return None
-    end = index + 1
-    while end - index < 3 and sentence.at(end) and sentence.at(end) not in lexicon.STOPS:
-        if not sentence.written[end].istitle():
-            break
-        end += 1
-    return span(sentence, index, end)
 
 
 def name(*, sure: bool) -> Reader:
@@ -259,7 +251,7 @@ def name(*, sure: bool) -> Reader:
 
     def read(sentence: Sentence, index: int) -> Found:
         greeted = re.match(r"\S+ (?:, )?(?:nice|pleased|good|glad) to meet ", sentence.ahead(index))
-        found = _name_at(sentence, index, sure=sure or bool(greeted))
+        found = personal_names.name_at(sentence, index, sure=sure or bool(greeted))
         if found is None:
             return
         after = sentence.at(found.end)

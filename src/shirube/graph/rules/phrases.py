@@ -29,6 +29,14 @@ _LIGHT_VERB = re.compile(
     r"|(?:spend(?:ing)? time|hang(?:ing)? out) (?:with|in|at)) "
 )
 _PARTICLES = frozenset({"out", "up", "outside", "alone", "abroad"})
+# After a verb, these begin an object without which it says nothing: "I love seeing them".
+_UNREAD_OBJECT = re.compile(
+    r"(?:(?:up|out) )?(?:it|them|him|her|you|your|this|that|these|those|some|such|to|into|how"
+    r"|what|sure|lost|around) |(?:up|out) (?:my|the|a|with|\w+(?:ence|ness|ity)) "
+)
+# A clause about the noun before it: "a nurse living in Ohio".
+_PARTICIPLE = re.compile(r"(?:living|working|studying|based|sitting|lying) (?:in|at|on|for|near) ")
+_SOMEONE = re.compile(r"(?:some|any|every|no)(?:one|body)")
 _JOINT = re.compile(r"(?:(?:named|called) \w+ )?(?:(?:, )?(?:and|or|plus|as well as) |, )")
 _AGE = re.compile(r"(?:\w+[ -])?(?:year|month|week|yr)s?[ -]old ")
 
@@ -52,7 +60,7 @@ def noun_phrase(sentence: Sentence, index: int) -> Phrase | None:
     end = start
     while end - start < _LONGEST_NAME and _continues(sentence, start, end):
         end += 1
-    while end > start and sentence.at(end - 1) == "of":
+    while end > start and sentence.at(end - 1) in ("of", "the"):
         end -= 1
     return span(sentence, start, end) if end > start else None
 
@@ -62,10 +70,12 @@ def activity(sentence: Sentence, index: int) -> Phrase | None:
     is_verb = sentence.at(index) == "to" or sentence.at(index).endswith("ing")
     index += sentence.at(index) == "to"
     light = _LIGHT_VERB.match(sentence.ahead(index))
-    if light and (thing := noun_phrase(sentence, index + light[0].count(" "))):
-        return thing
+    if light:
+        return noun_phrase(sentence, index + light[0].count(" ")) or _bare(sentence, index)
+    if is_verb and lacks_object(sentence, index):
+        return None
     verb = noun_phrase(sentence, index)
-    if is_verb and verb is None and sentence.at(index) in ("drive", "eat"):
+    if is_verb and verb is None and sentence.at(index) == "drive":
         verb = span(sentence, index, index + 1)
     if is_verb and verb and verb.end == index + 1:
         if sentence.at(verb.end) in _PARTICLES:
@@ -74,6 +84,18 @@ def activity(sentence: Sentence, index: int) -> Phrase | None:
             thing = noun_phrase(sentence, verb.end)
             return span(sentence, index, thing.end) if thing else verb
     return verb
+
+
+def lacks_object(sentence: Sentence, index: int) -> bool:
+    """Whether the verb at `index` goes on to something that cannot be named."""
+    return bool(_UNREAD_OBJECT.match(sentence.ahead(index + 1, 2)))
+
+
+def _bare(sentence: Sentence, index: int) -> Phrase | None:
+    """A light verb that is a pastime by itself: "eating", "going out"."""
+    if lacks_object(sentence, index) or sentence.at(index).startswith(("be", "hav", "do", "us")):
+        return None
+    return span(sentence, index, index + 1 + (sentence.at(index + 1) in _PARTICLES))
 
 
 def listed(
@@ -158,16 +180,31 @@ def _continues(sentence: Sentence, start: int, index: int) -> bool:
         return index > start
     if word in ("us", "it") and sentence.written[index].isupper():
         return True
-    if word in lexicon.STOPS or _TIME.match(sentence.ahead(index, 3)):
+    if index > start and _is_in_title(sentence, index):
+        return True
+    ahead = sentence.ahead(index, 3)
+    if index > start and sentence.at(index + 1) == "me":  # Only a verb comes before it.
+        return False
+    if word in lexicon.STOPS or _TIME.match(ahead) or (index > start and _PARTICIPLE.match(ahead)):
         return False
     return not _VERB.fullmatch(word) or sentence.written[index].istitle()
+
+
+def _is_in_title(sentence: Sentence, index: int) -> bool:
+    """Whether a common word belongs to a name: "Lord of the Rings", "Take That"."""
+    if sentence.ahead(index - 1, 2) == "of the ":
+        return sentence.is_titled(index - 2) and sentence.is_titled(index + 1)
+    is_last = not sentence.at(index + 1).isalpha() or sentence.written[index + 1].islower()
+    # Capitals on every word, the speaker's own included, mark no name.
+    plain = any(word.islower() for word in sentence.written[max(index - 6, 0) : index])
+    return is_last and plain and sentence.is_titled(index - 1) and sentence.is_titled(index)
 
 
 def _begins_clause(sentence: Sentence, item: Phrase) -> bool:
     first, after = sentence.words[item.start], sentence.at(item.end)
     return (
         after in _AUXILIARIES
-        or bool(_VERB.fullmatch(after))
+        or bool(_VERB.fullmatch(after) or _SOMEONE.fullmatch(first))
         or first in ("work", "study", "teach", "speak", "stay", "feel", "try", "run", "hope")
         or (first.endswith("ed") and len(first) > 5 and item.end == item.start + 1)
     )

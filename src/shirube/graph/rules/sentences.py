@@ -16,7 +16,7 @@ _QUOTED = re.compile(
     r'```.*?(?:```|\Z)|^[ \t]{0,8}>[^\n]*|"([^"]{0,2000})"', re.DOTALL | re.MULTILINE
 )
 _FIRST_PERSON = re.compile(r"\b(?:i|im|we|my|our|me)\b", re.IGNORECASE)
-_TYPOGRAPHY = str.maketrans("’‘`“”«»", '\'\'\'""""')
+_TYPOGRAPHY = str.maketrans("’‘“”«»", '\'\'""""')
 # "i 'm", "i m" and "don t".
 _LOOSE_APOSTROPHE = re.compile(
     r"(?<=\w) ' ?(?=(?:m|ve|re|s|t|d|ll)\b(?!'))|(?<=\b[Ii]) (?=(?:m|ve|d|ll) )|(?<=n) (?=t )"
@@ -42,13 +42,14 @@ _UNASSERTED = re.compile(
     r"|(?:not|never) (?:true|think|believe|sure|say|said|saying|mean|like i|that i|as though)"
     r"|doubt|deny|dreamt|dreamed|lied|said|says|wrote|writes|claims|claimed|thinks|thought"
     r"|(?:they|people|you) (?:say|think)|told (?:me|him|her|them)|asked|false that"
+    r"|nor|no way (?:i|we|that)|(?:story|poem|scene|scenario|world|dream) (?:where|in which)"
     r"|for example|example sentence) "
 )
 _MEANT = re.compile(r"(?:as|like) i said |that said ")
 # And each of these, up to the next comma.
 _CONDITION = re.compile(
     r"(?:if|unless|whether|maybe|perhaps|hopefully|hope|someday|one day|in case|until|once"
-    r"|even if|when i (?:retire|grow|graduate|was|am older)) "
+    r"|even if|when (?:i|we) (?:retire|grow|graduate|have|get|own|was|were|am older)) "
 )
 _QUESTION = re.compile(
     r"(?:do|does|did|am|are|is|was|were|have|has|can|could|should|would|will|shall|may)"
@@ -73,6 +74,14 @@ class Sentence:
     def ahead(self, index: int, count: int = 12) -> str:
         """The next few words, each followed by a space. Patterns see no further than this."""
         return " ".join(self.words[index : index + count]) + " "
+
+    def part(self, start: int, end: int) -> "Sentence":
+        """The words from `start` up to `end`, as a sentence of their own."""
+        return Sentence(self.words[start:end], self.written[start:end])
+
+    def is_titled(self, index: int) -> bool:
+        """Whether a word has the capital of a name, and not that of "I"."""
+        return self.at(index) not in ("", "i") and self.written[index].istitle()
 
     def opens_clause(self, index: int) -> bool:
         """Whether only punctuation, greetings and adverbs lead up to this word."""

@@ -1,10 +1,10 @@
 """Walks each sentence, finds where the speaker is the subject, and applies the frames."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from shirube.graph.rules import frames, lexicon, objects
+from shirube.graph.rules import frames, lexicon, mentions, objects
 from shirube.graph.rules.frames import Frame
 from shirube.graph.rules.objects import Found
 from shirube.graph.rules.phrases import noun_phrase
@@ -22,7 +22,8 @@ _JOINTS = frozenset({"and", "but", ",", "yet", "so"})
 _ELLIPSIS = re.compile(
     r"(?:(?:just|currently|recently|finally|still|really|absolutely|always|not|never) )*"
     r"(?:am|been|love|loving|hate|liked|living|live (?:in|near)|working|work (?:at|for|as)|based"
-    r"|studying|interning|doing my|moved|switched|started|bought|adopted|got (?:a|an|two|hired)"
+    r"|studying|interning|doing|enrolled|chipping|plugging"
+    r"|moved|switched|started|bought|adopted|got (?:a|an|two|hired|myself)"
     r"|can not (?:stand|get)|(?:a )?(?:big |huge )?fan of|proud owner|have (?:two|three|\d+)) "
 )
 _MOVE = re.compile(
@@ -61,8 +62,17 @@ def _read(sentence: Sentence, asserted: list[bool]) -> Iterator[Finding]:
         opens = sentence.opens_clause(index)
         if word in ("i", "we"):
             speaker = True
-            yield from _said_of_speaker(sentence, index + 1)
-        elif word in _OTHERS and (opens or sentence.at(index - 1) in _JOINTS or word == "who"):
+            found = list(_said_of_speaker(sentence, index + 1))
+            # A wrong name would end the right one, so "I am X" counts only where a clause begins.
+            introduces = (
+                opens or sentence.at(index - 1) in _JOINTS or sentence.at(index + 1) != "am"
+            )
+            yield from (
+                item
+                for item in found
+                if introduces or item.relation != "NAMED" or _is_given_name(item.object)
+            )
+        elif word in _OTHERS and (opens or _is_subject(sentence, index)):
             speaker = False
         elif speaker and _carries_on(sentence, index):
             yield from _said_of_speaker(sentence, index)
@@ -72,7 +82,19 @@ def _read(sentence: Sentence, asserted: list[bool]) -> Iterator[Finding]:
             yield from found
         elif word in ("my", "our") and sentence.at(index - 1) in _JOINTS:
             speaker = False
-        yield from _without_subject(sentence, index, opens=opens)
+        yield from mentions.at(sentence, index, opens=opens)
+
+
+def _is_given_name(name: str) -> bool:
+    return name.lower().split()[0] in lexicon.FIRST_NAMES
+
+
+def _is_subject(sentence: Sentence, index: int) -> bool:
+    return (
+        sentence.words[index] in ("he", "she", "they", "who")
+        or sentence.at(index - 1) in _JOINTS
+        or sentence.at(index + 1) in lexicon.MODALS
+    )
 
 
 def _carries_on(sentence: Sentence, index: int) -> bool:
@@ -114,7 +136,7 @@ def _said_of_speaker(sentence: Sentence, index: int) -> Iterator[Finding]:
     elif move := _MOVE.match(said.text):
         yield from _moved(sentence, said, said.offset + move[0].count(" "))
     else:
-        frame, found = _first_fit(frames.AFTER_SUBJECT, sentence, said.text, said.offset)
+        frame, found = frames.first_fit(frames.AFTER_SUBJECT, sentence, said.text, said.offset)
         found = (
             [*_described(sentence, said), *found]
             if not frame or frame.reader is objects.job
@@ -128,22 +150,12 @@ def _said_of_speaker(sentence: Sentence, index: int) -> Iterator[Finding]:
                 yield finding  # In "I moved to X, using Rust", Rust replaces nothing.
 
 
-def _first_fit(
-    table: Iterable[Frame], sentence: Sentence, text: str, offset: int
-) -> tuple[Frame | None, list[tuple[Finding, int]]]:
-    for frame in table:
-        match = frame.pattern.match(text)
-        if match and (found := list(frame.reader(sentence, offset + match[0].count(" ")))):
-            return frame, found
-    return None, []
-
-
 def _described(sentence: Sentence, said: Predicate) -> Found:
     for pattern, reader in frames.DESCRIPTIONS:
         if match := pattern.match(said.text):
             start = said.offset + said.text.count(" ", 0, match.start("it"))
             end = start + match["it"].count(" ")
-            for finding, _ in reader(_part(sentence, start, end), 0):
+            for finding, _ in reader(sentence.part(start, end), 0):
                 if (
                     finding.relation != "PREFERS"
                     or " person " not in match[0]
@@ -152,17 +164,13 @@ def _described(sentence: Sentence, said: Predicate) -> Found:
                     yield finding, end + 1
 
 
-def _part(sentence: Sentence, start: int, end: int) -> Sentence:
-    return Sentence(sentence.words[start:end], sentence.written[start:end])
-
-
 def _job_and_employer(
     sentence: Sentence, said: Predicate, found: list[tuple[Finding, int]]
 ) -> Found:
     """The other half of "a nurse at Mercy" and of "work at Mercy as a nurse"."""
     for finding, end in found:
         if finding.relation == "WORKS_AS":
-            yield from _first_fit(frames.AFTER_JOB, sentence, sentence.ahead(end), end)[1]
+            yield from frames.first_fit(frames.AFTER_JOB, sentence, sentence.ahead(end), end)[1]
         elif finding.relation == "WORKS_AT":
             if sentence.at(end) == "as":
                 yield from objects.job(sentence, end + 1)
@@ -180,7 +188,7 @@ def _moved(sentence: Sentence, said: Predicate, index: int) -> Iterator[Finding]
     if old is None or sentence.at(old.end) != "to" or said.negated:
         return
     verb = "moved" if said.text.startswith(("moved", "relocated")) else "switched"
-    found = _first_fit(
+    found = frames.first_fit(
         frames.AFTER_SUBJECT, sentence, f"{verb} {sentence.ahead(old.end)}", old.end - 1
     )[1]
     if any(objects.named_project(sentence, index)):
@@ -201,7 +209,9 @@ def _qualify(
     if said.over or (said.negated and re.search(r"\bany ?(?:more|longer) ", after)):
         return replace(finding, ended=True)
     if said.negated:
-        if finding.relation == "PREFERS" and not said.text.startswith(("collect", "listen")):
+        if finding.relation == "PREFERS" and not said.text.startswith(
+            ("collect", "listen", "drink", "am drinking")
+        ):
             return replace(finding, relation="DISLIKES")
         # "I don't use Python for this" takes nothing back.
         return replace(finding, ended=True) if _CLOSES.match(after) else None
@@ -235,48 +245,3 @@ def _with_change(
     if replaces or instead or (now and (prefers or finding.relation == "WORKS_ON")):
         return replace(finding, replaces=True)
     return finding
-
-
-def _without_subject(sentence: Sentence, index: int, *, opens: bool) -> Iterator[Finding]:
-    ahead = sentence.ahead(index)
-    tables = (*frames.ANYWHERE, *frames.OPENING) if opens else frames.ANYWHERE
-    if sentence.at(index - 1) not in ("not", "never", "a", "his", "her", "quit", "left", "lost"):
-        for finding, end in _first_fit(tables, sentence, ahead, index)[1]:
-            if _is_about_speaker(sentence, index, end):
-                yield _favourite(finding, ahead)
-    if sentence.words[index] in ("my", "our"):
-        yield from _mine(sentence, index)
-    if opens and (subject := noun_phrase(sentence, index)):
-        rest = sentence.ahead(subject.end)
-        for frame in frames.TRAILING:
-            if frame.pattern.match(rest):
-                found = frame.reader(_part(sentence, index, subject.end), 0)
-                yield from (finding for finding, _ in found)
-                break
-
-
-def _is_about_speaker(sentence: Sentence, index: int, end: int) -> bool:
-    """Rules out "as a vegan, she …" and "the name is …" in the middle of other talk."""
-    word = sentence.words[index]
-    if word in ("as", "being"):
-        return bool(re.match(r"(?:, )?(?:i|we) (?!would)", sentence.ahead(end, 3)))
-    return word != "the" or sentence.opens_clause(index)
-
-
-def _favourite(finding: Finding, ahead: str) -> Finding:
-    """There is one favourite of a kind, so a new favourite colour replaces the old."""
-    kind = re.match(r"my (?:\w+ )?favorite ((?:\w+ ){1,3}?)is ", ahead)
-    if kind and finding.relation == "PREFERS":
-        return replace(finding, topic=f"favorite {kind[1].strip()}", replaces=True)
-    return finding
-
-
-def _mine(sentence: Sentence, index: int) -> Iterator[Finding]:
-    """Reads "my dog" as having one."""
-    item = noun_phrase(sentence, index + 1)
-    if item is None or sentence.at(index - 1) == "not":
-        return
-    for finding, end in objects.possession(sentence, item):
-        is_past = sentence.at(end) == "was" and finding.relation != "HAS_FAMILY"
-        if sentence.at(end) not in lexicon.SECOND_HALVES and (finding.ended or not is_past):
-            yield finding

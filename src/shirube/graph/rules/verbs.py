@@ -18,6 +18,7 @@ _PRESENT = {
     "residing": "reside", "teaching": "teach", "interning": "intern", "maintaining": "maintain",
     "leading": "lead", "developing": "develop", "coding": "code", "programming": "program",
     "contributing": "contribute", "volunteering": "volunteer", "majoring": "major",
+    "heading": "head", "managing": "manage",
 }  # fmt: skip
 _HEDGE = re.compile(r"(?:kind of|sort of|happen to|tend to|no longer|for one|as well) ")
 _BEGUN = re.compile(r"(?:started|began|begun|start|starting|keep|continue)(?: to)? (?=\w)")
@@ -87,5 +88,9 @@ def _is_auxiliary(sentence: Sentence, index: int) -> bool:
     for word in map(sentence.at, range(index + 1, index + 4)):
         if word not in ADVERBS:
             irregular = ("been", "got", "had", "not", "never", "gone", "bought", "left", "quit")
-            return word in irregular or word in ("begun", "given", "become") or _is_past(word)
+            return (
+                word in irregular
+                or word in ("begun", "given", "become", "gotten", "spent")
+                or _is_past(word)
+            )
     return False
