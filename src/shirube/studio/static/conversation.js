@@ -6,7 +6,7 @@ const newSession = () => `studio-${crypto.randomUUID().slice(0, 6)}`;
 const listeners = new Set();
 
 export const chat = {
-  user: sessionStorage.user ?? "ada",
+  user: sessionStorage.user ?? "studio",
   session: sessionStorage.session ?? newSession(),
   sessions: [],
   items: [],

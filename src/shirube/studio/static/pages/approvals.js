@@ -74,6 +74,9 @@ export function Approvals({ overview }) {
 /** One pending call, with the real values that it would run with. */
 export function Request({ request, busy, onDecide }) {
   const [reason, setReason] = useState("");
+  // The second half of a double click may land on the next request, which has moved up.
+  const decide = (approved) => (click) =>
+    click.detail > 1 || onDecide(request, approved, approved ? null : reason);
   const rows = request.arguments.map(([name, text]) => [visible(name), visible(text)]);
   return html`
     <article class="card request" aria-label="Approval for ${request.tool}">
@@ -100,16 +103,12 @@ export function Request({ request, busy, onDecide }) {
               <footer>
                 <input
                   aria-label="Reason for denying"
-                  placeholder="If you deny it, say why (optional)"
+                  placeholder="Reason, if you deny it"
                   value=${reason}
                   onInput=${({ target }) => setReason(target.value)}
                 />
-                <button disabled=${busy} onClick=${() => onDecide(request, false, reason)}>
-                  Deny
-                </button>
-                <button class="primary" disabled=${busy} onClick=${() => onDecide(request, true)}>
-                  Approve
-                </button>
+                <button disabled=${busy} onClick=${decide(false)}>Deny</button>
+                <button class="primary" disabled=${busy} onClick=${decide(true)}>Approve</button>
               </footer>
             `
           : html`<p class="faint">

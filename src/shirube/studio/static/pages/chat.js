@@ -75,7 +75,6 @@ function Identity({ chat }) {
     <label class="inline">
       User
       <input
-        key=${chat.user}
         defaultValue=${chat.user}
         list="users"
         placeholder="No user"
@@ -173,7 +172,7 @@ const ITEMS = {
   guardrail: ({ name, stage, action, reason }) => html`
     <${Note} icon="guardrail">
       <b>${name}</b> ${action === "block" ? "blocked" : "redacted"} the ${stage}
-      ${stage === "tool" && " call"}${reason && `: ${reason}`}
+      ${stage === "tool" && " call"}.${reason && ` ${reason}`}
     <//>
   `,
   retry: ({ text }) =>

@@ -93,10 +93,11 @@ function Steps({ run }) {
             <span class="axis">
               <span>0</span><span>${duration(whole / 2)}</span><span>${duration(whole)}</span>
             </span>
-            <span class="figure">Time</span>
+            <span class="figure">Time</span><span class="figure optional">Cost</span>
           </header>
           ${steps.map((step, index) => {
             const { kind, title, badges } = describe(step);
+            const cost = step.name === "run" ? run.cost_usd : step.cost_usd;
             const bar = { left: share(offset(step)), width: share(step.duration_ms) };
             return html`
               <button
@@ -115,6 +116,7 @@ function Steps({ run }) {
                 <span class="figure faint"
                   >${step.duration_ms > 0 && duration(step.duration_ms)}</span
                 >
+                <span class="figure faint optional">${cost != null && dollars(cost)}</span>
               </button>
             `;
           })}

@@ -82,7 +82,7 @@ function Filters({ filters, onChange }) {
     <form class="filters" role="search" ref=${form} onChange=${apply} onSubmit=${apply}>
       <input name="user_id" aria-label="User" placeholder="User" data-slash />
       <input name="session_id" aria-label="Session" placeholder="Session" />
-      <input name="agent" aria-label="Agent" placeholder="Agent" />
+      <input name="agent" aria-label="Agent" placeholder="First agent" />
       <select name="status" aria-label="Status">
         <option value="">Any status</option>
         ${STATUSES.map((status) => html`<option>${status}</option>`)}

@@ -77,7 +77,7 @@ export function Step({ run, index }) {
   const metadata = name === "run" && Object.keys(run.metadata).length > 0;
   const reads = name === "memory.search" || name === "graph.read";
   return html`
-    <section class="card step" aria-label="Step">
+    <section class="card step" aria-label="Step" tabindex="0">
       <h2>${describe(step).title}</h2>
       <${Pairs} kind="summary" rows=${rows} />
       <${Problem} error=${step.error !== data.result && step.error} />

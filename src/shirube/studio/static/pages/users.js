@@ -160,9 +160,8 @@ const Sessions = ({ id, user: { sessions, session_count }, onOpen }) => html`
                     <span>
                       <a href=${to("runs", { user_id: id, session_id: session.id })}
                         >${session.id}</a
-                      >
-                      <span class="faint"> · ${counted(session.length, "message")}</span>
-                    </span>
+                      > </span
+                    ><small>${counted(session.length, "message")}</small>
                     <${When} time=${session.updated_at} />
                     ${
                       onOpen &&

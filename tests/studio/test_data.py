@@ -1,0 +1,181 @@
+"""What the studio's pages are given, and what they are not."""
+
+import asyncio
+import re
+from pathlib import Path
+
+import pytest
+
+from shirube import Agent, GraphRuntime, InMemorySession, Message, tool
+from shirube.memory import MemoryHit
+from shirube.store import Store
+from shirube.studio.subject import Subject
+from shirube.testing import ScriptedProvider, call
+
+EMAIL = "ada@example.com"
+ADA = {"user_id": "ada", "session_id": "chat"}
+
+
+@tool(require_approval=True)
+def invite(email: str, seats: int = 1) -> str:
+    """Invite someone."""
+    return f"Invited {email}."
+
+
+def invite_them(request):
+    return call("invite", email=re.search(r"\[EMAIL_\w+\]", request.messages[-1].text)[0])
+
+
+def host(store, *replies, **options):
+    model = ScriptedProvider([invite_them, "I have asked.", *replies])
+    return Agent("host", provider=model, tools=[invite], store=store, **options)
+
+
+async def test_personal_data_is_masked_everywhere_but_the_chat_and_the_queue(studio, location):
+    graph = GraphRuntime(extractor="rules")
+    agent = host(location, "Sorry.", memory=True, graph=graph)
+    client = await studio(agent)
+    await client.post("chat", prompt=f"I live in Lisbon. Invite {EMAIL}", **ADA)
+    [request] = (await client.get("approvals"))["pending"]
+    assert request["arguments"] == [["email", EMAIL], ["seats", "1"]]
+    assert (await client.get("chat", **ADA))["pending"][0]["arguments"] == request["arguments"]
+    assert (await client.get("overview"))["pending"] == 1
+
+    await client.post("decide", id=request["id"], approved=False, reason=f"{EMAIL} is banned")
+    await graph.flush()
+    [placeholder] = (await agent.export("ada"))["vault"]
+    runs = await client.get("runs")
+    pages = [runs, await client.get("approvals"), await client.get("user", user_id="ada")]
+    pages += await client.post("recall", user_id="ada", prompt=f"Who is {EMAIL}?")
+    for id in (run["id"] for run in runs["runs"]):
+        pages.append(run := await client.get("run", id=id))
+        calls = [at for at, step in enumerate(run["steps"]) if step["name"] == "model.call"]
+        pages += [await client.get("sent", id=id, step=at) for at in calls]
+    assert len(pages) == 9
+    for page in map(str, pages):
+        assert EMAIL not in page and placeholder in page
+
+
+@pytest.mark.parametrize("bound", [False, True])
+async def test_each_call_shows_what_the_model_was_sent_and_said(studio, tmp_path, bound):
+    model = ScriptedProvider(["Noted.", invite_them, "I have asked."])
+    options = {"session": InMemorySession("chat")} if bound else {}
+    agent = Agent(
+        "host", "Be kind.", provider=model, tools=[invite], store=tmp_path / "s.db", **options
+    )
+    await agent.run("I like tea.", **ADA)
+    result = await agent.run(f"Invite {EMAIL}", approval="defer", **ADA)
+    client = await studio(store=tmp_path / "s.db")
+    steps = [at for at, trace in enumerate(result.traces) if trace.name == "model.call"]
+    shown = [await client.get("sent", id=result.run_id, step=at) for at in steps]
+    for sent, request in zip(shown, model.requests[1:], strict=True):
+        assert (sent["instructions"], sent["tools"]) == (request.instructions, ["invite"])
+        assert [m["text"] for m in sent["messages"]] == [m.text for m in request.messages]
+    assert shown[0]["reply"]["calls"][0]["name"] == "invite"
+    assert shown[1]["reply"]["text"] == "I have asked."
+    for step in (0, 99):
+        await client.get("sent", 404, id=result.run_id, step=step)
+
+
+async def test_the_calls_costs_add_up_to_the_runs(studio, open_desk):
+    agent, model = open_desk(call("transfer_to_billing"), "Hello.")
+    model.vendor = "openai"
+    result = await agent.run("Hello", **ADA)
+    run = await (await studio(agent)).get("run", id=result.run_id)
+    costs = [step["cost_usd"] for step in run["steps"] if step["cost_usd"]]
+    assert len(costs) == 2 and sum(costs) == pytest.approx(result.cost_usd)
+
+
+async def test_the_search_shows_what_a_run_would_recall(studio, open_desk):
+    agent, model = open_desk("Noted.", "In Lisbon.")
+    await agent.run("I live in Lisbon.", **ADA)
+    await agent.graph.flush()
+    [found] = await (await studio(agent)).post("recall", user_id="ada", prompt="Where do I live?")
+    await agent.run("Where do I live?", user_id="ada")
+    assert model.requests[1].messages[0].text == f"{found['memory']}\n\n{found['graph']}"
+
+
+async def test_an_outside_memory_is_searched_and_shown_masked(studio):
+    class Outside:
+        async def search(self, *, query, user_id, limit):
+            queries.append(query)
+            return [MemoryHit(f"Writes from {EMAIL}")]
+
+        async def add(self, **_): ...
+
+    queries = []
+    client = await studio(host(Store(), memory=Outside()))
+    [found] = await client.post("recall", user_id="ada", prompt=EMAIL)
+    assert re.fullmatch(r"\[EMAIL_\w+\]", queries[0]) and queries[0] in found["memory"]
+    assert (await client.get("user", user_id="ada"))["notes"] is None
+    [refusal] = await client.post("forget", 500, user_id="ada")
+    assert "no forget" in refusal["message"]
+
+
+async def test_an_approved_call_finishes_once_though_the_tab_closes(studio, tmp_path):
+    began, may_end, answered, paid = asyncio.Event(), asyncio.Event(), asyncio.Event(), []
+
+    @tool(require_approval=True)
+    async def pay() -> str:
+        """Pay."""
+        began.set()
+        await may_end.wait()
+        paid.append(True)
+        return "Paid."
+
+    model = ScriptedProvider([call("pay"), "Asked.", lambda _: answered.set() or "Done."])
+    agent = Agent("payer", provider=model, tools=[pay], store=tmp_path / "s.db")
+    [request] = (await agent.run("Pay", approval="defer", **ADA)).approvals
+    client = await studio(agent)
+    async with client.start("decide", id=request.id, approved=True) as response:
+        await began.wait()
+        response.close()
+    [again] = await client.post("decide", id=request.id, approved=True)
+    assert "already approved by studio" in again["error"]["message"]
+    may_end.set()
+    await asyncio.wait_for(answered.wait(), 60)
+    assert paid == [True]
+
+
+async def test_a_chat_with_no_user_is_offered_nobodys_approvals(studio):
+    agent = host(Store())
+    await agent.run(f"Invite {EMAIL}", approval="defer", **ADA)
+    chat = await (await studio(agent)).get("chat", session_id="chat")
+    assert (chat["messages"], chat["pending"]) == ([], [])
+
+
+async def test_a_store_alone_can_be_read_without_its_key_but_runs_nothing(studio, tmp_path):
+    path = tmp_path / "s.db"
+    async with host(Store(path)) as agent:
+        [request] = (await agent.run(f"Invite {EMAIL}", approval="defer", **ADA)).approvals
+    with_key = await studio(store=Store(path))
+    assert (await with_key.get("approvals"))["pending"][0]["arguments"] == [["email", EMAIL]]
+
+    Path(f"{path}.key").unlink()
+    client = await studio(store=Store(path))
+    assert "[EMAIL_" in str((await client.get("approvals"))["pending"][0]["arguments"])
+    await client.post("recall", user_id="ada", prompt=EMAIL)
+    [refusal] = await client.post("decide", 400, id=request.id, approved=True)
+    assert "shirube studio AGENT" in refusal["message"]
+    await client.post("forget", user_id="ada")
+    assert (await client.get("users"))["users"] == []
+
+
+async def test_inspecting_a_store_leaves_the_graphs_queue_to_its_agent(tmp_path):
+    graph = GraphRuntime(tmp_path / "s.db", extractor="rules", extract_interval=3600)
+    await graph.add([Message("user", "I live in Lisbon.")], "ada")
+    await graph.stop()
+    subject = Subject.of(None, tmp_path / "s.db")
+    async with subject.opened():
+        await subject.graph.context_for("Lisbon", "ada")
+        assert subject.graph._workers is None
+
+
+async def test_users_are_found_in_a_graph_with_a_store_of_its_own(studio):
+    graph = GraphRuntime(Store(), extractor="rules")
+    for user in ("ada", "a/../b?", "bob"):
+        await graph.add([Message("user", "I live in Lisbon.")], user)
+    await graph.flush()
+    client = await studio(host(Store(), graph=graph))
+    assert (await client.get("users", prefix="a"))["users"] == ["a/../b?", "ada"]
+    assert (await client.get("user", user_id="a/../b?"))["facts"][0]["object"] == "Lisbon"
