@@ -16,12 +16,12 @@ async def test_follows_two_hops_from_what_the_query_names(make):
         ["Bob", "RUNS", "Redis"],
         ["Bob", "OWNS", "Yacht"],
     ]
-    await say(graph, json.dumps([*chain, ["user", "USES", "Go"], ["Far", "NEEDS", "Away"]]))
+    await say(graph, json.dumps([*chain, ["user", "USES", "Zig"], ["Far", "NEEDS", "Away"]]))
     block = await graph.context_for("how is apollo going?", "ada")
     assert [line[2:-13] for line in block.splitlines()[2:-1]] == [
         "Apollo launch NEEDS Redis",
         "Bob RUNS Redis",
-        "User USES Go",
+        "User USES Zig",
     ]
 
 

@@ -71,6 +71,7 @@ async def test_mem_2_coffee_instead_ends_tea_and_leaves_sci_fi(graph, one_batch)
     ("texts", "facts"),
     [
         (["I like tea", "I like coffee"], {"PREFERS tea", "PREFERS coffee"}),
+        (["I prefer tea", "I drink cocoa instead now"], {"PREFERS cocoa"}),
         (["I love jazz", "I hate jazz"], {"DISLIKES jazz"}),
         (["I like cats", "I don't like cats anymore"], set()),
         (["I use Go", "I don't use Go for this"], {"USES Go"}),
@@ -191,6 +192,14 @@ async def test_pruning_the_store_drops_history_and_keeps_what_holds(graph, store
     export = await graph.export("ada")
     assert [turn["text"] for turn in export["turns"]] == ["I live in Rome"]
     assert [fact.object for fact in await graph.facts("ada", history=True)] == ["Rome"]
+
+
+async def test_a_fact_outlives_a_node_that_was_pruned_as_it_was_written(graph, store):
+    await say(graph, "I use Rust")
+    await store.db.write(Statement("DELETE FROM graph_nodes WHERE id = 'rust'"))
+    assert await held(graph) == {"USES rust"}
+    await say(graph, "I use Rust")
+    assert await held(graph) == {"USES Rust"}
 
 
 async def test_export_and_load_round_trip(graph):

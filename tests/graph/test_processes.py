@@ -9,6 +9,7 @@ import pytest
 
 from shirube.graph import GraphRuntime
 from tests.graph.talk import FAST, held, queue, until
+from tests.support import needs
 
 PRELUDE = f"""
 import asyncio, os, sys, threading, time
@@ -143,3 +144,38 @@ def test_loop_3_a_forked_child_gets_workers_of_its_own(location, spawn):
         location,
     )
     assert child.communicate(timeout=90)[0] == "0 ['Go', 'Rust']\n"
+
+
+def test_the_example_runs_with_no_key():
+    command = [sys.executable, needs.ROOT / "examples" / "graph.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    sent = done.stdout.partition("next run")[2]
+    assert "Shirube USES TypeScript" in sent and "LIVES_IN Porto" in sent
+    assert "Lisbon" not in sent and done.stderr == ""
+
+
+def test_the_specs_example_works_and_the_module_covers_a_file_graph_too(spawn, tmp_path):
+    """In a process of its own, because the module reaches every runtime there is."""
+    child = spawn(
+        """
+        from shirube import Agent, create_file_graph, graph
+        from shirube.testing import ScriptedProvider
+        graph.start()
+        provider = ScriptedProvider(lambda request: "Noted.")
+        agent = Agent.builder().name("ops").provider(provider).graph(True).build()
+        async def main():
+            await agent.run("I'm Ada. I work on Project Shirube using TypeScript.", user_id="ada")
+            in_file = create_file_graph(sys.argv[1], extract_interval=600)
+            await in_file.add(said("I use Go"), "bob")
+            await graph.flush()
+            print(await graph.context_for("Shirube", "ada"))
+            await graph.stop()
+            print(await create_file_graph(sys.argv[1]).context_for("Go", "bob"))
+            assert graph.stats.processed == 1
+        asyncio.run(main())
+        """,
+        tmp_path / ".shirube-graph.json",
+    )
+    out, errors = child.communicate(timeout=90)
+    assert child.returncode == 0, errors
+    assert all(fact in out for fact in ("Ada WORKS_ON Shirube", "USES TypeScript", "USES Go"))

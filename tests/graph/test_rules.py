@@ -3,11 +3,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shirube.graph.rules import extract, sentences
-from tests.graph.statements import RELATIONS, score, split
+from tests.graph.statements import RELATIONS, labelled, score, split
 
 
 def stated(text):
     return {f"{f.relation} {f.object}" for f in extract(text) if not f.ended and not f.subject}
+
+
+def test_the_second_batch_reaches_60_recall_at_85_precision():
+    result = score(labelled("statements-fresh.txt"))
+    assert result.recall >= 0.6 and result.precision >= 0.85
 
 
 def test_the_set_aside_third_reaches_60_recall_at_85_precision():
@@ -38,6 +43,17 @@ def test_the_statements_cover_every_relation():
         ("If it helps, I live in St. Louis", {"LIVES_IN St. Louis"}),
         ("As I said, I'm allergic to peanuts", {"ALLERGIC_TO peanuts"}),
         ('I love "Dune"', {"PREFERS Dune"}),
+        (
+            "I love Game of Thrones and Wheel of the Year",
+            {"PREFERS Game of Thrones", "PREFERS Wheel of the Year"},
+        ),
+        ("I love the mountains", {"PREFERS mountains"}),
+        ("I love eating out", {"PREFERS eating out"}),
+        ("our api runs on AWS", {"USES AWS"}),
+        ("i have a piano sitting in the hall", {"OWNS piano"}),
+        ("spiders freak me out", {"DISLIKES spiders"}),
+        ("Good morning, this is Femi", {"NAMED Femi"}),
+        ("I maintain a parser and nobody helps", {"WORKS_ON parser"}),
         ("My sister lives in Paris and works at Dior", {"HAS_FAMILY sister"}),
         ("I have a brother living in Ohio", {"HAS_FAMILY brother"}),
         ("I like tea and my boss likes coffee", {"PREFERS tea"}),
@@ -71,6 +87,21 @@ def test_reads_how_people_talk(text, facts):
         "My dog died",
         "Living in Paris would be nice",
         "I don't dislike jazz",
+        "I don't drink beer",
+        "Neither Bob nor I like golf",
+        "No way I work at Acme",
+        "Write a poem where I live in Rome",
+        "I will buy a bigger place when I have a dog",
+        "I love watching them",
+        "I love the lighting here",
+        "I'm a huge fan of it",
+        "I got into a fight",
+        "I joined a book club",
+        "I am on the edge",
+        "I use my judgement",
+        "I live in hope of rain",
+        "We have a visitor, this is Femi",
+        "Er arbeitet im Garten.",
     ],
 )
 def test_what_is_not_asserted_of_the_speaker_is_no_fact(text):

@@ -7,7 +7,6 @@ import weakref
 
 import pytest
 
-import shirube.graph
 from shirube.errors import ConfigError, StoreError
 from shirube.graph import Finding, GraphRuntime, create_file_graph
 from shirube.graph.attach import attach
@@ -121,6 +120,17 @@ async def test_mem_4_forgetting_removes_facts_and_queued_work_of_that_user_only(
     assert await held(graph, "bob") == {"USES Perl"}
 
 
+async def test_mem_4_forgetting_leaves_no_bytes_in_a_file_graph(tmp_path):
+    graph = create_file_graph(tmp_path / "graph.db")
+    await say(graph, "I live in Zanzibar")
+    await say(graph, "I live in Timbuktu", user="bob")
+    await graph.forget("ada")
+    await graph.stop()
+    stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    await graph.store.close()
+    assert b"timbuktu" in stored and b"zanzibar" not in stored.lower()
+
+
 async def test_mem_4_an_extraction_in_flight_does_not_bring_a_user_back(make, store):
     graph = make(extractor=(gate := Gate()), **FAST)
     await queue(graph, "Go", run_id="same")
@@ -186,15 +196,6 @@ async def test_tra_2_attaching_again_and_again_keeps_one_runtime_and_no_dead_lis
     gc.collect()
     await say(graph, "I use Go")
     assert [event.step for event in calls] == ["extract", "relate"]
-
-
-async def test_the_modules_flush_and_stop_cover_a_file_graph(tmp_path):
-    graph = create_file_graph(tmp_path / ".shirube-graph.json", extract_interval=600)
-    await queue(graph, "I use Go")
-    await shirube.graph.flush()
-    await shirube.graph.stop()
-    await graph.store.close()
-    assert await held(create_file_graph(tmp_path / ".shirube-graph.json")) == {"USES Go"}
 
 
 @pytest.mark.parametrize(
