@@ -1,0 +1,83 @@
+site_name: Shirube
+site_description: An SDK for AI agents that real people talk to.
+
+theme:
+  name: material
+  font: false # The site loads nothing from the network.
+  features: [content.code.copy, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            filters: public
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: false
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - index.md
+  - Build:
+      - agents.md
+      - tools.md
+      - models.md
+      - providers.md
+      - structured-output.md
+      - handoffs.md
+      - mcp.md
+      - decisions.md
+      - testing.md
+  - Keep safe:
+      - guardrails.md
+      - approvals.md
+      - crashes.md
+  - Remember:
+      - sessions.md
+      - memory.md
+      - graph.md
+      - storage.md
+  - Operate:
+      - observing.md
+      - cli.md
+      - studio.md
+      - serving.md
+      - deployment.md
+  - About:
+      - figures.md
+      - architecture.md
+      - typescript.md
+      - contributing.md
+  - API reference:
+      - reference/shirube.md
+      - reference/guardrails.md
+      - reference/routing.md
+      - reference/graph.md
+      - reference/mcp.md
+      - reference/decisions.md
+      - reference/serve.md
+      - reference/temporal.md
+      - reference/studio.md
+      - reference/testing.md
