@@ -81,10 +81,12 @@ async def test_other_users_notes_do_not_change_the_ranking(memory):
 async def test_among_very_many_matches_the_best_and_the_newest_are_found():
     memory = LocalMemory(Store())
     await say(memory, "parcel invoice")
-    await say(memory, *(f"{word} {n}" for n in range(700) for word in ("parcel", "invoice")))
+    for number in range(500):  # Each word alone is in more notes than a search scores in full.
+        await say(memory, f"parcel {number}")
+        await say(memory, f"invoice {number}")
     await say(memory, "parcel late")
-    assert "User: parcel invoice" in await found(memory, "parcel invoice", limit=900)
-    assert "User: parcel late" in await found(memory, "parcel", limit=900)
+    assert (await found(memory, "parcel invoice"))[0] == "User: parcel invoice"
+    assert (await found(memory, "parcel"))[0] == "User: parcel late"
 
 
 async def test_odd_and_long_text_is_kept_and_found(memory):
@@ -105,6 +107,17 @@ async def test_forgetting_and_pruning_leave_nothing_behind(store):
     assert len(await rows(store, "SELECT 1 FROM memory_vectors")) == 1
     await memory.forget(user_id="ada")
     assert [await rows(store, f"SELECT * FROM {table}") for table in tables.TABLES] == [[]] * 4
+
+
+async def test_mem_4_forgetting_leaves_none_of_the_bytes_in_a_file_of_its_own(tmp_path):
+    memory = LocalMemory(tmp_path / "notes.db")
+    await say(memory, "I keep a walrus.")
+    await say(memory, "I keep a heron.", user="bob")
+    await memory.forget(user_id="ada")
+    on_disk = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    await memory.store.close()
+    assert b"heron" in on_disk
+    assert b"walru" not in on_disk
 
 
 ADDER = """

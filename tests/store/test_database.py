@@ -35,6 +35,19 @@ async def test_a_required_statement_with_no_row_undoes_its_batch(store):
     assert await store.db.read(Statement(SELECT, ("a",)), Statement(SELECT, ("b",))) == [[], []]
 
 
+async def test_a_required_write_need_return_nothing_but_must_change_a_row(store):
+    await store.db.write(Statement(INSERT, ("a", "1")))
+    change = "UPDATE shirube SET value = (SELECT '2') WHERE name = ?"
+    assert await store.db.write(Statement(change, ("a",), required=True)) == [[]]
+    for idle in (
+        Statement(change, ("b",), required=True),
+        Statement(f"{INSERT} ON CONFLICT DO NOTHING", ("a", "3"), required=True),
+        Statement(SELECT, ("b",), required=True),
+    ):
+        with pytest.raises(Conflict):
+            await store.db.write(Statement(INSERT, ("c", "1")), idle)
+
+
 async def test_a_failing_statement_undoes_its_batch(store):
     with pytest.raises(StoreError):
         await store.db.write(Statement(INSERT, ("a", "1")), Statement(INSERT, ("a", "2")))

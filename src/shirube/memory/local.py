@@ -113,9 +113,10 @@ class LocalMemory:
         return notes
 
     async def forget(self, *, user_id: str) -> None:
-        """Delete all of this user's notes."""
+        """Delete this user's notes. A SQLite file is rewritten, so that none of the bytes remain."""
         with _as_memory_error():
             await self._notes(user_id).forget()
+            await self.store.db.submit(lambda connection: connection.erase_deleted())
 
     # What follows is for `recall.py`.
 

@@ -16,7 +16,7 @@ _ADD = (
 )
 CLAIM = """
 UPDATE approvals SET status = ?, decided_by = ?, note = ?, decided_at = ?
-WHERE id = ? AND status = 'pending' AND expires_at > ? RETURNING id"""
+WHERE id = ? AND status = 'pending' AND expires_at > ?"""
 
 
 class Approvals:

@@ -14,7 +14,7 @@ class Statement(NamedTuple):
     """SQL that both databases accept, with `?` for each parameter.
 
     With `many`, `parameters` holds one row of them for each execution. A `required` statement
-    must return a row: if it does not, the whole batch is undone and `Conflict` is raised.
+    must return or change a row: if not, the whole batch is undone and `Conflict` is raised.
     """
 
     sql: str

@@ -9,6 +9,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import pydantic_core
+
 from shirube.errors import StoreError
 from shirube.messages import Message
 from shirube.store.database import Rows
@@ -43,8 +45,6 @@ def _unescaped(value: Any) -> Any:
 
 def to_json(value: Any) -> str:
     """Compact JSON. A value that JSON has no form for is written as its `str`."""
-    import pydantic_core
-
     try:
         return pydantic_core.to_json(value, serialize_unknown=True, inf_nan_mode="null").decode()
     except ValueError:  # A lone surrogate, which only the slower encoder can write.
@@ -53,8 +53,6 @@ def to_json(value: Any) -> str:
 
 def from_json(text: str | bytes) -> Any:
     """The reverse of `to_json`."""
-    import pydantic_core
-
     try:
         return pydantic_core.from_json(text)
     except (ValueError, TypeError):

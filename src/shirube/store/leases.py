@@ -32,7 +32,7 @@ _HELD = f"{_SESSION} AND holder = ?"
 _FENCE = f"""
 UPDATE sessions SET length = length + ?, updated_at = ?,
     window_start = coalesce(?, window_start), doubts = coalesce(?, doubts){{}}
-WHERE {_HELD} RETURNING length"""
+WHERE {_HELD}"""
 _FREE = "holder = NULL, held_until = 0"
 _WRITE, _WRITE_AND_RELEASE = _FENCE.format(""), _FENCE.format(f", {_FREE}")
 _RELEASE = f"UPDATE sessions SET {_FREE} WHERE {_HELD}"
@@ -192,7 +192,7 @@ class LeasedTurn:
             batch.append(runs.end(record))
         # These are what stop a side effect from being repeated, so they must outlast a power cut.
         durable = bool(claim) or any(message.tool_calls for message in messages)
-        rest = Changes([], dict(changes.vault), list(changes.approvals), claim, window)
+        rest = Changes(list(messages), dict(changes.vault), list(changes.approvals), claim, window)
         return functools.partial(self._write, batch, rest, durable)
 
     def _write(
@@ -201,7 +201,7 @@ class LeasedTurn:
         vault = self._leases.vault
         sealed = vault.stage(connection, self._owner, changes)
         try:
-            self.end = connection.write(*batch, *sealed, durable=durable)[0][0][0]
+            connection.write(*batch, *sealed, durable=durable)
         except Conflict as conflict:
             if changes.claim and conflict.statement.sql == approvals.CLAIM:
                 raise ApprovalError(
@@ -209,6 +209,7 @@ class LeasedTurn:
                     "decided already, or has expired. See pending_approvals() for those that are."
                 ) from None
             raise waiting.lost_turn(self._key[1]) from None
+        self.end += len(changes.messages)
         vault.written(self._owner, changes)
 
     def _release(self, connection: Connection) -> None:

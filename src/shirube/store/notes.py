@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from shirube.store.database import Database, Rows, Statement
+from shirube.store.migrations.memory import TABLES
 
 POSITION_BITS = 21
 CONVERSATION_BITS = 32  # 53 in all, so that a place survives as a JSON number.
@@ -177,8 +178,6 @@ class Notes:
 
     async def forget(self) -> None:
         """Delete the notes and everything derived from them."""
-        from shirube.store.migrations.memory import TABLES
-
         await self._db.write(
             *(Statement(f"DELETE FROM {t} WHERE user_id = ?", (self._user,)) for t in TABLES)
         )

@@ -34,6 +34,7 @@ _DEFAULTS = {
 }
 _MIGRATION_LOCK = int.from_bytes(b"shirube")
 _DEADLOCK_RETRIES = 5
+_RETURNS_ROWS = re.compile(r"^\s*SELECT\b|\bRETURNING\b")
 _PLAIN_INSERT = re.compile(
     r"(\s*INSERT\b[^?]*\bVALUES\s*)(\([?,\s]+\))(\s*(?:ON CONFLICT[^?]*DO NOTHING)?\s*)"
 )
@@ -198,7 +199,8 @@ def _send(cursor: psycopg.ClientCursor[Any], statements: Sequence[Statement]) ->
         cursor.execute("\n;".join(command for _, command in commands))
     for index, _ in commands:
         statement, result = statements[index], cursor.pgresult
-        if result and result.ntuples and (statement.required or not statement.many):
+        wanted = _RETURNS_ROWS.search(statement.sql) if statement.required else not statement.many
+        if result and result.ntuples and wanted:
             results[index] += unescape(cursor.fetchall())
         cursor.nextset()
     return results
@@ -207,6 +209,7 @@ def _send(cursor: psycopg.ClientCursor[Any], statements: Sequence[Statement]) ->
 def _commands(cursor: psycopg.ClientCursor[Any], index: int, statement: Statement) -> list[str]:
     sql, parameters, many, required = statement
     if required:
+        sql += "" if _RETURNS_ROWS.search(sql) else "\nRETURNING 1"
         sql = (
             f"WITH found AS ({sql}\n) SELECT found.* FROM"
             f" require_row(EXISTS (SELECT FROM found), {index}) LEFT JOIN found ON true"

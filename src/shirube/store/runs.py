@@ -35,8 +35,7 @@ ON CONFLICT (id) DO UPDATE SET
     prompt = CASE runs.prompt WHEN '' THEN excluded.prompt ELSE runs.prompt END,
     fingerprint = CASE runs.fingerprint WHEN '' THEN excluded.fingerprint ELSE runs.fingerprint END
 WHERE {_SAME_OWNER}
-    AND (runs.fingerprint IN ('', excluded.fingerprint) OR excluded.fingerprint = '')
-RETURNING id"""
+    AND (runs.fingerprint IN ('', excluded.fingerprint) OR excluded.fingerprint = '')"""
 _END = f"""
 {_INSERT} VALUES ({"?, " * len(_IDENTITY)}(SELECT length {_SESSION}){", ?" * len(_OUTCOME)})
 ON CONFLICT (id) DO UPDATE SET

@@ -220,8 +220,9 @@ def _run(sqlite: sqlite3.Connection, statement: Statement) -> Rows:
         return []
     rows: Rows = []
     for values in parameters if many else (parameters,):
-        found = sqlite.execute(sql, escape(values)).fetchall()
-        if required and not found:
+        cursor = sqlite.execute(sql, escape(values))
+        found = cursor.fetchall()
+        if required and not found and cursor.rowcount < 1:
             raise Conflict(statement)
         rows += found
     return unescape(rows)
