@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import shlex
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 from pydantic_core import to_jsonable_python
@@ -13,8 +12,12 @@ from shirube._concurrency import run_blocking
 from shirube.agent import Agent
 from shirube.cli import loading, output
 from shirube.cli.failures import Exit
+from shirube.cli.text import command
 from shirube.errors import ShirubeError
 from shirube.results import RunResult
+
+if TYPE_CHECKING:
+    from shirube.graph import GraphRuntime
 
 _GRAPH_SECONDS = 20
 
@@ -23,9 +26,8 @@ def conclude(result: RunResult[Any], agent: str, deps: str | None, as_json: bool
     if as_json:
         output.write_json(_result_json(result))
     for request in result.approvals:
-        command = ["shirube", "approvals", "approve", request.id, agent]
-        command += ["--deps", deps] if deps else []
-        output.note(f"{request.tool} awaits approval: {shlex.join(command)}", "yellow")
+        approve = command("approvals", "approve", request.id, agent, deps=deps)
+        output.note(f"{request.tool} awaits approval: {approve}", "yellow")
     return Exit.AWAITING_APPROVAL if result.approvals else Exit.DONE
 
 
@@ -50,12 +52,21 @@ def talking_to(agent: Agent[Any]) -> Iterator[None]:
         try:
             yield
             if agent.graph and agent.graph.store.persistent and agent.graph.stats.queued:
-                # What is left stays queued in the store, for the next process.
-                with output.prints_aside(), contextlib.suppress(TimeoutError):
-                    run_blocking(asyncio.wait_for(agent.graph.flush(), _GRAPH_SECONDS))
+                with output.prints_aside():
+                    run_blocking(_let_learn(agent.graph))
         finally:
             if agent.graph:
                 run_blocking(agent.graph.stop())
+
+
+async def _let_learn(graph: "GraphRuntime") -> None:
+    reminder = asyncio.get_running_loop().call_later(2, output.note, "Updating the graph…", "dim")
+    try:
+        await asyncio.wait_for(graph.flush(), _GRAPH_SECONDS)
+    except TimeoutError:
+        output.note("The graph has not finished. The rest stays queued in the store.", "yellow")
+    finally:
+        reminder.cancel()
 
 
 def _result_json(result: RunResult[Any]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def report(error: Exception) -> Exit:
     return code
 
 
-def located(error: BaseException) -> str:
+def located(error: BaseException, otherwise: str = "") -> str:
     """The error, after the file and line of the user's own code that led to it."""
     kind = type(error).__name__
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
@@ -60,7 +60,8 @@ def located(error: BaseException) -> str:
     own = [frame for frame in frames if not frame.filename.startswith((python, *packages))]
     # An agent may itself be an installed package.
     own = own or [frame for frame in frames if frame.name == "<module>"]
-    return f"{_short(own[-1].filename)}:{own[-1].lineno}: {what}" if own else what
+    where = f"{_short(own[-1].filename)}:{own[-1].lineno}" if own else otherwise
+    return f"{where}: {what}" if where else what
 
 
 def _short(filename: str) -> str:

@@ -59,22 +59,22 @@ def title(module: ModuleType) -> str:
 
 
 @contextlib.contextmanager
-def users_code() -> Iterator[None]:
+def users_code(source: object) -> Iterator[None]:
     """Whatever goes wrong inside is a mistake in the user's files, and is reported by its line."""
     with output.prints_aside():
         try:
             yield
         except SystemExit as error:
             raise ConfigError(
-                f"{located(error)}. Put what runs as a script under `if __name__ == '__main__':`."
+                f"{located(error, str(source))}. Put what runs as a script under `if __name__ == '__main__':`."
             ) from error
         except Exception as error:
-            raise ConfigError(located(error)) from error
+            raise ConfigError(located(error, str(source))) from error
 
 
 def _import_module(name: str) -> ModuleType:
     sys.path.insert(0, str(Path.cwd()))
-    with users_code():
+    with users_code(name):
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
@@ -93,7 +93,7 @@ def _import_file(path: Path) -> ModuleType:
         name = ".".join(parts).removesuffix(".__init__")
         sys.path[:0] = dict.fromkeys([str(top.parent), str(path.parent)])
         if packages or name in sys.modules:
-            with users_code():
+            with users_code(path.name):
                 return importlib.import_module(name)
     else:  # A file such as mcp.py or email.py must not take the place of the real module.
         name = "_shirube_" + re.sub(r"\W", "_", str(path))
@@ -101,7 +101,7 @@ def _import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with users_code():
+    with users_code(path.name):
         spec.loader.exec_module(module)
     return module
 

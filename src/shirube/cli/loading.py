@@ -46,7 +46,7 @@ def built(value: object, name: str) -> object:
         raise ConfigError(
             f"{name} needs {', '.join(required)}. Name a function with no required arguments."
         )
-    with importing.users_code():
+    with importing.users_code(name):
         made = value()
         return run_blocking(settle(made)) if inspect.isawaitable(made) else made
 

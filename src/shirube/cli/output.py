@@ -19,6 +19,9 @@ Tone = Literal["plain", "dim", "red", "yellow"]
 
 
 def set_up() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # It was closed. In this order, each gets its number back.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -78,6 +81,7 @@ def prints_aside() -> Iterator[None]:
 def _discard(stream: TextIO) -> None:
     """Or Python would fail again, aloud, when it flushes the stream at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    stream.flush()
 
 
 class _LogAside(logging.Handler):

@@ -20,7 +20,7 @@ _WAITING = "Waiting for standard input to end. If nothing is meant to come, add:
 
 
 def is_typed() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty()
+    return sys.stdin.isatty()
 
 
 def piped_text() -> str:
@@ -99,9 +99,8 @@ async def _typed_after(question: str) -> str:
 
 
 def _stdin() -> TextIO:
-    if not isinstance(sys.stdin, io.TextIOWrapper):  # It was closed before we started.
-        return io.StringIO()
-    sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)
     return sys.stdin
 
 

@@ -1,5 +1,6 @@
 """`shirube serve`, `shirube mcp serve` and `shirube studio`. Each runs until Ctrl-C."""
 
+import contextlib
 import logging
 import os
 import socket
@@ -77,7 +78,8 @@ def serve(
         run_blocking(loaded.connect())
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         output.note(f"Serving {loaded.name} at {url} (see /openapi.json). Ctrl-C stops it.")
-        run_blocking(uvicorn.Server(config).serve([listener]))
+        with contextlib.suppress(KeyboardInterrupt):
+            run_blocking(uvicorn.Server(config).serve([listener]))
 
 
 @mcp_app.command("serve")
@@ -128,7 +130,8 @@ def serve_mcp(
         user_id=user,
         deps=given,
     )
-    run_blocking(serving)
+    with contextlib.suppress(KeyboardInterrupt):
+        run_blocking(serving)
 
 
 def _offered(reference: str) -> list[object] | None:

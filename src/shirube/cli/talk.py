@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-import shlex
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -15,7 +14,7 @@ from shirube.agent.requests import check_options
 from shirube.cli import loading, options, output, reading
 from shirube.cli.answering import conclude, failures_as_json, talking_to
 from shirube.cli.failures import Exit, report
-from shirube.cli.text import line
+from shirube.cli.text import command, line
 from shirube.cli.turn import Turn, approval_mode
 from shirube.errors import ConfigError
 
@@ -102,8 +101,8 @@ def chat(
             except Exception as error:
                 report(error)
         if session and loaded.store.persistent:
-            again = ["shirube", "chat", agent, *(["--user", user] if user else [])]
-            output.note(f"To go on: {shlex.join([*again, '--session', session])}", "dim")
+            again = command("chat", agent, user=user, session=session, deps=deps)
+            output.note(f"To go on: {again}", "dim")
     return Exit.DONE
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from datetime import datetime
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -50,6 +51,12 @@ def moment(seconds: float) -> str:
 def fields(*parts: object) -> str:
     """Those of `parts` that are not empty, on one line."""
     return " · ".join(line(part) for part in parts if part)
+
+
+def command(*words: str, **options: str | None) -> str:
+    """A `shirube` command that can be pasted into a shell."""
+    flags = (word for name, value in options.items() if value for word in (f"--{name}", value))
+    return shlex.join(["shirube", *words, *flags])
 
 
 def _spell(match: re.Match[str]) -> str:

@@ -1,0 +1,27 @@
+"""Every test starts in a folder that holds `shop.py`."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.cli import shop
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).with_name("shop.py"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for name in ("SHIRUBE_STORE", "SHIRUBE_TRACEBACK", "SHIRUBE_MCP_TOKEN", "NO_COLOR", "COLUMNS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("INPUTRC", os.devnull)
+    return tmp_path
+
+
+@pytest.fixture
+async def agent(folder):
+    """The agent of `shop.py` in this process, to fill the store that a command will read."""
+    async with shop.build(folder / "shop.db") as agent:
+        yield agent
