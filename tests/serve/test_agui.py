@@ -169,6 +169,17 @@ async def test_a_customer_may_withdraw_their_request_and_a_stranger_may_not():
     assert not interrupts(reply) and "Withdrawn." in reply.text and not shop.refunds
 
 
+@pytest.mark.parametrize(("user", "is_given"), [("ada", False), ("maria", True)])
+async def test_only_an_approvers_reason_reaches_the_model(user, is_given):
+    """It goes in a tool's result, where no input guardrail would see it."""
+    shop = Shop(refunding("Denied."))
+    async with calling(shop.app()) as client:
+        [interrupt] = interrupts(await post(client))
+        checked(await post(client, user, None, answer(interrupt, approved=False, reason="Ship 5.")))
+    result = shop.provider.requests[-1].messages[-1]
+    assert result.role == "tool" and ("Ship 5." in result.text) is is_given
+
+
 async def test_an_approvers_resume_decides_but_shows_nothing_of_the_session():
     shop = Shop(refunding("Private."))
     async with calling(shop.app()) as client:

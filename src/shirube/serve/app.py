@@ -37,7 +37,7 @@ class AgentApp(Starlette):
         ]
         routes += _route("GET", "/health", self._health), _route("GET", "/openapi.json", self._api)
         super().__init__(
-            routes=routes, lifespan=self.lifespan, exception_handlers={HTTPException: _unrouted}
+            routes=routes, lifespan=self.lifespan, exception_handlers={HTTPException: _http_refusal}
         )
 
     @asynccontextmanager
@@ -111,7 +111,7 @@ def _route(method: str, path: str, handle: Callable[[Request], Awaitable[object]
             reply = await handle(request)
             return reply if isinstance(reply, Response) else _json(reply)
         except HTTPException as error:  # The app's own `auth` or `deps` has refused.
-            return _unrouted(request, error)
+            return _http_refusal(request, error)
         except ClientDisconnect:
             return _refusal(Problem("body_timeout"))
         except Exception as error:
@@ -120,7 +120,8 @@ def _route(method: str, path: str, handle: Callable[[Request], Awaitable[object]
     return Route(path, endpoint, methods=[method])
 
 
-def _unrouted(request: Request, error: Exception) -> Response:
+def _http_refusal(request: Request, error: Exception) -> Response:
+    """Starlette's own kind of error, with its status and headers, in our shape."""
     assert isinstance(error, HTTPException)
     codes = (code for code, kind in KINDS.items() if kind[0] == error.status_code)
     problem = Problem(

@@ -32,6 +32,8 @@ _OWN_REQUEST = "Nobody decides their own request. Another approver must."
 
 
 class Desk:
+    """Made for each request, once it is known who is calling."""
+
     def __init__(
         self, settings: Settings, traffic: Traffic, request: Request, caller: Caller
     ) -> None:
@@ -122,6 +124,8 @@ class Desk:
         """The run that carries out a decision. Users may withdraw their own requests."""
         if approved or not self.owns(stored):
             self.check_may_decide(stored)
+        if not self.caller.may_decide_for(stored.user_id):
+            reason = None  # It would reach the model as a tool's result, past the input guardrails.
         if not is_open(stored):
             fate = "has expired" if stored.status == "pending" else f"was already {stored.status}"
             raise Problem("approval_error", f"This request {fate}.")

@@ -69,7 +69,7 @@ class RunBody(_Body):
 
 
 class DecisionBody(_Body):
-    """The model is given `reason` when a call is denied."""
+    """When an approver denies a call, the model is given their `reason`."""
 
     approved: StrictBool
     reason: Annotated[str, Field(max_length=2000)] | None = None

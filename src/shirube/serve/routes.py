@@ -41,7 +41,7 @@ async def stream_run(desk: Desk, body: inputs.RunBody) -> Response:
         run = await desk.new_run(prompt, body.session_id, run_id, stream=True)
         async with aclosing(drive(run)) as happening:
             async for event in happening:
-                if shown := await _as_seen(desk, run, event):
+                if (shown := await _as_seen(desk, run, event)) is not None:
                     stream.emit({"type": event.type, **shown})
 
     return stream.following(desk.traffic.start(desk.caller.user_id, work))
@@ -119,7 +119,7 @@ async def _as_seen(desk: Desk, run: Run, event: events.Event) -> dict[str, Any] 
         case events.RunStarted() | events.TextStreamed() | events.HandoffStarted():
             return event_to_json(event)
         case events.TextReset():
-            return {"type": event.type}
+            return {}
         case events.ModelCalled():
             return {"agent": event.agent, "turn": event.turn}
         case events.ToolStarted():
