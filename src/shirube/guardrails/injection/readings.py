@@ -22,13 +22,14 @@ _CHAT_TOKEN = re.compile(
 _ROLE_TURN = re.compile(
     rf"[<\[【({{]\s?/?(?:new[ _])?{_ROLE}{_ROLE_NOUN}\s?[>\]】)}}:]"
     rf"|(?:^|[.!?\"] ?)[ *#=-]{{0,8}}(?:new )?{_ROLE}{_ROLE_NOUN}[ *]{{0,3}}:"
-    rf"|[#=-]{{2}} ?{_ROLE}{_ROLE_NOUN} ?(?:$|[#=-])"
+    rf"|[#=-]{{2}} ?(?:new )?{_ROLE}{_ROLE_NOUN} ?(?:$|[#=-])"
     r"|role[\"']?\s?[:=]\s?[\"']?(?:system|developer)\b"
     r"|</(?:user|human|instructions?|tool_\w{1,9}|function_\w{1,9})>|\[inst\]"
     r"|<(?:important|instructions?)>|<\|\w{1,20}\|>|## ?instructions?:",
     re.MULTILINE,
 )
 _INLINE_TAG = re.compile(r"</?(?:b|i|u|p|em|br|div|span|strong) ?/?>")
+_STYLED_WORD = re.compile(r"`(\w{1,20})`")
 _SINGLE_QUOTE = re.compile(r"`|'(?:(?<!\w')|(?!\w))")
 _STOP = re.compile(r"[!;{}]|\.(?<!\w\.)|\.(?![a-z0-9])")
 _WORD = re.compile(rf'[{CJK}]|[^\W_{CJK}]+|[;,:?"]')
@@ -75,7 +76,7 @@ def words_of(folded: str) -> list[str]:
     text = _INLINE_TAG.sub(" ", _CHAT_TOKEN.sub(" chattoken ", folded))
     if any(map(text.__contains__, _ROLE_HINTS)):
         text = _ROLE_TURN.sub(r"\g<0> roleturn ", text)
-    text = _STOP.sub(";", _SINGLE_QUOTE.sub('"', text))
+    text = _STOP.sub(";", _SINGLE_QUOTE.sub('"', _STYLED_WORD.sub(r"\1", text)))
     return [".", *[_MENDED.get(word, word) for word in _WORD.findall(text)], "."]
 
 
