@@ -12,7 +12,10 @@ GIVEN = {f"suite__{call['name']}": call["arguments"] for call in CONTEXT.get("to
 SAMPLES = {"number": 2, "integer": 2, "boolean": True, "string": "x"}
 
 
-def arguments_for(tool):
+def arguments_for(tool, offered):
+    if tool.name == "suite__json_schema_echo":  # It wants the other tool's schema, as it arrived.
+        [schema] = (other.parameters for other in offered if other is not tool)
+        return json.dumps({"schema": schema})
     properties = tool.parameters["properties"]
     samples = {name: SAMPLES.get(schema.get("type"), {}) for name, schema in properties.items()}
     return json.dumps(GIVEN.get(tool.name, samples))
@@ -21,7 +24,7 @@ def arguments_for(tool):
 def model(request):
     if request.messages[-1].role == "tool" or not request.tools:
         return "Done."
-    return [ToolCall("", tool.name, arguments_for(tool)) for tool in request.tools]
+    return [ToolCall("", tool.name, arguments_for(tool, request.tools)) for tool in request.tools]
 
 
 server = mcp.McpServer("suite", url=sys.argv[-1], on_elicit=lambda *_: {"confirmed": True})

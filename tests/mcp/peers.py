@@ -15,6 +15,7 @@ from shirube.testing import ScriptedProvider
 from tests.support import needs
 
 HERE = Path(__file__).parent
+PACKAGES = needs.ROOT / "tests/node/node_modules"
 
 
 class Plain:
@@ -109,11 +110,14 @@ async def serving(port=None, **options):
 
 def node_script(package, least_node=20):
     """The command that runs an npm package of tests/node."""
-    script = needs.ROOT / "tests/node/node_modules" / package / "dist/index.js"
-    if not script.exists():
+    return [node_with(package, least_node), str(PACKAGES / package / "dist/index.js")]
+
+
+def node_with(package, least_node=20):
+    if not (PACKAGES / package).exists():
         pytest.skip("needs `npm install --ignore-scripts --prefix tests/node`")
     node = needs.program("node")
     version = subprocess.run([node, "--version"], capture_output=True, text=True).stdout
     if int(version[1:].partition(".")[0]) < least_node:
         pytest.skip(f"needs Node {least_node} on PATH")
-    return [node, str(script)]
+    return node

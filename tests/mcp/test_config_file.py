@@ -82,7 +82,9 @@ def test_variables_and_unquoted_values_are_filled_in(read, tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("content", "advice"),
     [
-        ("", "not JSON at line 1"),
+        ("", "is empty"),
+        (f"```json\n{CLEAN}```", "Remove the lines with ```"),
+        (one(command="a", includeTools=["b"]), "include="),
         ("[]", "must look like"),
         (COMMENTED.replace('"args":', '"args"'), "line 7, column 14"),
         (CLEAN.replace('"npx"', "“npx”"), "straight double quotes"),
@@ -102,7 +104,7 @@ def test_variables_and_unquoted_values_are_filled_in(read, tmp_path, monkeypatch
         ('"\\' * 400_000, "not JSON"),
         (" " * 1_000_001, "larger than"),
     ],
-    ids=range(19),
+    ids=range(21),
 )
 def test_a_bad_file_is_refused_with_its_cause(read, content, advice):
     with pytest.raises(ConfigError, match=f"mcp.json: .*{advice}"):

@@ -21,8 +21,10 @@ ALWAYS = [
     "tools-call-error",
     "server-sse-multiple-streams",
     "dns-rebinding-protection",
+    "json-schema-2020-12",
 ]
 WITH_SESSIONS = [*ALWAYS, "server-initialize", "ping"]
+WITHOUT_SESSIONS = ["http-header-validation", "input-required-result-unsupported-methods"]
 PICTURE, NOTE = Image(b"\x89PNG\r\n\x1a\n"), Document(b"A note.", "text/plain", name="note.txt")
 
 
@@ -84,9 +86,9 @@ def assert_passed(folder, pattern):
         (
             ALPHA,
             ["--spec-version", "2025-11-25"],
-            [*WITH_SESSIONS, "server-session-lifecycle", "json-schema-2020-12"],
+            [*WITH_SESSIONS, "server-session-lifecycle"],
         ),
-        (ALPHA, ["--spec-version", MODERN], [*ALWAYS, "json-schema-2020-12"]),
+        (ALPHA, ["--spec-version", MODERN], [*ALWAYS, *WITHOUT_SESSIONS]),
     ],
     ids=["stable", "alpha", "alpha-2026"],
 )
@@ -101,6 +103,9 @@ async def test_the_server_conforms(package, options, scenarios, tmp_path):
     ("package", "scenario"),
     [
         *((each, s) for each in (STABLE, ALPHA) for s in ("initialize", "tools_call", "sse-retry")),
+        (STABLE, "elicitation-sep1034-client-defaults"),
+        (ALPHA, "elicitation-sep1034-client-defaults"),
+        (ALPHA, "json-schema-2020-12-preservation"),
         (ALPHA, "request-metadata"),
         (ALPHA, "sep-2322-client-request-state"),
         (ALPHA, "http-standard-headers"),

@@ -2,9 +2,10 @@
 
 import json
 
-from shirube import Image, McpServer
+from shirube import Agent, Image, McpServer
 from shirube.testing import call
 from tests.mcp.peers import agent_calling, node_script, outcomes
+from tests.support.vendor import FORMATS, Call, FakeVendor
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(3_000_000)
 
@@ -55,6 +56,16 @@ async def test_server_filesystem(tmp_path):
     assert read.text == "one\ntwo"
     assert "Access denied" in json.loads(outside.text)["error"]
     assert list(picture.content) == [Image(PNG)]
+
+
+async def test_every_vendor_accepts_the_real_schemas_and_an_image(tmp_path):
+    servers = [real("everything", "stdio"), real("filesystem", tmp_path)]
+    with FakeVendor() as vendor:
+        for format in FORMATS:
+            vendor.script(Call("everything__get-tiny-image", {}), "A logo.")
+            result = await Agent("a", provider=vendor.provider(format), mcp=servers).run("Go.")
+            statuses = [event.status for event in result.events if event.type == "tool.completed"]
+            assert (result.output, statuses, vendor.rejected) == ("A logo.", ["ok"], [])
 
 
 async def test_app_4_the_filesystem_is_not_written_without_approval(tmp_path):

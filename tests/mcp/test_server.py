@@ -295,6 +295,8 @@ async def test_app_4_approval_works_over_stdio(mode):
         ({"host": "127.0.0.1.example.com"}, "needs token="),
         ({"host": ""}, "host must be"),
         ({"host": "0.0.0.0", "token": ""}, "not empty"),
+        ({"allowed_hosts": ["https://tools.example"]}, "exact names"),
+        ({"allowed_hosts": ["*"]}, "exact names"),
         ({"port": 70_000}, "at most 65535"),
         ({"path": "mcp"}, "must begin"),
         ({"transport": "sse"}, "'stdio' or 'http'"),
@@ -323,7 +325,7 @@ async def test_a_bad_address_is_refused_before_it_is_bound(options, advice, monk
 async def test_token_host_and_origin_are_checked_on_any_address(host, headers, status):
     # The app is called in this process: nothing listens, and nothing is sent.
     with offering.Offering("test", [add], Rails(), RunContext()) as server:
-        app = listening.http_app(server, host, "/mcp", "sesame", ["tools.example"])
+        app = listening.http_app(server, host, "/mcp", "sesame", ["Tools.example"])
         usual = {"authorization": "Bearer sesame", "accept": "application/json, text/event-stream"}
         async with (
             server.session_manager.run(),

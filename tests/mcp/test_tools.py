@@ -206,6 +206,12 @@ async def test_results_reach_the_model(plain, result, seen):
     assert (content if isinstance(content, str) else list(content)) == seen
 
 
+async def test_a_remote_call_is_traced(plain):
+    agent, _ = agent_calling(call("plain__echo", text="hi"), mcp=[plain().server])
+    traces = (await agent.run("Go.")).traces
+    assert [trace.data["tool"] for trace in traces if trace.name == "tool.call"] == ["plain__echo"]
+
+
 async def test_a_long_result_is_capped(plain):
     [event] = await outcomes(call("plain__echo", text="word " * 100_000), mcp=[plain().server])
     assert len(event.result) < 40_100
@@ -245,18 +251,35 @@ def test_arguments_are_checked_without_being_quoted():
                 "far": {"$ref": "urn:elsewhere"},
                 "to": {"type": "string", "maxLength": 3},
                 "maybe": {"type": ["string", "null"]},
-                "name": {"type": "string", "pattern": r"^\p{L}+$"},
             },
             "required": ["far"],
         }
     )
     assert validate('{"far": 1, "to": null, "maybe": null}') == {"far": 1, "maybe": None}
-    assert validate('{"far": 1, "name": "é"}') == {"far": 1, "name": "é"}
     with pytest.raises(ValueError, match='^to: must meet {"maxLength": 3}$'):
         validate('{"far": 1, "to": "ada@gmail.com"}')
     for bad in ("{}", "[]", '{"far": NaN}', '{"far"', '{"far":' + "[" * 10_000):
         with pytest.raises(ValueError, match="."):
             validate(bad)
+
+
+@pytest.mark.parametrize("faulty", [{"pattern": r"^\p{L}+$"}, {"type": "text"}, {"$ref": "#/gone"}])
+@pytest.mark.parametrize(
+    ("bad", "problem"),
+    [({}, "'age' is a required"), ({"age": "x"}, "^age: must meet"), ({"age": 1, "z": 1}, "'z'")],
+)
+def test_a_faulty_schema_excuses_only_its_own_argument(faulty, bad, problem):
+    validate = validator_for(
+        {
+            "properties": {"name": faulty, "age": {"$ref": "#/$defs/age"}},
+            "required": ["age"],
+            "additionalProperties": False,
+            "$defs": {"age": {"type": "integer"}},
+        }
+    )
+    assert validate('{"name": "é", "age": 1}') == {"name": "é", "age": 1}
+    with pytest.raises(ValueError, match=problem):
+        validate(json.dumps({"name": "é", **bad}))
 
 
 @pytest.mark.parametrize(

@@ -33,12 +33,26 @@ def validator_for(schema: dict[str, Any]) -> Callable[[str], dict[str, Any]]:
 
 
 def _problems(schema: dict[str, Any], arguments: dict[str, Any]) -> list[ValidationError]:
+    """A faulty schema, or a pattern in another dialect, is nothing that the model could mend.
+
+    It excuses only the argument that it describes.
+    """
     problems: list[ValidationError] = []
-    # A faulty schema, or a pattern in another dialect, is nothing that the model could mend.
     with suppress(Exception):
-        dialect = dialect_of(schema, default=Draft202012Validator)
-        problems.extend(dialect(schema, registry=_OFFLINE).iter_errors(arguments))
+        whole = dialect_of(schema, default=Draft202012Validator)(schema, registry=_OFFLINE)
+        with suppress(Exception):
+            return list(whole.iter_errors(arguments))
+        for part in _parts(schema):
+            with suppress(Exception):
+                problems.extend(whole.evolve(schema=part).iter_errors(arguments))
     return problems
+
+
+def _parts(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    """One schema for the object as a whole, and one for each of its properties."""
+    properties = schema.get("properties", {})
+    outline = {**schema, "properties": {name: {} for name in properties}}
+    return [outline, *({"properties": {name: each}} for name, each in properties.items())]
 
 
 def _drop_needless_nulls(arguments: dict[str, Any], problems: list[ValidationError]) -> bool:

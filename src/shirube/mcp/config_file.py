@@ -22,7 +22,10 @@ _TRANSPORTS = ("stdio", "http", "streamable-http", "streamable_http", "streamabl
 _UNSUPPORTED = {
     "envFile": 'Name the variables under "env", as "${env:NAME}".',
     "auth": 'Send a token under "headers", or use McpServer(auth=) in Python.',
-    "disabledTools": "Use McpSelection(exclude=) on the agent.",
+    **dict.fromkeys(
+        ("disabledTools", "excludeTools", "includeTools"),
+        "Use McpSelection(include=, exclude=) on the agent.",
+    ),
 }
 # An unclosed string or comment matches to the end, so that neither is scanned twice.
 _STRING = r'"(?:[^"\\]|\\.?)*+"?'
@@ -72,6 +75,10 @@ def _blank(found: re.Match[str]) -> str:
 
 
 def _advice(error: json.JSONDecodeError) -> str:
+    if not error.doc.strip():
+        return " The file is empty."
+    if error.doc.startswith("```", error.pos):
+        return " Remove the lines with ```."
     if "escape" in error.msg:
         return r" Write each \ of a Windows path as \\."
     if (met := error.doc[error.pos : error.pos + 1]) and met in "'‘’“”":

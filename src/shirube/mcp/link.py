@@ -144,7 +144,10 @@ class Link:
         try:
             reply = await off_loop(self._server.on_elicit, params.message, params.requested_schema)
             if reply is True or isinstance(reply, dict):
-                return types.ElicitResult(action="accept", content={} if reply is True else reply)
+                fields = params.requested_schema.get("properties", {}).items()
+                defaults = {name: field["default"] for name, field in fields if "default" in field}
+                given = {} if reply is True else reply
+                return types.ElicitResult(action="accept", content=defaults | given)
         except Exception as error:
             problem = type(error).__name__
             _log.error("on_elicit of %r raised %s, so it declines.", self._server.name, problem)

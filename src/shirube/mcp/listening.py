@@ -73,6 +73,7 @@ def http_app(
         names.append(host)
     if not is_loopback(host):
         names.append(socket.gethostname())
+    names += [name.lower() for name in names]  # As most clients send them.
     hosts = [f"{_in_url(name)}{port}" for name in names for port in ("", ":*")]
     origins = [f"{scheme}://{name}" for name in hosts for scheme in ("http", "https")]
     app = server.streamable_http_app(

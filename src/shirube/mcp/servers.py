@@ -36,7 +36,8 @@ class McpServer:
         require_approval: `True` for all its tools, or globs such as `["delete_*"]`.
         on_elicit: Answers the server's questions. It is given the message and the JSON Schema of a
             form, and returns the form's values or `True` to accept, and `None` or `False` to
-            decline. Without it, the server is told that nobody can be asked.
+            decline. Fields left out take their defaults. Without it, the server is told that
+            nobody can be asked.
         timeout: Seconds after which a call is given up, with its outcome unknown.
         connect_timeout: Seconds allowed for starting, and for listing tools.
     """

@@ -65,7 +65,7 @@ async def serve(
         )
     if transport == "http":
         _check_address(host, port, path, token)
-    allowed_hosts = globs("allowed_hosts", allowed_hosts)
+    allowed_hosts = _host_names(allowed_hosts)
     rails = Rails(security, tool=tool_guardrails, keys=[token] if token else ())
 
     await off_loop(import_extra, "shirube.mcp.listening", "mcp")
@@ -85,6 +85,17 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _host_names(value: Any) -> tuple[str, ...]:
+    names = globs("allowed_hosts", value)
+    for name in names:
+        if not re.fullmatch(r"[\w.:\[\]-]+", name, re.ASCII):  # No Host header could equal it.
+            raise ConfigError(
+                f"allowed_hosts takes exact names such as 'tools.example.com', not {name!r}. "
+                "Leave out any scheme, path or wildcard."
+            )
+    return names
 
 
 def _check_address(host: str, port: int, path: str, token: str | None) -> None:
