@@ -41,3 +41,16 @@ async def test_a_server_that_is_down_is_reported_without_the_password():
 def test_a_url_of_another_kind_is_refused():
     with pytest.raises(ConfigError, match="redis://"):
         RedisSession("a", "localhost:6379")
+
+
+async def test_the_stored_form_is_a_list_of_json_messages():
+    import redis
+
+    url, id = needs.service("REDIS"), uuid.uuid4().hex
+    key, session = f"shirube:session:{{{id}}}:messages", RedisSession(id, url)
+    with redis.Redis.from_url(url) as client:
+        client.rpush(key, '{"role":"user","content":"old"}')
+        await session.append(said("new"))
+        assert await session.get_history() == said("old", "new")
+        assert client.lindex(key, 1) == b'{"role":"user","content":"new"}'
+        await session.clear()

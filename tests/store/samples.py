@@ -11,6 +11,7 @@ import uuid
 from shirube.messages import Message
 from shirube.store import migrations
 from shirube.store.database import Statement
+from shirube.store.queued import QueuedRuns
 from shirube.store.records import Changes, RunRecord, StoredApproval, VaultEntry
 from tests.support.needs import ROOT
 
@@ -63,7 +64,8 @@ async def fill(store, user, mark):
         vault={"[EMAIL_1]": VaultEntry(f"{mark}@example.com", True)},
         approvals=[approval(f"{mark}-approval", user, arguments=mark)],
     )
-    for table in set(migrations.tables()) - set(migrations.conversations.TABLES):
+    await QueuedRuns(store).add(mark, user, "chat", {"prompt": mark})
+    for table in set(migrations.tables()) - {*migrations.conversations.TABLES, "queued_runs"}:
         [columns] = await store.db.read(Statement(_COLUMNS[store.db.dialect], (table,)))
         samples = {"text": mark, "blob": mark.encode(), "bytea": mark.encode()}
         row = {name: samples.get(kind.lower(), 1) for name, kind in columns} | {"user_id": user}

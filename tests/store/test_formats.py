@@ -1,15 +1,19 @@
 """Files that earlier releases wrote open whole, and their conversations go on."""
 
+import json
 import shutil
 
 import pytest
 
 from shirube import FileSession, GraphRuntime, LocalMemory, Store
+from shirube.store import copy_store
 from shirube.store.database import Statement
-from tests.fixtures.make import EMAIL, refund_of, support
+from shirube.store.keys import Keys
+from shirube.store.queued import QueuedRuns
+from tests.fixtures.make import EMAIL, QUEUED, by_drink, refund_of, support
 from tests.store.samples import dump, texts
 from tests.support.needs import ROOT
-from tests.support.stores import VAULT_KEY
+from tests.support.stores import VAULT_KEY, fresh_location, postgres_url
 
 FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*"))
 
@@ -20,25 +24,48 @@ def folder(request, tmp_path, monkeypatch):
     return shutil.copytree(request.param, tmp_path / "old")
 
 
-@pytest.fixture
-async def old(folder):
-    async with Store(folder / "store.db") as store:
-        yield store
+@pytest.fixture(params=["sqlite", "postgres"])
+async def old(request, folder):
+    """The store as it was written, or its rows in the PostgreSQL tables of that release."""
+    if request.param == "sqlite":
+        async with Store(folder / "store.db") as store:
+            yield store
+        return
+    with postgres_url() as url:
+        import psycopg
+
+        with psycopg.connect(url) as connection:
+            connection.execute(f"CREATE SCHEMA {url.rpartition('%3D')[2]}")
+            connection.execute((folder / "postgres.sql").read_text("utf-8"))
+        async with Store(url) as store:
+            await copy_store(folder / "store.db", store)
+            yield store
 
 
-async def test_no_released_migration_has_changed(old, tmp_path):
-    async def schema(store):
-        [rows] = await store.db.read(Statement("SELECT name, sql FROM sqlite_master"))
-        return {name: sql and sql.split() for name, sql in rows}
+SCHEMA = {
+    "sqlite": "SELECT name, sql FROM sqlite_master",
+    "postgres": """
+        SELECT table_name || '.' || column_name,
+            concat_ws(' ', data_type, collation_name, is_nullable, column_default)
+        FROM information_schema.columns WHERE table_schema = current_schema()
+        UNION ALL SELECT indexname, replace(indexdef, schemaname, '')
+        FROM pg_indexes WHERE schemaname = current_schema()""",
+}
 
-    async with Store(tmp_path / "new.db") as new:
-        assert await schema(old) == await schema(new)
+
+async def schema(store):
+    [rows] = await store.db.read(Statement(SCHEMA[store.db.dialect]))
+    return {name: sql and sql.split() for name, sql in rows}
+
+
+async def test_no_released_migration_has_changed(old, tmp_path, monkeypatch):
+    with fresh_location(old.db.dialect, tmp_path, monkeypatch) as location:
+        async with Store(location) as new:
+            assert await schema(old) == await schema(new)
 
 
 async def test_everything_in_the_store_can_be_read(old):
-    empty = [table for table, rows in (await dump(old)).items() if not rows]
-    # It takes an embedding model and a Temporal server to fill these.
-    assert empty == ["memory_vectors", "queued_runs"]
+    assert [table for table, rows in (await dump(old)).items() if not rows] == []
     assert await old.users() == ["ada", "zoë"]
     assert list((await old.export("ada"))["vault"].values()) == [EMAIL]
 
@@ -59,8 +86,49 @@ async def test_everything_in_the_store_can_be_read(old):
 
     hits = await LocalMemory(old).search(query="Which tea?", user_id="zoë", limit=1)
     assert "green tea" in hits[0].text
-    facts = await GraphRuntime(old, extractor="rules").facts("zoë")
-    assert "Acme" in [fact.object for fact in facts]
+    assert await QueuedRuns(old).get("later") == (QUEUED, None)
+
+
+async def test_stored_vectors_are_searched_and_not_made_again(old):
+    before = (await dump(old))["memory_vectors"]
+    hits = await LocalMemory(old, by_drink).search(query="drink", user_id="zoë", limit=1)
+    assert "green tea" in hits[0].text
+    assert (await dump(old))["memory_vectors"] == before
+
+
+async def test_the_graph_is_read_and_its_queued_turn_is_applied(old):
+    graph = GraphRuntime(old, extractor="rules")
+    known = {fact.object for fact in await graph.facts("zoë")}
+    assert known == {"Acme", "green tea"}
+    await graph.flush()
+    assert {fact.object for fact in await graph.facts("zoë")} == {*known, "Lisbon"}
+    await graph.stop()
+
+
+def within(old, new):
+    """Whether `new` says all that `old` does. A later release may add keys."""
+    if isinstance(old, dict):
+        return all(key in new and within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
+    return old == new
+
+
+async def test_an_export_keeps_its_form(old, folder):
+    for export in json.loads((folder / "exports.json").read_bytes()):
+        now = await old.export(export["user_id"])
+        assert [key for key in export if not within(export[key], now[key])] == []
+
+
+async def test_the_key_may_be_in_a_file_saved_on_windows(folder, monkeypatch):
+    monkeypatch.delenv("SHIRUBE_VAULT_KEY")
+    (folder / "store.db.key").write_bytes(f"{VAULT_KEY} \r\n".encode("utf-8-sig"))
+    async with Store(folder / "store.db") as store:
+        assert list((await store.export("ada"))["vault"].values()) == [EMAIL]
+
+
+def test_a_short_key_is_stretched_as_it_always_was():
+    assert Keys("short").check == "7aaab01c14802f03ef13f578b30a880b"
 
 
 async def test_a_finished_run_replays_and_a_pending_approval_still_runs(old):

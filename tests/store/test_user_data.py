@@ -9,6 +9,7 @@ import pytest
 from shirube.errors import ConfigError, StoreError
 from shirube.store import Store, erasure, eviction, memory_vault, migrations
 from shirube.store.database import Statement
+from shirube.store.queued import QueuedRuns
 from shirube.store.records import Changes, Claim, Owner, VaultEntry
 from tests.store.samples import approval, dump, fill, run, said, say, take, texts
 
@@ -29,6 +30,8 @@ async def test_an_export_is_json_with_all_of_one_users_data_and_no_other(store):
     assert "banana" not in json.dumps(data)
     assert data["sessions"] == {"chat": [{"role": "user", "content": "apple"}]}
     assert data["vault"] == {"[EMAIL_1]": "apple@example.com"}
+    assert data["format"] == 1
+    assert data["queued_runs"] == [{"id": "apple", "request": {"prompt": "apple"}, "outcome": None}]
     for table in ["runs", "approvals", *migrations.exported_tables()]:
         assert "apple" in json.dumps(data[table])
 
@@ -85,7 +88,8 @@ async def test_users_are_listed_from_wherever_they_have_data(store):
         await say(store, "hi", user=user)
         await say(store, "hi", user=user)
     await store.runs.put(run("ac"))
-    assert await store.users() == ["a%", "ab", "ac", "b"]
+    await QueuedRuns(store).add("waiting", "c", None, {})
+    assert await store.users() == ["a%", "ab", "ac", "b", "c"]
     assert await store.users(limit=2) == ["a%", "ab"]
     assert await store.users(prefix="a") == ["a%", "ab", "ac"]
     assert await store.users(prefix="a%") == ["a%"]
@@ -95,11 +99,15 @@ async def test_clearing_a_session_leaves_the_users_others(store):
     await say(store, "a", vault=VALUE, approvals=[approval()])
     kept = await say(store, "b", session="other")
     await say(store, "c", user=None, vault=VALUE)
+    queue = QueuedRuns(store)
+    for session in ("chat", "other"):
+        await queue.add(session, "ada", session, {})
     await store.sessions.clear("ada", "chat")
     await store.sessions.clear(None, "chat")
     assert [it.id for it in await store.sessions.list("ada")] == ["other"]
     assert [it.id for it in await store.runs.list()] == [kept.id]
     assert await store.approvals.pending() == []
+    assert [bool(await queue.get(id)) for id in ("chat", "other")] == [False, True]
     assert await store.vault.load(Owner("ada"), VALUE) == VALUE
     assert await store.vault.load(Owner(None, "chat"), VALUE) == {}
 
@@ -173,8 +181,26 @@ async def test_a_vault_in_memory_is_bounded_but_keeps_what_an_approval_needs(mon
         for n in range(200):
             await say(store, user=f"u{n}", vault=VALUE)
         kept = [n for n in range(200) if await store.vault.load(Owner(f"u{n}"), VALUE)]
-        assert 20 < len(kept) <= 50
+        assert 15 < len(kept) <= 30
         assert kept == list(range(kept[0], 200))
         assert await store.vault.load(Owner("ada"), VALUE) == VALUE
         assert await store.vault.load(Owner(None), VALUE) == VALUE
         assert "in-memory vault" in caplog.text
+
+
+async def test_values_with_no_user_or_session_are_evicted_one_by_one(monkeypatch, caplog):
+    monkeypatch.setattr(memory_vault, "MAX_SHARED_BYTES", 20_000)
+    nobody, entry = Owner(None), VaultEntry("value", True)
+    names = [f"[EMAIL_n{n}]" for n in range(1000)]
+    async with Store() as store:
+        await store.vault.save(nobody, {"[EMAIL_waiting]": entry, "[EMAIL_busy]": entry})
+        asked = approval(user=None, arguments='{"to":"email_WAITING"}')
+        await say(store, user=None, approvals=[asked])
+        for name in names:
+            await store.vault.save(nobody, {name: entry})
+            assert await store.vault.load(nobody, ["[EMAIL_busy]"])
+        kept = list(await store.vault.load(nobody, names))
+        assert 50 < len(kept) <= 80
+        assert kept == names[-len(kept) :]
+        assert await store.vault.load(nobody, ["[EMAIL_waiting]"])
+        assert "no user or session" in caplog.text

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from shirube.store import migrations
 from shirube.store.database import Database, Statement
-from shirube.store.migrations import conversations
+from shirube.store.migrations import conversations, queued
 from shirube.store.records import Owner
 from shirube.store.vault import StoreVault
 from shirube.store.workers import Connection, ThreadedDatabase
@@ -31,7 +31,7 @@ def of_session(user_id: str, session_id: str) -> list[Statement]:
     """Deletes a session. A user's vault entries stay, since their other sessions share them."""
     return [
         Statement(f"DELETE FROM {table} WHERE {_SESSION}", (user_id, session_id))
-        for table in conversations.TABLES
+        for table in (*conversations.TABLES, *queued.TABLES)
         if not (user_id and table == "vault")
     ]
 

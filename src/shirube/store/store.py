@@ -105,8 +105,13 @@ class Store:
 
         Text is masked as it is stored, and `vault` gives the real value of each placeholder.
         """
+        from shirube.store.queued import QueuedRuns
+
         _check_user(user_id)
-        return await self._engine.export(user_id)
+        data = await self._engine.export(user_id)
+        found = {id: await QueuedRuns(self).get(id) for id in data["queued_runs"]}
+        data["queued_runs"] = [{"id": id, **run._asdict()} for id, run in found.items() if run]
+        return data
 
     async def forget(self, user_id: str) -> None:
         """Erase all that is stored about a user. A run of theirs that is under way fails.

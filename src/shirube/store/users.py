@@ -1,6 +1,5 @@
 """Who is in a store, and everything that it holds about one of them."""
 
-import base64
 import dataclasses
 from typing import Any
 
@@ -9,11 +8,13 @@ from shirube.store.database import Database, Statement
 from shirube.store.encoding import from_json, to_json
 from shirube.store.workers import Connection
 
+EXPORT_FORMAT = 1
+
 
 async def find(db: Database, limit: int, prefix: str) -> list[str]:
     """User ids in order."""
     queries = []
-    for table in ["sessions", "runs", "vault", *migrations.exported_tables()]:
+    for table in ["sessions", "runs", "vault", "queued_runs", *migrations.exported_tables()]:
         # Hops along the index from one user to the next, however many rows each has.
         following = f"SELECT min(user_id) FROM {table} WHERE user_id"
         sql = f"""
@@ -29,7 +30,7 @@ async def find(db: Database, limit: int, prefix: str) -> list[str]:
 
 
 def export(connection: Connection, user_id: str) -> dict[str, Any]:
-    """A user's rows, but for the vault's, as JSON values from one snapshot."""
+    """A user's rows as JSON values, from one snapshot. Of those that are encrypted, only ids."""
 
     def rows(select: str, order: str = "") -> list[tuple[Any, ...]]:
         return connection.read(Statement(f"{select} WHERE user_id = ? {order}", (user_id,)))[0]
@@ -39,6 +40,7 @@ def export(connection: Connection, user_id: str) -> dict[str, Any]:
         for id, body in rows("SELECT session_id, body FROM messages", "ORDER BY session_id, seq"):
             sessions.setdefault(id, []).append(from_json(body))
         data: dict[str, Any] = {
+            "format": EXPORT_FORMAT,
             "user_id": user_id,
             "sessions": sessions,
             "runs": [
@@ -48,11 +50,14 @@ def export(connection: Connection, user_id: str) -> dict[str, Any]:
                 _plain(approvals.from_row(row))
                 for row in rows(approvals.SELECT, "ORDER BY created_at, id")
             ],
+            "queued_runs": [
+                id for (id,) in rows("SELECT id FROM queued_runs", "ORDER BY queued_at, id")
+            ],
         }
         for table in migrations.exported_tables():
             columns = connection.columns(table)
             data[table] = [
-                dict(zip(columns, map(_json_value, row), strict=True))
+                dict(zip(columns, row, strict=True))
                 for row in rows(f"SELECT * FROM {table}", "ORDER BY 1, 2")
             ]
     return data
@@ -60,7 +65,3 @@ def export(connection: Connection, user_id: str) -> dict[str, Any]:
 
 def _plain(record: Any) -> Any:
     return from_json(to_json(dataclasses.asdict(record)))
-
-
-def _json_value(value: Any) -> Any:
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else value
