@@ -20,7 +20,7 @@ import time
 import uuid
 from datetime import datetime
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean, median, stdev
 
 from shirube import GraphRuntime, LocalMemory, Message, Store
 from shirube.graph import Finding
@@ -45,11 +45,22 @@ def locomo_sample(chats):
         if re.search(r"(?i)\b(i|my|we|our)\b", turn["text"])
     }
     ids = sorted(turns, key=lambda key: hashlib.sha256(key.encode()).digest())[:SAMPLE]
-    return [(re.sub(r"\[photo:.*?\]", "", turns[key]), labels.get(key, "")) for key in ids]
+    texts = {key: re.sub(r"\[photo:.*?\]", "", turns[key]) for key in ids}
+    return [(text, in_words(labels.get(key, ""), text)) for key, text in texts.items()]
+
+
+def in_words(labels, text):
+    """Labels with each `start:end` replaced by those words of the text."""
+    words = re.findall(r"\w+", text)
+    return re.sub(r"(\d+):(\d+)", lambda at: " ".join(words[int(at[1]) : int(at[2])]), labels)
 
 
 def rules(chats):
-    sets = {"set-aside third": split()[1], "second batch": labelled("statements-fresh.txt")}
+    sets = {
+        "blind batch": labelled("statements-blind.txt"),
+        "set-aside third": split()[1],
+        "tuned batch": labelled("statements-tuned.txt"),
+    }
     if chats:
         sets["LoCoMo sample"] = locomo_sample(chats)
     return {
@@ -97,48 +108,78 @@ async def scale(store):
     return {"100 nodes, and 10,000": result}
 
 
-async def linked_turns(graph, question, speakers):
-    """The source turns of the facts that the graph gives for a question, best first."""
-    turns = []
+async def build_graphs(store, chat):
+    """A graph for each speaker of a conversation."""
+    graph = GraphRuntime(store, extractor="rules")
+    for session in chat["sessions"]:
+        when = datetime.fromisoformat(session["date"])
+        for turn in session["turns"]:
+            await graph.add([Message("user", turn["text"], created_at=when)], turn["speaker"])
+    await graph.flush()
+    return graph
+
+
+async def linked_facts(graph, question, speakers):
+    """The facts that the graph gives for a question, best first, each after its source turn."""
+    linked = []
     for speaker in (name for name in speakers if name in question):
-        sources = {
-            f"{fact.subject} {fact.relation} {fact.object}": f"{speaker}: {fact.source}"
-            for fact in await graph.facts(speaker)
-        }
-        block = await graph.context_for(question, speaker)
-        turns += (sources[fact] for fact in re.findall(r"(?m)^- (.*) \([\d-]+\)$", block))
-    return list(dict.fromkeys(turns))
+        facts = {f"{f.subject} {f.relation} {f.object}": f for f in await graph.facts(speaker)}
+        lines = re.findall(r"(?m)^- (.*) \([\d-]+\)$", await graph.context_for(question, speaker))
+        linked += ((f"{speaker}: {facts[line].source}", facts[line]) for line in lines)
+    return linked
+
+
+def within_budget(texts):
+    texts = dict.fromkeys(texts)
+    spent = itertools.accumulate(len(f"[YYYY-MM-DD] {text}\n") for text in texts)
+    return {text for text, total in zip(texts, spent, strict=True) if total <= BUDGET}
+
+
+async def retrieved(memory, question, linked, cited):
+    """The turns that each way of using the graph finds."""
+    hits = await memory.search(query=question, user_id="both", limit=200)
+    plain, sources = [hit.text for hit in hits], list(dict(linked))
+    boosted = sorted(hits, key=lambda hit: -hit.score * (1.25 if hit.text in sources else 1))
+    wider = " ".join([question, *(fact.object for _, fact in linked[:3])])
+    widened = await memory.search(query=wider, user_id="both", limit=200)
+    return {
+        "memory alone": within_budget(plain),
+        "linked turns boosted": within_budget(hit.text for hit in boosted),
+        "three linked turns first": within_budget([*sources[:3], *plain]),
+        "three linked names in the query": within_budget(hit.text for hit in widened),
+        "every cited turn, outside the budget": within_budget(plain) | cited,
+    }
 
 
 async def links(chats):
-    """Evidence recall in the budget, when some of the graph's turns go ahead of memory's hits."""
-    rows = {count: [] for count in (0, 1, 3, 6)}
+    """Evidence recall, and for multi-hop questions the 95% margin of the change from memory's."""
+    rows = []
     for chat in chats:
-        memory, graph = LocalMemory(store := Store()), GraphRuntime(store, extractor="rules")
+        memory, speakers = LocalMemory(store := Store()), chat["speakers"]
         await load(memory, chat, "both")
-        ids = {}
-        for session in chat["sessions"]:
-            when = datetime.fromisoformat(session["date"])
-            for turn in session["turns"]:
-                ids[f"{turn['speaker']}: {turn['text']}"] = turn["id"]
-                await graph.add([Message("user", turn["text"], created_at=when)], turn["speaker"])
-        await graph.flush()
+        graph = await build_graphs(store, chat)
+        turns = (turn for session in chat["sessions"] for turn in session["turns"])
+        ids = {f"{turn['speaker']}: {turn['text']}": turn["id"] for turn in turns}
+        cited = {f"{s}: {f.source}" for s in speakers for f in await graph.facts(s, history=True)}
         for item in chat["questions"]:
-            hits = await memory.search(query=item["question"], user_id="both", limit=60)
-            linked = await linked_turns(graph, item["question"], chat["speakers"])
-            for count, shares in rows.items():
-                texts = dict.fromkeys([*linked[:count], *(hit.text for hit in hits)])
-                spent = itertools.accumulate(len(f"[YYYY-MM-DD] {text}\n") for text in texts)
-                found = {ids[t] for t, total in zip(texts, spent, strict=True) if total <= BUDGET}
-                gold = set(item["evidence"])
-                shares.append((item["category"], len(gold & found) / len(gold)))
+            linked = await linked_facts(graph, item["question"], speakers)
+            gold = set(item["evidence"])
+            shares = {
+                way: 100 * len(gold.intersection(ids[text] for text in texts)) / len(gold)
+                for way, texts in (await retrieved(memory, item["question"], linked, cited)).items()
+            }
+            rows.append((item["category"], shares))
         await graph.stop()
+    hops = [shares for category, shares in rows if category == MULTI_HOP]
     return {
-        f"{count} linked turns": {
-            "multi-hop": round(100 * mean(s for kind, s in shares if kind == MULTI_HOP), 1),
-            "all": round(100 * mean(s for _, s in shares), 1),
+        way: {
+            "multi-hop": round(mean(shares[way] for shares in hops), 1),
+            "margin": round(
+                1.96 * stdev(s[way] - s["memory alone"] for s in hops) / len(hops) ** 0.5, 1
+            ),
+            "all": round(mean(shares[way] for _, shares in rows), 1),
         }
-        for count, shares in rows.items()
+        for way in hops[0]
     }
 
 

@@ -224,6 +224,15 @@ async def test_loading_into_a_graph_keeps_the_later_value(graph):
     assert await held(graph) == {"LIVES_IN Rome", "USES Go"}
 
 
+async def test_mem_3_loading_for_an_empty_user_id_is_refused(graph):
+    await say(graph, "I use Go")
+    export = await graph.export("ada")
+    await graph.forget("ada")
+    with pytest.raises(ConfigError, match="user_id"):
+        await graph.load(export, user_id="")
+    assert await held(graph) == set()
+
+
 async def test_a_damaged_export_is_refused_whole(graph):
     await say(graph, "I use Go", user="old")
     export = await graph.export("old")

@@ -10,8 +10,9 @@ def stated(text):
     return {f"{f.relation} {f.object}" for f in extract(text) if not f.ended and not f.subject}
 
 
-def test_the_second_batch_reaches_60_recall_at_85_precision():
-    result = score(labelled("statements-fresh.txt"))
+@pytest.mark.parametrize("batch", ["statements-blind.txt", "statements-tuned.txt"])
+def test_a_later_batch_reaches_60_recall_at_85_precision(batch):
+    result = score(labelled(batch))
     assert result.recall >= 0.6 and result.precision >= 0.85
 
 

@@ -73,7 +73,7 @@ def parse(
 ) -> tuple[str, list[Link], list[tuple[Turn, str]]]:
     """The user, edges and turns of an export. Ids are worked out afresh, in case it was edited."""
     export = _validated(data)
-    user_id = user_id or export.user_id
+    user_id = export.user_id if user_id is None else user_id
     nodes = {node.id: _node(node) for node in export.nodes}
     turns: list[tuple[Turn, str]] = [
         (
