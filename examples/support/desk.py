@@ -1,4 +1,4 @@
-"""A support desk. Try it with `shirube chat desk.py:build` or `shirube studio desk.py:build`."""
+"""A support desk. With OPENAI_API_KEY and ANTHROPIC_API_KEY set: shirube chat desk.py -u ada"""
 
 from shirube import Agent, RunContext, guardrail, tool
 from shirube.guardrails import allow, block
@@ -15,7 +15,7 @@ def find_orders(ctx: RunContext, email: str) -> dict:
 @tool(require_approval=True)
 def refund(ctx: RunContext, order_id: str) -> str:
     """Refund one of the customer's orders."""
-    if ORDERS.get(order_id, {}).get("user") != ctx.user_id:
+    if order_id not in ORDERS or ORDERS[order_id]["user"] != ctx.user_id:
         raise LookupError("This customer has no such order.")
     ORDERS[order_id]["refunded"] = True
     return f"Refunded {order_id}."

@@ -50,6 +50,14 @@ async def test_a_refund_waits_for_approval_and_happens_once(open_desk):
         await restarted.approve(asked.approvals[0].id, by="maria")
 
 
+async def test_even_an_approved_refund_is_only_for_the_orders_owner(open_desk):
+    replies = call("transfer_to_billing"), call("refund", order_id="A-9"), "I could not."
+    agent, model = open_desk(*replies)
+    await agent.run("Refund A-9", user_id="bob", approval=lambda request: True)
+    assert "no such order" in model.requests[-1].messages[-1].text
+    assert not desk.ORDERS["A-9"]["refunded"]
+
+
 async def test_the_chat_and_the_customer_are_remembered(open_desk):
     agent, model = open_desk("Noted.", "Yes.", "Welcome back.")
     await agent.run("I live in Lisbon and I prefer email.", **ADA)

@@ -8,13 +8,19 @@ import pytest
 
 from tests.cli import shop
 
+_NOT_A_USERS = [
+    *("SHIRUBE_STORE", "SHIRUBE_TRACEBACK", "SHIRUBE_MCP_TOKEN", "NO_COLOR", "COLUMNS"),
+    *("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"),
+]
+
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, tmp_path_factory, monkeypatch):
     shutil.copy(Path(__file__).with_name("shop.py"), tmp_path)
     monkeypatch.chdir(tmp_path)
-    for name in ("SHIRUBE_STORE", "SHIRUBE_TRACEBACK", "SHIRUBE_MCP_TOKEN", "NO_COLOR", "COLUMNS"):
+    for name in _NOT_A_USERS:
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("INPUTRC", os.devnull)
     return tmp_path

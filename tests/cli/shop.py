@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -43,6 +44,12 @@ async def wait() -> str:
     await asyncio.Event().wait()
 
 
+async def block() -> str:
+    """Take for ever, and hold the event loop."""
+    print("the tool is waiting", flush=True)
+    threading.Event().wait()
+
+
 def obey(request):
     last = request.messages[-1]
     if last.role == "tool" and "transferred_to" not in last.text:
@@ -56,7 +63,7 @@ def obey(request):
             return call("transfer_to_billing")
         case "billing":
             return Reply("Let me look.", [call("look_up", text=rest)])
-        case "noisy" | "wait":
+        case "noisy" | "wait" | "block":
             return call(word)
         case "nasty":
             return Reply(deltas=list(NASTY), calls=[call("look_up", text=NASTY), call(NASTY)])
@@ -86,7 +93,7 @@ class Model(ScriptedProvider):
 
 model = Model(obey, model="gpt-6-luna")
 billing = Agent("billing", provider=model, tools=[look_up])
-TOOLS = [refund, look_up, noisy, wait]
+TOOLS = [refund, look_up, noisy, wait, block]
 DEPS = "with-deps"
 
 

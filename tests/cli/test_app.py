@@ -42,6 +42,10 @@ def test_a_group_that_lists_by_default_still_has_its_help():
     assert "shirube runs show last" in shirube("runs", "-h").stdout
 
 
+def test_a_mistyped_command_is_not_taken_for_an_agent():
+    assert "No such command 'shwo'" in refusal("runs", "shwo", "last")
+
+
 def test_python_can_run_the_package():
     done = subprocess.run([sys.executable, "-m", "shirube", "--version"], capture_output=True)
     assert done.stdout.decode() == f"shirube {version('shirube-ai')}\n"

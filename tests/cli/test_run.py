@@ -121,6 +121,16 @@ async def test_an_interrupt_winds_the_run_up_and_names_the_tool_in_doubt(agent):
     assert [run.status for run in await agent.store.runs.list()] == ["cancelled"]
 
 
+@pytest.mark.parametrize(("tool", "status"), [("wait", "cancelled"), ("block", "running")])
+async def test_sigterm_winds_the_run_up_if_it_can_and_ends_the_command(agent, tool, status):
+    with started("run", "shop.py", tool, "-q") as process:
+        process.stdin.close()
+        assert process.stderr.readline() == "the tool is waiting\n"
+        process.terminate()
+        assert (process.wait(), process.stderr.read()) == (-signal.SIGTERM, "")
+    assert [run.status for run in await agent.store.runs.list()] == [status]
+
+
 async def test_a_session_and_a_run_id_carry_over_between_processes(agent):
     await agent.run("first", user_id="ada", session_id="chat")
     words = "run", "shop.py", "history", "--user", "ada", "--session", "chat", "--run-id", "once"

@@ -52,8 +52,10 @@ async def test_a_run_is_a_tree_with_times_tokens_and_cost(agent):
     assert re.search(r"└── total: 3 turns · .*s · 30 tokens in, 15 out · \$", drawn)
     assert "ada@example.com" not in drawn
 
-    record = json.loads(shirube("runs", "show", "last", "shop.py", "--json").stdout)
+    record = json.loads(shirube("runs", "show", "last", "shop.py", "--json", "--sent").stdout)
     assert record["id"] == result.run_id and len(record["traces"]) == len(result.traces)
+    sent = [trace["sent"] for trace in record["traces"] if trace["name"] == "model.call"]
+    assert [len(each["messages"]) for each in sent] == [1, 3, 5]
 
 
 async def test_retries_and_fallbacks_are_in_the_tree(agent):

@@ -87,9 +87,9 @@ async def test_mcp_over_http_takes_its_token_from_the_environment():
 async def test_the_studio_opens_on_an_agent_or_a_store(agent, subject):
     result = await agent.run("Hello")
     with started("studio", subject, "--no-browser") as process:
-        url = address(process.stdout)
-        async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as http:
+        url, token = address(process.stdout).split("?token=")
+        async with aiohttp.ClientSession() as http:
             assert (await http.get(url)).content_type == "text/html"
-            runs = await http.get(url.split("?")[0] + "api/runs")
+            runs = await http.get(f"{url}api/runs", headers={"Authorization": f"Bearer {token}"})
             assert result.run_id in await runs.text()
         stop(process)

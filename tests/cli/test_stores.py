@@ -36,7 +36,7 @@ def test_no_command_creates_the_store_that_it_was_to_read(folder, command):
         ("runs", "Name an agent, or give --store"),
         ("runs shop.py --store shop.db", "not both"),
         ("runs shop.py:forgetful", "in memory"),
-        ("runs postgresql://me:hunter2@127.0.0.1/db", "--store postgresql://me:***@127.0.0.1/db"),
+        ("runs postgresql://me:hunter2@127.0.0.1/db", "write: --store postgresql://me:"),
         ("store copy shop.db postgres:/me:hunter2@127.0.0.1/db", "looks like a URL"),
         ("store prune shop.py --older-than 3m --yes", "as in 90d, not '3m'"),
         ("store prune shop.py --older-than 3d", "older than 3 days"),

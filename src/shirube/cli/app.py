@@ -20,7 +20,8 @@ class _ListsByDefault(TyperGroup):
     """`shirube runs desk.py` is short for `shirube runs list desk.py`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        named = args and args[0] in (*self.commands, *ctx.help_option_names)
+        # No agent is named by a bare word, so one that is no command gets a suggestion.
+        named = args and (args[0].isidentifier() or args[0] in ctx.help_option_names)
         return super().parse_args(ctx, args if named else ["list", *args])
 
 
@@ -70,7 +71,7 @@ def main() -> NoReturn:
     """Run the command in `sys.argv`, and exit."""
     output.set_up()
     try:
-        code = app(prog_name="shirube", standalone_mode=False)
+        code = app(prog_name="shirube", standalone_mode=False, windows_expand_args=False)
     except (KeyboardInterrupt, typer.Abort):
         code = Exit.INTERRUPTED
     except Exception as error:

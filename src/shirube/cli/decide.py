@@ -13,7 +13,7 @@ from shirube.errors import ConfigError
 
 def decide(
     question: Annotated[str, Argument(metavar="QUESTION", help="Piped input is its context.")],
-    choices: Annotated[list[str], Argument(metavar="CHOICE...", help="Two or more answers.")],
+    choices: Annotated[list[str], Argument(metavar="CHOICE", help="Two or more answers.")],
     model: Annotated[
         str | None,
         Option(

@@ -54,22 +54,21 @@ def named(reference: str) -> object:
 
 
 def title(module: ModuleType) -> str:
-    file = Path(module.__file__ or "") if hasattr(module, "__file__") else Path()
+    file = Path(getattr(module, "__file__", None) or "")
     return file.name if file.stem not in ("", "__init__") else module.__name__
 
 
 @contextlib.contextmanager
-def users_code(source: object) -> Iterator[None]:
+def users_code(source: str) -> Iterator[None]:
     """Whatever goes wrong inside is a mistake in the user's files, and is reported by its line."""
     with output.prints_aside():
         try:
             yield
         except SystemExit as error:
-            raise ConfigError(
-                f"{located(error, str(source))}. Put what runs as a script under `if __name__ == '__main__':`."
-            ) from error
+            advice = "Put what runs as a script under `if __name__ == '__main__':`."
+            raise ConfigError(f"{located(error, source)}. {advice}") from error
         except Exception as error:
-            raise ConfigError(located(error, str(source))) from error
+            raise ConfigError(located(error, source)) from error
 
 
 def _import_module(name: str) -> ModuleType:

@@ -28,6 +28,14 @@ def set_up() -> None:
     logging.lastResort = _LogAside()  # So it gives way to any logging that the agent sets up.
 
 
+def show_log(name: str) -> None:
+    """Show a logger's INFO records. uvicorn writes no access log unless it finds a handler."""
+    logger = logging.getLogger(name)
+    logger.setLevel(logging.INFO)
+    if not logger.hasHandlers():
+        logger.addHandler(_LogAside())
+
+
 def write(text: str) -> None:
     """Write text that has been through `cli.text`. If the reader has left, exit quietly."""
     try:

@@ -10,8 +10,10 @@ from shirube._concurrency import run_blocking
 from shirube.cli import loading, options, output
 from shirube.cli.text import dollars, duration, moment
 from shirube.errors import ShirubeError
+from shirube.runtime.records import sent_to_model
 from shirube.store import Store
 from shirube.store.records import RunRecord
+from shirube.traces import Trace
 
 app = Typer(
     help="""List runs, or draw one with its times, tokens and cost.
@@ -85,7 +87,12 @@ def show(
     with loading.open_store(agent, store) as opened:
         record = _find(opened, id)
         if as_json:
-            output.write_json(_json(record))
+            data = _json(record)
+            if sent:
+                for trace, entry in zip(record.traces, data["traces"], strict=True):
+                    if trace.name == "model.call":
+                        entry["sent"] = run_blocking(_sent_json(opened, record, trace))
+            output.write_json(data)
         else:
             drawing.tree(run_blocking(run_tree.of(record, opened if sent else None)))
 
@@ -106,6 +113,13 @@ def _json(record: RunRecord, *without: str) -> dict[str, Any]:
     data = {name: value for name, value in asdict(record).items() if name not in hidden}
     data["usage"]["total_tokens"] = record.usage.total_tokens
     return data
+
+
+async def _sent_json(store: Store, record: RunRecord, call: Trace) -> dict[str, Any] | None:
+    if not (sent := await sent_to_model(store, record, call)):
+        return None
+    messages = [message.to_dict() for message in sent.messages]
+    return {"instructions": sent.instructions, "tools": sent.tools, "messages": messages}
 
 
 def _table(records: list[RunRecord]) -> None:

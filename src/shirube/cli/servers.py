@@ -1,7 +1,6 @@
 """`shirube serve`, `shirube mcp serve` and `shirube studio`. Each runs until Ctrl-C."""
 
 import contextlib
-import logging
 import os
 import socket
 from enum import StrEnum
@@ -72,7 +71,7 @@ def serve(
     given: Any = {"auth": auth and importing.named(auth), "deps": deps and importing.named(deps)}
     app = create_app(loaded, drain_timeout=_DRAIN_SECONDS, **given)
     config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=_DRAIN_SECONDS)
-    logging.getLogger("uvicorn.access").setLevel(logging.INFO)
+    output.show_log("uvicorn.access")
     # uvicorn would report a taken port or a broken store with a traceback.
     with _listen(host, port) as listener, loading.closing(loaded):
         run_blocking(loaded.connect())
@@ -116,8 +115,9 @@ def serve_mcp(
     token = os.environ.get(_TOKEN_VARIABLE, "").strip() or None
     if transport is Transport.HTTP and not (token or is_loopback(host)):
         raise ConfigError(f"Serving other machines, on {host!r}, needs {_TOKEN_VARIABLE} set.")
+    import_extra("mcp", "mcp")  # Now, or an mcp.py beside the agent would be found in its place.
     tools, given = _offered(agent), loading.load_deps(deps)
-    logging.getLogger("shirube.mcp").setLevel(logging.INFO)  # It logs the address that it got.
+    output.show_log("shirube.mcp")  # It logs the address that it got.
     serving = mcp.serve(
         "http" if transport is Transport.HTTP else "stdio",
         tools=tools,

@@ -11,6 +11,7 @@ from shirube.agent import Agent, RunStream
 from shirube.approvals import ApprovalRequest, Approver, Decision
 from shirube.cli import output, reading
 from shirube.cli.options import Approval
+from shirube.cli.stopping import winding_up_on_sigterm
 from shirube.cli.text import as_json, count, dollars, duration, escaped, fields, line
 from shirube.errors import ConfigError
 from shirube.results import RunResult
@@ -28,7 +29,7 @@ def approval_mode(given: Approval | None, agent: Agent[Any]) -> Approval:
     return given or (Approval.ASK if reading.can_ask() else unattended)
 
 
-def call_text(request: ApprovalRequest) -> str:
+def _call_text(request: ApprovalRequest) -> str:
     """A call as its approver must see it: whole, with real values, and with nothing invisible."""
     from shirube.serve.encoding import approval_to_json
 
@@ -75,10 +76,11 @@ class Turn:
         return result
 
     async def _follow(self, stream: RunStream) -> RunResult[Any]:
-        async with stream:
-            async for event in stream:
-                async with self._screen:
-                    self._show(event)
+        with winding_up_on_sigterm():
+            async with stream:
+                async for event in stream:
+                    async with self._screen:
+                        self._show(event)
         assert isinstance(event, events.RunCompleted)
         return event.result
 
@@ -117,7 +119,7 @@ class Turn:
         async with self._screen:
             self._running.pop(request.call_id, None)
             self._end_line()
-            output.note(f"? {call_text(request)}\n  {line(request.reason)}", "yellow")
+            output.note(f"? {_call_text(request)}\n  {line(request.reason)}", "yellow")
             answer = None
             while answer not in answers:
                 answer = await reading.ask(f"  {question}")

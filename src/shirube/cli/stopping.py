@@ -1,0 +1,37 @@
+"""SIGTERM, as `timeout` or a cancelled CI job sends it, leaves no run recorded as running."""
+
+import asyncio
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+
+import typer
+
+_GRACE_SECONDS = 5
+
+
+@contextlib.contextmanager
+def winding_up_on_sigterm() -> Iterator[None]:
+    """The signal cancels this task, and takes its usual effect once the block has been left."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+    if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:  # The user's code has its own idea.
+        yield
+        return
+    # A tool that blocks the loop would never see the cancellation.
+    deadline = threading.Timer(_GRACE_SECONDS, signal.raise_signal, [signal.SIGTERM])
+
+    def wind_up(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        loop.call_soon_threadsafe(task.cancel)
+        deadline.start()
+
+    signal.signal(signal.SIGTERM, wind_up)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if deadline.is_alive():
+            signal.raise_signal(signal.SIGTERM)
+            raise typer.Exit(128 + signal.SIGTERM)  # A container's first process outlives that.
