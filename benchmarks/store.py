@@ -1,19 +1,24 @@
 """What a store costs, as ratios of this process's CPU time, worker threads included.
 
     python benchmarks/store.py [--postgres URL] [--quick]
+    python benchmarks/store.py --growth {anonymous,users,sessions}
 
 The cases of each comparison are interleaved, and a ratio is the median over the rounds. The model
 is a server on loopback in another process or, which leaves only Shirube's own work, a script.
+`--growth` shows instead whether the default store's memory levels off.
 """
 
 import argparse
 import asyncio
 import contextlib
 import itertools
+import logging
 import multiprocessing
 import os
+import resource
 import socket
 import statistics
+import sys
 import tempfile
 import time
 import uuid
@@ -187,6 +192,20 @@ async def small_and_large(small, large, sessions):
     await compare("listing and opening runs", lambda: browse(small), lambda: browse(large))
 
 
+async def growth(kind, runs):
+    """Peak memory over runs with no store, each with a new address and, by `kind`, a new owner."""
+    logging.getLogger("shirube.store").setLevel(logging.ERROR)
+    agent, peaks = make_agent(None, None, False), []
+    for number in range(runs + 1):
+        owner = {"users": {"user_id": f"u{number}"}, "sessions": {"session_id": f"s{number}"}}
+        story = " It was due on Monday." * 150 if kind == "sessions" else ""
+        await agent.run(f"I am c{number}@example.com. Where is it?{story}", **owner.get(kind, {}))
+        if number % (runs // 5) == 0:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            peaks.append(peak / (2**20 if sys.platform == "darwin" else 2**10))
+            print(f"After {number:>7,} runs: {peaks[-1] - peaks[0]:+.1f} MiB", flush=True)
+
+
 @contextlib.asynccontextmanager
 async def fresh_store(postgres):
     if not postgres:
@@ -203,6 +222,9 @@ async def fresh_store(postgres):
 
 
 async def main(options, model_url):
+    if options.growth:
+        await growth(options.growth, 100 if options.quick else 100_000)
+        return
     async with fresh_store(options.postgres) as store:
         await traffic(store)
         await with_and_without(store, model_url)
@@ -214,6 +236,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--postgres", metavar="URL", help="use this server rather than SQLite")
     parser.add_argument("--quick", action="store_true", help="only check that the script runs")
+    parser.add_argument("--growth", choices=["anonymous", "users", "sessions"])
     options = parser.parse_args()
     if options.quick:
         ROUNDS, TURNS = 1, AT_ONCE

@@ -46,9 +46,10 @@ async def test_a_persons_additions_and_permissions_are_kept(session):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "damaged or cut short"),
+        (b"", "is empty"),
         (b'{"messages": [\n{"role": "us', "cut short.*line 2"),
-        (b"[" * 100_000, "damaged"),
+        (b"[" * 100_000, "not valid JSON"),
+        (b'{"messages": [],}', "not valid JSON.*line 1"),
         ('{"messages": ["Zoë"]}'.encode("cp1252"), "Save it as UTF-8"),
         (b'{"name": "package"}', "not a session"),
         (b"[]", "not a session"),

@@ -14,7 +14,7 @@ from shirube.errors import StoreError
 from shirube.store import Store
 from shirube.store.database import Statement
 from shirube.store.records import Changes
-from tests.store.samples import said, say, take, texts
+from tests.store.samples import said, say, take, texts, until
 from tests.support import needs
 
 
@@ -65,6 +65,17 @@ async def test_an_outage_fails_runs_clearly_and_later_ones_work(server, mode, mo
         assert "hunter2" not in str(raised.value)
         await asyncio.gather(*(say(store, "after", user=mode, session=f"{n}") for n in range(10)))
         assert texts(await store.sessions.read(mode, "0")) == ["before", "after"]
+
+
+async def test_waiting_for_a_turn_puts_no_prompt_in_the_servers_log(server):
+    async with Store(server.url) as first, Store(server.url) as second:
+        held = await take(first, "queuer")
+        waiter = asyncio.create_task(say(second, "a private matter", user="queuer"))
+        await until(lambda: second.db.round_trips > 1)
+        assert await first.runs.list(user_id="queuer") == []
+        await held.release()
+        await waiter
+    assert "a private matter" not in Path(server.folder, "log").read_text()
 
 
 async def test_a_connection_lost_in_a_batch_undoes_the_batch(server):

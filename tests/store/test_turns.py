@@ -237,3 +237,10 @@ async def test_pending_approvals_are_filtered(store):
     assert await ids(user_id="ada", entry_agent="billing") == ["2"]
     assert (await store.approvals.get("3")).user_id is None
     assert await store.approvals.get("4") is None
+
+
+async def test_lists_of_sessions_and_of_pending_approvals_take_a_limit(store):
+    for name in "abc":
+        await say(store, "hi", session=name, approvals=[approval(name, session=name)])
+    assert [it.id for it in await store.sessions.list("ada", limit=2)] == ["c", "b"]
+    assert [it.id for it in await store.approvals.pending(limit=2)] == ["a", "b"]

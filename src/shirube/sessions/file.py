@@ -81,7 +81,9 @@ class FileSession:
         """The file's JSON, with whatever else a person has added to it, and its messages."""
         new = {"format": FORMAT, "id": self.id, "messages": []}
         try:
-            document = json.loads(self.path.read_bytes(), object_pairs_hook=_without_repeats)
+            if not (content := self.path.read_bytes()):
+                raise self._refusal("is empty, so it may have been cut short")
+            document = json.loads(content, object_pairs_hook=_without_repeats)
         except FileNotFoundError:
             return new, []
         except OSError as error:
@@ -89,7 +91,7 @@ class FileSession:
         except UnicodeError as error:
             raise self._refusal(f"is not Unicode text ({error})", "Save it as UTF-8") from None
         except (ValueError, RecursionError) as error:
-            raise self._refusal(f"is damaged or cut short ({error})") from None
+            raise self._refusal(f"is not valid JSON, or is cut short ({error})") from None
         self._check(document)
         messages = []
         for number, item in enumerate(document["messages"], 1):

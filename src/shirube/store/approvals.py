@@ -4,7 +4,7 @@ import dataclasses
 import time
 from typing import Any
 
-from shirube.store.database import Database, Statement
+from shirube.store.database import UNBOUNDED, Database, Statement
 from shirube.store.encoding import from_json, to_json
 from shirube.store.records import Claim, StoredApproval
 
@@ -36,15 +36,17 @@ class Approvals:
         user_id: str | None = None,
         session_id: str | None = None,
         entry_agent: str | None = None,
+        limit: int = UNBOUNDED,
     ) -> list[StoredApproval]:
         """Requests that can still be decided, oldest first. A filter of `None` matches all."""
         given = {"user_id": user_id, "session_id": session_id, "entry_agent": entry_agent}
         filters = {column: value for column, value in given.items() if value is not None}
         matches = "".join(f" AND {column} = ?" for column in filters)
         return await self._select(
-            f"status = 'pending' AND expires_at > ?{matches} ORDER BY created_at, id",
+            f"status = 'pending' AND expires_at > ?{matches} ORDER BY created_at, id LIMIT ?",
             time.time(),
             *filters.values(),
+            max(limit, 0),
         )
 
     async def decided(self, limit: int = 50) -> list[StoredApproval]:

@@ -9,6 +9,9 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 Rows: TypeAlias = list[tuple[Any, ...]]
 
+UNBOUNDED = 2**62
+"""A limit that nothing reaches. The two databases have no common way to say that there is none."""
+
 
 class Statement(NamedTuple):
     """SQL that both databases accept, with `?` for each parameter.

@@ -144,21 +144,22 @@ class LeasedTurn:
         leases = self._leases
         known = leases.windows.get(self._key)
         values = (*self._lease, time.time(), waiting.LEASE_SECONDS)
-        batch = [Statement(leases.take_lease, values, required=True)]
+        # Nothing here is `required`: PostgreSQL would log each wait as an error, with the prompt.
+        batch = [Statement(leases.take_lease, values)]
         if record:
-            batch += runs.find(record.id), runs.begin(record)
+            batch += runs.find(record.id), runs.begin(record, self._token)
         if load:
             batch.append(known.query(self._key))
-        try:
-            results = connection.write(*batch)
-        except Conflict as conflict:
-            if record and conflict.statement.sql == runs.BEGIN:
-                raise RunConflictError(
-                    f"The run id {record.id!r} was already used with another user, session or "
-                    "prompt. Repeat an id only to retry the same run."
-                ) from None
+        results = connection.write(*batch)
+        if not results[0]:
             return False
         self._leased = True
+        if record and not results[2]:
+            self._release(connection)
+            raise RunConflictError(
+                f"The run id {record.id!r} was already used with another user, session or "
+                "prompt. Repeat an id only to retry the same run."
+            )
         leases.heartbeat.add(self._lease)
 
         self.end, start, doubts = results[0][0]

@@ -26,16 +26,16 @@ _SESSION = "FROM sessions WHERE user_id = ? AND session_id = ?"
 _SAME_OWNER = "runs.user_id = excluded.user_id AND runs.session_id = excluded.session_id"
 
 _PUT = f"{_INSERT} VALUES ({', '.join('?' * len(_COLUMNS))}) ON CONFLICT (id) DO NOTHING"
-BEGIN = f"""
+_BEGIN = f"""
 INSERT INTO runs ({", ".join(_IDENTITY)}, status, first_seq, end_seq)
-VALUES ({"?, " * len(_IDENTITY)}'running',
-    (SELECT window_start {_SESSION}), (SELECT length {_SESSION}))
+SELECT {"?, " * len(_IDENTITY)}'running', window_start, length {_SESSION} AND holder = ?
 ON CONFLICT (id) DO UPDATE SET
     status = CASE runs.status WHEN 'completed' THEN 'completed' ELSE 'running' END,
     prompt = CASE runs.prompt WHEN '' THEN excluded.prompt ELSE runs.prompt END,
     fingerprint = CASE runs.fingerprint WHEN '' THEN excluded.fingerprint ELSE runs.fingerprint END
 WHERE {_SAME_OWNER}
-    AND (runs.fingerprint IN ('', excluded.fingerprint) OR excluded.fingerprint = '')"""
+    AND (runs.fingerprint IN ('', excluded.fingerprint) OR excluded.fingerprint = '')
+RETURNING 1"""
 _END = f"""
 {_INSERT} VALUES ({"?, " * len(_IDENTITY)}(SELECT length {_SESSION}){", ?" * len(_OUTCOME)})
 ON CONFLICT (id) DO UPDATE SET
@@ -113,10 +113,12 @@ def find(run_id: str) -> Statement:
     return Statement(f"{SELECT} WHERE id = ?", (run_id,))
 
 
-def begin(record: RunRecord) -> Statement:
-    """Mark a run as running. It conflicts if the id is another user's, session's or prompt's."""
-    session = (record.user_id or "", record.session_id)
-    return Statement(BEGIN, (*_identity(record), *session, *session), required=True)
+def begin(record: RunRecord, holder: str) -> Statement:
+    """Mark a run as running, if `holder` has its session, and then return a row.
+
+    It does neither if the run's id is another user's, session's or prompt's.
+    """
+    return Statement(_BEGIN, (*_identity(record), record.user_id or "", record.session_id, holder))
 
 
 def end(record: RunRecord) -> Statement:

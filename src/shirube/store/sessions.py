@@ -4,7 +4,7 @@ import builtins
 
 from shirube.messages import Message
 from shirube.store import erasure
-from shirube.store.database import Statement
+from shirube.store.database import UNBOUNDED, Statement
 from shirube.store.encoding import message_from_json
 from shirube.store.leases import Leases
 from shirube.store.records import Owner, SessionInfo
@@ -14,8 +14,7 @@ SELECT body FROM messages WHERE user_id = ? AND session_id = ? AND seq >= ? AND 
 ORDER BY seq"""
 _LIST = """
 SELECT session_id, length, updated_at FROM sessions WHERE user_id = ? AND length > 0
-ORDER BY updated_at DESC, session_id"""
-_NO_END = 2**62
+ORDER BY updated_at DESC, session_id LIMIT ?"""
 
 
 class Sessions:
@@ -29,15 +28,15 @@ class Sessions:
     ) -> builtins.list[Message]:
         """The messages from `start` up to `end`, counting from 0. Personal data is masked."""
         query = Statement(
-            _READ, (user_id or "", session_id, start, _NO_END if end is None else end)
+            _READ, (user_id or "", session_id, start, UNBOUNDED if end is None else end)
         )
         return await self._leases.db.submit_read(
             lambda connection: [message_from_json(body) for (body,) in connection.read(query)[0]]
         )
 
-    async def list(self, user_id: str | None) -> builtins.list[SessionInfo]:
+    async def list(self, user_id: str | None, limit: int = UNBOUNDED) -> builtins.list[SessionInfo]:
         """The user's sessions that have messages, the most recently used first."""
-        [rows] = await self._leases.db.read(Statement(_LIST, (user_id or "",)))
+        [rows] = await self._leases.db.read(Statement(_LIST, (user_id or "", max(limit, 0))))
         return [SessionInfo(*row) for row in rows]
 
     async def clear(self, user_id: str | None, session_id: str) -> None:

@@ -54,12 +54,12 @@ CREATE TABLE runs (
     details TEXT NOT NULL DEFAULT '{{}}',
     traces TEXT NOT NULL DEFAULT '[]'
 );
-CREATE INDEX runs_by_time ON runs (started_at, id);
+CREATE INDEX runs_by_time ON runs (started_at, id, status, cost_usd, duration_ms);
 CREATE INDEX runs_by_user ON runs (user_id, started_at, id);
 CREATE INDEX runs_by_session ON runs (session_id, started_at, id);
 CREATE INDEX runs_by_agent ON runs (agent, started_at, id);
-CREATE INDEX runs_by_status ON runs (status, started_at, id);
-CREATE INDEX runs_by_cost ON runs (cost_usd) WHERE cost_usd IS NOT NULL;
+CREATE INDEX runs_by_status ON runs (status, started_at, id, agent);
+CREATE INDEX runs_by_cost ON runs (cost_usd, started_at) WHERE cost_usd IS NOT NULL;
 
 CREATE TABLE approvals (
     id {key} PRIMARY KEY,
