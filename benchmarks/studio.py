@@ -131,9 +131,11 @@ async def main(postgres):
         studio_with(MANY, postgres) as (_, large),
     ):
         print(f"{'Runs stored':<36}{FEW:>11,}{MANY:>11,}  Ratio  Runs charted")
-        for page in names:
-            rounds = [(await small(page), await large(page)) for _ in range(ROUNDS)]
-            (few, few_runs), (many, many_runs) = map(min, zip(*rounds, strict=True))
+        rounds = {page: [] for page in names}
+        for page in names * ROUNDS:
+            rounds[page].append((await small(page), await large(page)))
+        for page, pairs in rounds.items():
+            (few, few_runs), (many, many_runs) = map(min, zip(*pairs, strict=True))
             print(
                 f"{page:<36}{few:8.2f} ms{many:8.2f} ms {many / few:6.2f}"
                 f"  {few_runs:,} and {many_runs:,}"

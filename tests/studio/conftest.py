@@ -41,10 +41,10 @@ async def studio():
     """Starts a studio for an agent or a store, and gives a client of it."""
     async with contextlib.AsyncExitStack() as stack:
 
-        async def start(agent=None, store=None):
+        async def start(agent=None, store=None, deps=None):
             if agent and agent.graph:
                 stack.push_async_callback(agent.graph.stop)
-            url = await stack.enter_async_context(serving(Subject.of(agent, store)))
+            url = await stack.enter_async_context(serving(Subject.of(agent, store, deps)))
             return Client(url, await stack.enter_async_context(aiohttp.ClientSession()))
 
         yield start

@@ -60,10 +60,13 @@ async def test_chat_approve_open_the_waterfall_see_the_graph_and_forget(studio, 
     )
     await expect(page.get_by_label("Approval for refund")).to_contain_text("A-9")
     assert not desk.ORDERS["A-9"]["refunded"]
-    await button(page, "Approve").click()
+    await page.keyboard.press("Shift+Tab")
+    await expect(button(page, "Approve")).to_be_focused()
+    await page.keyboard.press("Enter")
     await expect(log.get_by_role("link", name="Open run")).to_have_count(2)
     await expect(log).to_contain_text("It is refunded.")
     await expect(button(page, "Approve")).to_have_count(0)
+    await expect(page.get_by_label("Message")).to_be_focused()
     assert desk.ORDERS["A-9"]["refunded"]
 
     await log.get_by_role("link", name="Open run").first.click()
@@ -71,7 +74,10 @@ async def test_chat_approve_open_the_waterfall_see_the_graph_and_forget(studio, 
     await expect(steps).to_contain_text(
         ["Search memory", "Read the graph", "Hand off", "failed", "retry", "find_orders", "refund"]
     )
-    await steps.filter(has_text="retry").click()
+    await page.keyboard.type("jjj")  # The first model call, the handoff, the failure.
+    await expect(page.locator("[data-row]:focus")).to_contain_text("failed")
+    await page.keyboard.press("ArrowDown")
+    await expect(page.locator("[aria-pressed=true]")).to_contain_text("billing, turn 2")
     sent = model.requests[2]
     await expect(step.get_by_label("Sent to the model").get_by_role("listitem")).to_contain_text(
         [sent.instructions, "find_orders, refund", *(message.text for message in sent.messages)]
@@ -207,6 +213,9 @@ async def test_a_store_alone_by_keyboard_in_the_dark_and_on_a_phone(studio, page
     for key, advice in {"1": "No agent", "3": "Nothing is waiting", "4": "No users yet"}.items():
         await page.keyboard.press(key)
         await expect(page.get_by_role("main")).to_contain_text(advice)
+    await page.keyboard.press("?")
+    await expect(page.get_by_role("dialog", name="Shortcuts")).to_be_visible()
+    await page.keyboard.press("Escape")
 
     for n in range(60):
         user, status = ("ada", "failed") if n % 20 == 0 else ("bob", "completed")

@@ -5,12 +5,15 @@ import re
 from pathlib import Path
 
 import pytest
+from yarl import URL
 
-from shirube import Agent, GraphRuntime, InMemorySession, Message, tool
+from shirube import Agent, GraphRuntime, InMemorySession, Message, ModelError, RunContext, tool
+from shirube.graph import Finding
 from shirube.memory import MemoryHit
 from shirube.store import Store
 from shirube.studio.subject import Subject
 from shirube.testing import ScriptedProvider, call
+from tests.support.stores import VAULT_KEY, postgres_url
 
 EMAIL = "ada@example.com"
 ADA = {"user_id": "ada", "session_id": "chat"}
@@ -95,6 +98,73 @@ async def test_the_search_shows_what_a_run_would_recall(studio, open_desk):
     assert model.requests[1].messages[0].text == f"{found['memory']}\n\n{found['graph']}"
 
 
+async def test_what_a_program_added_to_memory_or_the_graph_itself_is_shown_masked(studio, store):
+    graph = GraphRuntime(extractor=lambda text: [Finding("USES", EMAIL)])
+    agent = host(store, memory=True, graph=graph)
+    said = {"messages": [Message("user", f"I use {EMAIL} for work.")], "user_id": "ada"}
+    await agent.memory.add(**said)
+    await graph.add(**said)
+    await graph.flush()
+    for client in (await studio(agent), await studio(store=store)):
+        user = await client.get("user", user_id="ada")
+        [note], [fact] = user["notes"], user["facts"]
+        assert fact["object"] in note["text"] and fact["object"] in fact["source"]
+        assert EMAIL not in str(user)
+
+
+async def test_instructions_metadata_and_errors_are_shown_masked(studio, tmp_path):
+    """TRA-1"""
+    key = "sk-proj-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 2
+
+    def look_up() -> str:
+        """Look up."""
+        raise LookupError(f"{EMAIL} is unknown to {key}")
+
+    refusal = ModelError(f"{key} may not write to {EMAIL}", kind="quota")
+    model = ScriptedProvider([call("look_up"), refusal])
+    agent = Agent(
+        "host", lambda _: f"Serve {EMAIL}.", provider=model, tools=[look_up], store=tmp_path / "s"
+    )
+    with pytest.raises(ModelError):
+        await agent.run("Hello", metadata={"from": EMAIL}, run_id="r", **ADA)
+    client = await studio(agent)
+    run = await client.get("run", id="r")
+    last = max(at for at, step in enumerate(run["steps"]) if step["name"] == "model.call")
+    shown = str([run, await client.get("sent", id="r", step=last)])
+    assert all(text in shown for text in ("Serve [", "is unknown to", "may not write to", "from"))
+    assert EMAIL not in shown and key not in shown
+
+
+async def test_tools_get_deps_in_the_chat_and_when_approved(studio):
+    def check(ctx: RunContext) -> str:
+        """Check."""
+        ctx.deps.append("checked")
+        return "Fine."
+
+    @tool(require_approval=True)
+    def pay(ctx: RunContext) -> str:
+        """Pay."""
+        ctx.deps.append("paid")
+        return "Paid."
+
+    model, ledger = ScriptedProvider([call("check"), call("pay"), "Asked.", "Done."]), []
+    agent = Agent("payer", provider=model, tools=[check, pay], store=Store())
+    client = await studio(agent, deps=ledger)
+    await client.post("chat", prompt="Pay", **ADA)
+    [request] = await agent.pending_approvals()
+    await client.post("decide", id=request.id, approved=True)
+    assert ledger == ["checked", "paid"]
+
+
+async def test_a_postgresql_store_is_named_without_its_password(studio, monkeypatch):
+    monkeypatch.setenv("SHIRUBE_VAULT_KEY", VAULT_KEY)
+    with postgres_url() as url:
+        password = URL(url).password or "open-sesame"  # A server that asks for none ignores it.
+        async with Store(f"{url}&password={password}") as store:
+            shown = (await (await studio(store=store)).get("overview"))["store"]
+    assert shown.startswith("postgres") and f"={password}" not in shown
+
+
 async def test_an_outside_memory_is_searched_and_shown_masked(studio):
     class Outside:
         async def search(self, *, query, user_id, limit):
@@ -113,6 +183,7 @@ async def test_an_outside_memory_is_searched_and_shown_masked(studio):
 
 
 async def test_an_approved_call_finishes_once_though_the_tab_closes(studio, tmp_path):
+    """APP-3"""
     began, may_end, answered, paid = asyncio.Event(), asyncio.Event(), asyncio.Event(), []
 
     @tool(require_approval=True)

@@ -63,23 +63,29 @@ async def history(request: web.Request) -> web.Response:
 
 @routes.post("/api/chat")
 async def take_turn(request: web.Request) -> web.StreamResponse:
-    agent, turn = request.app[SUBJECT].needs_agent(), await read(request, _Turn)
-    events = agent.run_stream(
+    subject, turn = request.app[SUBJECT], await read(request, _Turn)
+    events = subject.needs_agent().run_stream(
         turn.prompt,
         user_id=turn.user_id,
         session_id=turn.session_id,
+        deps=subject.deps,
         approval="defer",
         # A store in memory records only the runs that are given an id.
-        run_id=None if agent.store.persistent else f"run_{uuid.uuid4().hex}",
+        run_id=None if subject.store.persistent else f"run_{uuid.uuid4().hex}",
     )
     return await _relay(request, events)
 
 
 @routes.post("/api/decide")
 async def decide(request: web.Request) -> web.StreamResponse:
-    agent, decision = request.app[SUBJECT].needs_agent(), await read(request, _Decision)
-    reason = decision.reason or None
-    events = agent.decide_stream(decision.id, decision.approved, by="studio", reason=reason)
+    subject, decision = request.app[SUBJECT], await read(request, _Decision)
+    events = subject.needs_agent().decide_stream(
+        decision.id,
+        decision.approved,
+        by="studio",
+        reason=decision.reason or None,
+        deps=subject.deps,
+    )
     # Closing the tab must not cut an approved call short, and leave its outcome unknown.
     task = asyncio.create_task(_relay(request, events))
     request.app[_DECISIONS].add(task)

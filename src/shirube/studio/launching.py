@@ -26,6 +26,7 @@ def launch(
     agent: Agent[Any] | None = None,
     *,
     store: Store | str | os.PathLike[str] | None = None,
+    deps: object = None,
     port: int = 0,
     open_browser: bool = True,
 ) -> None:
@@ -37,6 +38,7 @@ def launch(
         agent: The agent to chat with. The studio shows its store, memory and graph.
         store: In place of an agent, a store to inspect: an existing SQLite file, a
             `postgresql://` URL or a `Store`.
+        deps: What tools get as `ctx.deps`, in the chat's runs and in approved calls.
         port: The port to listen on. With 0, a free one is chosen.
         open_browser: Whether to open the address in the default browser.
 
@@ -46,7 +48,7 @@ def launch(
     """
     if isinstance(port, bool) or not isinstance(port, int) or not 0 <= port <= 65535:
         raise ConfigError(f"port must be a whole number from 0 to 65535, not {port!r}.")
-    subject = Subject.of(agent, store)
+    subject = Subject.of(agent, store, deps)
 
     async def serve() -> None:
         async with serving(subject, port) as url:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,9 +30,12 @@ class Subject:
     store: Store
     memory: MemoryProvider | None
     graph: GraphRuntime | None
+    deps: object = None
+    # Stands in for a vault's key that is missing.
+    _spare_key: bytes = field(default_factory=lambda: os.urandom(32), init=False, repr=False)
 
     @classmethod
-    def of(cls, agent: Agent[Any] | None, store: object = None) -> Self:
+    def of(cls, agent: Agent[Any] | None, store: object = None, deps: object = None) -> Self:
         if agent is not None:
             if not isinstance(agent, Agent):
                 raise ConfigError(
@@ -44,7 +47,7 @@ class Subject:
                     f"The agent {agent.name!r} keeps its data in {agent.store!r}. "
                     "Give the studio an agent or a store, not both."
                 )
-            return cls(agent, agent.store, agent.memory, agent.graph)
+            return cls(agent, agent.store, agent.memory, agent.graph, deps)
         if store is None:
             raise ConfigError("The studio needs an agent to try, or a store to inspect.")
         alone = resolve_store(store)
@@ -79,9 +82,9 @@ class Subject:
     async def masked(self, text: str, owner: Owner) -> str:
         """Text that no run has checked, with the placeholders that a run would give it."""
         scanner = (self.agent._spec.rails if self.agent else Rails()).scanner
-        found = mask(text, scanner, Placeholders(os.urandom(32), owner), False, False)
+        found = mask(text, scanner, Placeholders(self._spare_key, owner), False, False)
         if found and found.kinds:
-            with contextlib.suppress(StoreError, ConfigError):  # With no key, any will hide it.
+            with contextlib.suppress(StoreError, ConfigError):
                 placeholders = Placeholders(await self.store.vault.key(), owner)
                 found = mask(text, scanner, placeholders, False, False)
         return found.text if found else text

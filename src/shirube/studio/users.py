@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import Field
 
 from shirube.graph import Fact
-from shirube.memory import LocalMemory
+from shirube.memory import LocalMemory, MemoryHit
 from shirube.memory.recall import recall
 from shirube.store.records import Owner
 from shirube.studio.exchange import Parameters, read, reply
@@ -54,19 +54,19 @@ async def show_user(request: web.Request) -> web.Response:
     notes = None  # Only the built-in memory can be listed.
     if isinstance(memory, LocalMemory):
         notes = await memory.notes(user_id=user_id, limit=_MOST_NOTES + 1)
+    # A program may add to either directly, with text that no guardrail has seen.
+    texts = {text for fact in strongest for text in (fact.subject, fact.object, fact.source)}
+    texts.update(note.text for note in notes or ())
+    masked = {text: await subject.masked(text, Owner(user_id)) for text in texts}
     return reply(
         {
             "has_memory": memory is not None,
             "has_graph": graph is not None,
             "sessions": [each._asdict() for each in sessions[:_MOST_SESSIONS]],
             "session_count": len(sessions),
-            "notes": notes
-            and [
-                {"text": note.text, "said_at": note.created_at and note.created_at.timestamp()}
-                for note in notes[:_MOST_NOTES]
-            ],
+            "notes": notes and [_note_to_json(note, masked) for note in notes[:_MOST_NOTES]],
             "more_notes": len(notes or ()) > _MOST_NOTES,
-            "facts": [*map(_fact_to_json, strongest)],
+            "facts": [_fact_to_json(fact, masked) for fact in strongest],
             "more_facts": len(facts) > _MOST_FACTS,
         }
     )
@@ -93,9 +93,16 @@ async def forget(request: web.Request) -> web.Response:
     return reply({})
 
 
-def _fact_to_json(fact: Fact) -> dict[str, Any]:
+def _note_to_json(note: MemoryHit, masked: dict[str, str]) -> dict[str, Any]:
+    said_at = note.created_at and note.created_at.timestamp()
+    return {"text": masked[note.text], "said_at": said_at}
+
+
+def _fact_to_json(fact: Fact, masked: dict[str, str]) -> dict[str, Any]:
     return asdict(fact) | {
+        "subject": masked[fact.subject],
+        "object": masked[fact.object],
         "said_at": fact.said_at.timestamp(),
         "ended_at": fact.ended_at and fact.ended_at.timestamp(),
-        "source": fact.source[:_SOURCE_CHARS],
+        "source": masked[fact.source][:_SOURCE_CHARS],
     }

@@ -11,11 +11,19 @@ export function duration(ms) {
   return `${Math.floor(ms / 60_000)} min ${Math.floor((ms / 1000) % 60)} s`;
 }
 
+const USD = { style: "currency", currency: "USD" };
+const CENTS = new Intl.NumberFormat("en", USD);
+// A call to a small model costs well under a hundredth of a cent.
+const TWO_DIGITS = new Intl.NumberFormat("en", {
+  ...USD,
+  minimumSignificantDigits: 2,
+  maximumSignificantDigits: 2,
+});
+
 export function dollars(amount) {
   if (amount == null) return "–";
-  if (amount > 0 && amount < 0.00005) return "<$0.0001";
-  const digits = amount > 0 && amount < 1 ? 4 : 2;
-  return `$${amount.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  if (amount > 0 && amount < 0.00001) return "<$0.00001";
+  return (amount > 0 && amount < 0.1 ? TWO_DIGITS : CENTS).format(amount);
 }
 
 const UNITS = { year: 31_536_000, month: 2_592_000, day: 86_400, hour: 3600, minute: 60 };

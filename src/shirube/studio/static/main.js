@@ -1,14 +1,15 @@
-// The frame: navigation, the theme and the keyboard's shortcuts.
+// The frame: navigation and the theme.
 import { render } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { useData } from "./api.js";
+import { Shortcuts } from "./keyboard.js";
 import { Approvals } from "./pages/approvals.js";
 import { Chat } from "./pages/chat.js";
 import { Run } from "./pages/run.js";
 import { Runs } from "./pages/runs.js";
 import { Users } from "./pages/users.js";
 import { Empty, Icon, Problem, html } from "./parts.js";
-import { go, to, useRoute } from "./route.js";
+import { to, useRoute } from "./route.js";
 
 const PAGES = { chat: Chat, runs: Runs, run: Run, approvals: Approvals, users: Users };
 const SECTIONS = { chat: "Chat", runs: "Runs", approvals: "Approvals", users: "Users" };
@@ -61,7 +62,10 @@ const Sidebar = ({ overview: { agent, store, pending }, section }) => html`
       <dt>Store</dt>
       <dd title=${store}>${store?.split("?")[0].split(/[\\/]/).pop() ?? "In memory"}</dd>
     </dl>
-    <${Theme} />
+    <div class="settings">
+      <${Shortcuts} pages=${Object.keys(SECTIONS)} />
+      <${Theme} />
+    </div>
   </header>
 `;
 
@@ -72,26 +76,10 @@ function Theme() {
   }, [theme]);
   const next = () => setTheme(THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length]);
   return html`
-    <button class="quiet theme" onClick=${next} aria-label="Theme: ${theme}">
+    <button class="quiet" onClick=${next} aria-label="Theme: ${theme}">
       <${Icon} name="theme" /><span>Theme: ${theme}</span>
     </button>
   `;
 }
-
-addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || target.closest("dialog")) return;
-  if (target.matches("input, textarea, select")) {
-    if (key === "Escape") target.blur();
-  } else if (/^[1-4]$/.test(key)) {
-    event.preventDefault();
-    go(Object.keys(SECTIONS)[key - 1]);
-  } else if (key === "/") {
-    event.preventDefault();
-    document.querySelector("[data-slash]")?.focus();
-  } else if (key === "j" && !event.defaultPrevented) {
-    document.querySelector("[data-row]")?.focus();
-  }
-});
 
 render(html`<${Studio} />`, document.getElementById("studio"));

@@ -17,6 +17,7 @@ const ICONS = {
   retry: "M19 12a7 7 0 1 1-2.5-5.4M17 3v4h-4",
   send: "M12 19V5M6 11l6-6 6 6",
   stop: "M7 7h10v10H7z",
+  keys: "M3 6h18v12H3zM7 10h.01M12 10h.01M17 10h.01M8 14h8",
   theme: "M12 4a8 8 0 1 0 0 16 8 8 0 0 0 0-16zM12 4v16M12 9h7M12 15h7",
 };
 

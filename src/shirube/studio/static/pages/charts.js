@@ -34,7 +34,7 @@ export function Charts({ filters, days }) {
             <figcaption>${name}</figcaption>
             <p>
               <b>${of(shown) == null ? "–" : show(of(shown))}</b>
-              ${unpriced > 0 && html`<small>${count(unpriced)} unpriced</small>`}
+              ${unpriced > 0 && html`<small class="clip">${count(unpriced)} unpriced</small>`}
             </p>
             <div class="bars" aria-hidden="true">
               ${periods.map(

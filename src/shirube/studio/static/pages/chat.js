@@ -33,6 +33,10 @@ function Conversation({ agent }) {
     following.current = true;
     send(prompt);
   };
+  const onDecide = (...decision) => {
+    following.current = true;
+    decide(...decision);
+  };
   return html`
     <header class="top">
       <h1>Chat</h1>
@@ -57,7 +61,12 @@ function Conversation({ agent }) {
         ${chat.items.map((item) => html`<${ITEMS[item.kind]} key=${item} ...${item} />`)}
         ${chat.pending.map(
           (request) => html`
-            <${Request} key=${request.id} request=${request} busy=${chat.busy} onDecide=${decide} />
+            <${Request}
+              key=${request.id}
+              request=${request}
+              busy=${chat.busy}
+              onDecide=${onDecide}
+            />
           `,
         )}
         ${chat.busy && html`<div class="working" role="status" aria-label="Working" />`}
@@ -100,6 +109,10 @@ function Identity({ chat }) {
 function Composer({ chat, agent, onSend }) {
   const field = useRef();
   useEffect(() => field.current.focus(), []);
+  // Send, Stop, Approve and Deny all leave the page when pressed, and would take the focus along.
+  useEffect(() => {
+    if (document.activeElement.matches("body, :disabled")) field.current.focus();
+  }, [chat.busy]);
   function submit(event) {
     event.preventDefault();
     if (chat.draft.trim() && !chat.busy) onSend(chat.draft);
@@ -171,8 +184,8 @@ const ITEMS = {
     html`<${Note} icon="handoff"><b>${from_agent}</b> handed off to <b>${to_agent}</b><//>`,
   guardrail: ({ name, stage, action, reason }) => html`
     <${Note} icon="guardrail">
-      <b>${name}</b> ${action === "block" ? "blocked" : "redacted"} the ${stage}
-      ${stage === "tool" && " call"}.${reason && ` ${reason}`}
+      <b>${name}</b> ${action === "block" ? "blocked" : "redacted"}${" "}
+      ${stage === "tool" ? "a tool's data" : `the ${stage}`}.${reason && ` ${reason}`}
     <//>
   `,
   retry: ({ text }) =>

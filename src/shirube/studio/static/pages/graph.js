@@ -102,7 +102,8 @@ function Fact({ fact, open, onChoose }) {
               <${Text} text=${fact.source || "Its source is no longer kept."} />
             </blockquote>
             <p class="faint">
-              Said ${counted(fact.mentions, "time")}, last <${When} time=${fact.said_at} />.${" "}
+              ${fact.mentions > 1 ? `Said ${fact.mentions} times, last ` : "Said "}
+              <${When} time=${fact.said_at} />.${" "}
               ${fact.ended_at && html`Ended <${When} time=${fact.ended_at} />. `}
               ${fact.run_id && html`<a href=${to("run", { id: fact.run_id })}>Open run</a>`}
             </p>

@@ -42,7 +42,7 @@ function layOut(facts) {
     .tick(300);
   const [[x, width], [y, height]] = [
     span(all, "x", 170, LEAST.width),
-    span(all, "y", 90, LEAST.height),
+    span(all, "y", 80, LEAST.height),
   ];
   return { nodes, box: { x, y, width, height } };
 }

@@ -97,6 +97,7 @@ function Steps({ run }) {
           </header>
           ${steps.map((step, index) => {
             const { kind, title, badges } = describe(step);
+            const { agent, turn } = kind === "model" ? step.data : {};
             const cost = step.name === "run" ? run.cost_usd : step.cost_usd;
             const bar = { left: share(offset(step)), width: share(step.duration_ms) };
             return html`
@@ -111,6 +112,7 @@ function Steps({ run }) {
                 <span class="name">
                   <span class="clip">${title}</span>
                   ${badges.map((status) => html`<${Badge} status=${status} />`)}
+                  ${turn && html`<small class="clip optional">${agent}, turn ${turn}</small>`}
                 </span>
                 <span class="track"><i style=${bar} /></span>
                 <span class="figure faint"

@@ -14,6 +14,7 @@ export function Runs({ overview, parameters }) {
   const { data, error, stale } = useData("runs", { ...filters, before, before_id }, 5);
   const filtered = Object.keys(filters).length > 0;
   const last = data?.runs?.at(-1);
+  const unused = data && !stale && !last && !filtered && !before;
   const scroller = useRef();
   useLayoutEffect(() => void scroller.current.scrollTo(0, 0), [before_id]);
   return html`
@@ -31,8 +32,16 @@ export function Runs({ overview, parameters }) {
     </header>
     <div class="scroller" ref=${scroller}>
       <div class="page">
-        <${Charts} filters=${filters} days=${days} />
-        <${Filters} filters=${filters} onChange=${(next) => replace("runs", { ...next, days })} />
+        ${
+          !unused &&
+          html`
+            <${Charts} filters=${filters} days=${days} />
+            <${Filters}
+              filters=${filters}
+              onChange=${(next) => replace("runs", { ...next, days })}
+            />
+          `
+        }
         <${Problem} error=${error} />
         ${
           data &&
@@ -117,7 +126,7 @@ const Table = ({ runs }) => html`
         <th class="w-path spare">Agent</th>
         <th class="w-small figure spare">Turns</th>
         <th class="w-figure figure spare">Tokens</th>
-        <th class="w-figure figure">Cost</th>
+        <th class="w-cost figure">Cost</th>
         <th class="w-figure figure optional">Time</th>
         <th class="w-figure figure optional">Started</th>
       </tr>
@@ -150,8 +159,8 @@ function NoRuns({ filtered, overview }) {
   if (filtered) {
     return html`
       <${Empty} icon="runs" title="No runs match">
-        Ids and names must match in full. Check them, or
-        <a href=${to("runs")}>clear the filters</a>.
+        Ids and names must match in full, and a run is listed under the agent that began it. Check
+        them, or <a href=${to("runs")}>clear the filters</a>.
       <//>
     `;
   }
