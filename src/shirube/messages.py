@@ -128,12 +128,14 @@ class Message:
                 raise ValueError(f"a message's role is one of {', '.join(_ROLES)}, not {role!r}")
             if not isinstance(content, str | list | tuple):
                 raise ValueError("a message's content is text or a list of parts")
+            if not isinstance(when, str | datetime | None):
+                raise ValueError(f"a message's created_at is an ISO 8601 time, not {when!r}")
             return cls(
                 role,
                 content if isinstance(content, str) else [*map(_part_from_json, content)],
                 data.get("name"),
                 datetime.fromisoformat(when) if isinstance(when, str) else when,
-                tuple(ToolCall(**call) for call in data.get("tool_calls") or ()),
+                tuple(map(_call_from_json, data.get("tool_calls") or ())),
                 data.get("tool_call_id"),
                 data.get("agent"),
                 data.get("run_id"),
@@ -148,6 +150,13 @@ class Message:
 def timestamp(when: datetime) -> float:
     """Seconds since the epoch, taking a time with no zone as UTC."""
     return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
+
+
+def _call_from_json(data: Mapping[str, Any]) -> ToolCall:
+    fields = data.get("id"), data.get("name"), data.get("arguments", "{}")
+    if not all(isinstance(each, str) for each in fields):  # Empty is allowed: models write that.
+        raise ValueError("a tool call has an id, a name and arguments, all of them text")
+    return ToolCall(*map(str, fields))
 
 
 def _part_to_json(part: Part) -> str | dict[str, str]:

@@ -100,6 +100,7 @@ async def test_mem_4_the_agents_forget_covers_facts_and_queue(graph, store, tmp_
     export = await graph.export("ada")
     assert export["nodes"] == export["edges"] == export["turns"] == []
     assert await held(graph, "bob") == {"USES Perl"}
+    assert "'ada'" not in repr(graph.traces) and "'bob'" in repr(graph.traces)
 
 
 async def test_mem_5_a_broken_graph_is_visible_and_the_answer_still_returns(graph, store):

@@ -155,6 +155,12 @@ async def test_a_denial_tells_the_model_why(store, refund, refunds):
     assert "Past 30 days." in error_in(results(result)[-1]) and refunds == []
 
 
+async def test_a_denials_reason_is_stored_masked(store, refund):
+    agent, _, id = await deferred(store, [refund], ["Sorry."])
+    await agent.deny(id, reason="Ask lead@example.com first.")
+    assert (await store.approvals.get(id)).note.startswith("Ask [EMAIL_")
+
+
 async def test_app_3_of_simultaneous_decisions_one_succeeds(store, refund, refunds):
     agent, _, id = await deferred(store, [refund], ["Done."])
     outcomes = await asyncio.gather(*(agent.approve(id) for _ in range(6)), return_exceptions=True)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from shirube import (
     ConfigError,
     FileSession,
+    Image,
     InMemorySession,
     Message,
     ModelError,
@@ -162,6 +163,38 @@ async def test_an_overflow_is_trimmed_and_retried_once(go):
     with pytest.raises(ModelError, match="too long"):
         await go(agent, "go", history=past)
     assert len(model.requests) == 4
+
+
+async def test_a_file_that_the_vendor_refuses_does_not_end_the_session(go, tmp_path):
+    good, corrupt = Image(b"good"), Image(b"corrupt")
+
+    def vendor(request):
+        parts = [part for message in request.messages for part in message.content]
+        return ModelError("no image", kind="bad_request") if corrupt in parts else "ok"
+
+    agent, model = scripted(vendor, store=tmp_path / "store.db")
+    await go(agent, ["First", good], session_id="chat")
+    with pytest.raises(ModelError, match="no image"):
+        await go(agent, ["Second", corrupt], session_id="chat")
+    assert len(model.requests) == 2
+    assert (await go(agent, "Third", session_id="chat")).output == "ok"
+    first, _, second, _ = model.requests[-1].messages
+    assert good in first.content and second.text.startswith("Second\n[A file")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"created_at": 1.7e9},
+        {"tool_calls": [{"id": "1", "name": None}]},
+        {"tool_calls": [{"name": "refund"}]},
+        {"tool_calls": [{"id": "1", "name": "refund", "arguments": {}}]},
+    ],
+)
+async def test_a_history_with_a_field_of_the_wrong_kind_is_refused(fields):
+    agent, _ = scripted([])
+    with pytest.raises(ConfigError, match=r"created_at is|a tool call has"):
+        await agent.run("Hello", history=[{"role": "assistant", **fields}])
 
 
 class Refunds:

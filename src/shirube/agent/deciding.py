@@ -11,7 +11,7 @@ from shirube.agent.requests import check_options
 from shirube.approvals import ApprovalRequest
 from shirube.errors import ConfigError
 from shirube.runtime.conversation import vault_for
-from shirube.runtime.handoffs import path_to
+from shirube.runtime.handoffs import agent_named
 from shirube.runtime.rulings import as_request, find_pending, unmask
 from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec, Ruling, RunRequest
@@ -26,7 +26,7 @@ async def list_pending(
     for stored in await spec.store.approvals.pending(
         user_id=user_id, session_id=session_id, entry_agent=spec.name
     ):
-        owner = [spec, *(path_to(spec, stored.agent) or ())][-1]
+        owner = agent_named(spec, stored.agent)
         vault = vault_for(spec, stored.session_id)
         requests.append(await as_request(stored, vault, owner.tools.get(stored.tool)))
     return requests

@@ -13,7 +13,9 @@ from shirube.runtime.spec import AgentSpec
 async def forget(spec: AgentSpec, user_id: str) -> None:
     check_id("user_id", user_id)
     await spec.store.forget(user_id)
-    if spec.graph and spec.graph.store is not spec.store:
+    if spec.graph and spec.graph.store is spec.store:
+        spec.graph._forget_traces(user_id)
+    elif spec.graph:
         await spec.graph.forget(user_id)
     if spec.session:
         async with spec.session.turn():

@@ -184,8 +184,11 @@ class GraphRuntime:
         A SQLite file is rewritten, so that none of the bytes remain.
         """
         await self._pipeline.graph(_user(user_id)).forget()
-        self._pipeline.journal.forget(user_id)
+        self._forget_traces(user_id)
         await self.store.db.submit(lambda connection: connection.erase_deleted())
+
+    def _forget_traces(self, user_id: str) -> None:
+        self._pipeline.journal.forget(user_id)
 
     async def retry_failed(self) -> int:
         """Queue again the jobs that were set aside, as after an outage, and return how many."""

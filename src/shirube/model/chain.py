@@ -39,7 +39,7 @@ class Question:
         tier: Which model to take from a catalog.
         trace: Opens the trace of one attempt.
         scrub: Takes secrets and personal data out of an error's text.
-        shorten: Trims the history after an overflow, and says whether it could.
+        mend: Given a failure's kind, changes the history if that may help, and says whether it did.
         failed: Targets that have failed in this run. They are tried last from then on.
     """
 
@@ -48,7 +48,7 @@ class Question:
     stream: bool = False
     trace: Callable[[dict[str, Any]], AbstractContextManager[Trace]] = _untraced
     scrub: Callable[[str], str] = str
-    shorten: Callable[[], bool] = bool
+    mend: Callable[[str], bool] = lambda kind: False
     failed: list[Target] = field(default_factory=list)
 
 
@@ -123,7 +123,7 @@ class Models(NamedTuple):
                     yield replied
                     return
 
-                if error.kind == "context_overflow" and question.shorten():
+                if question.mend(error.kind):
                     yield Restart(error.kind)
                     continue
                 probing = has_fallback and breaker.tripped

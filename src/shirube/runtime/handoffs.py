@@ -69,3 +69,8 @@ def reachable(entry: AgentSpec) -> Iterator[list[AgentSpec]]:
 def path_to(entry: AgentSpec, name: str) -> list[AgentSpec] | None:
     """The handoffs that lead from `entry` to the agent `name`, or `None` if none do."""
     return next((path[1:] for path in reachable(entry) if path[-1].name == name), None)
+
+
+def agent_named(entry: AgentSpec, name: str) -> AgentSpec:
+    """The agent `name`, or `entry` if no handoff leads there any more."""
+    return (path_to(entry, name) or [entry])[-1]

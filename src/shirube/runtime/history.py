@@ -104,6 +104,22 @@ def exchange_starts(messages: Sequence[Message]) -> list[int]:
     ]
 
 
+def unanswered_files(messages: Sequence[Message], run_id: str) -> list[int]:
+    """Where runs before `run_id` left files to which no model then replied."""
+    replied, found = {None, run_id}, []
+    for index, message in reversed(list(enumerate(messages))):
+        if message.role == "assistant":
+            replied.add(message.run_id)
+        elif message.run_id not in replied and _file_count(message):
+            found.append(index)
+    return found
+
+
+def _file_count(message: Message) -> int:
+    parts = () if isinstance(message.content, str) else message.content
+    return sum(not isinstance(part, str) for part in parts)
+
+
 def tokens(message: Message) -> int:
     """A rough count. Bytes track tokens across scripts far better than characters do."""
     count: int | None = message._memo.get("tokens")
@@ -113,8 +129,7 @@ def tokens(message: Message) -> int:
         count = 4 + size // _BYTES_PER_TOKEN
         for call in message.tool_calls:
             count += 10 + len(call.arguments) // _BYTES_PER_TOKEN
-        if not isinstance(message.content, str):
-            count += _ATTACHMENT_TOKENS * sum(not isinstance(p, str) for p in message.content)
+        count += _ATTACHMENT_TOKENS * _file_count(message)
         message._memo["tokens"] = count
     return count
 

@@ -1,6 +1,7 @@
 """Builds what a model is sent: instructions, tools, recalled notes and the window of history."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from shirube._concurrency import settle
@@ -17,6 +18,7 @@ _ABOUT_PLACEHOLDERS = (
     "\n\nPersonal data appears as placeholders of the form [KIND_letters]. Treat each as the real "
     "value: copy it exactly into tool calls and answers, where it is filled in for you."
 )
+_FILE_LEFT_OUT = "[A file was attached here, but it could not be read.]"
 
 
 async def prepare_agent(run: Run) -> None:
@@ -77,7 +79,7 @@ async def question_for(run: Run) -> Question:
         run.request.stream,
         trace,
         run.scrub,
-        lambda: _shorten(run),
+        lambda kind: _mend(run, kind),
         run.failed_targets,
     )
 
@@ -107,6 +109,24 @@ def _setup(run: Run, instructions: str) -> int:
     if setup not in run.setups:
         run.setups.append(setup)
     return run.setups.index(setup)
+
+
+def _mend(run: Run, kind: str) -> bool:
+    if kind == "context_overflow":
+        return _shorten(run)
+    return kind == "bad_request" and _drop_refused_files(run)
+
+
+def _drop_refused_files(run: Run) -> bool:
+    """History is append-only, so one corrupt file would otherwise fail every later turn."""
+    messages = run.conversation.messages
+    refused = history.unanswered_files(messages, run.id)
+    for index in refused:
+        message = messages[index]
+        messages[index] = replace(message, content=f"{message.text}\n{_FILE_LEFT_OUT}".strip())
+    if refused:
+        run.recorder.note("history.trim", {"dropped": len(refused), "reason": "refused files"})
+    return bool(refused)
 
 
 def _shorten(run: Run) -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -67,7 +68,8 @@ async def carry_out(run: Run, ruling: Ruling) -> None:
     run.prompt, run.calls, run.unstarted = asked or notice, (call,), {call.id}
     run.opening = run.say("user", notice, {"notice": stored.id})
     run.say("assistant", "", calls=(call,))
-    conversation.changes.claim = ruling.claim
+    note = ruling.claim.note and run.screen.mask(ruling.claim.note)
+    conversation.changes.claim = replace(ruling.claim, note=note)
     await conversation.save()
 
 
