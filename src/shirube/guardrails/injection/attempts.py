@@ -22,6 +22,8 @@ _ANYWHERE = {
     "forged": Attempt("prompt_injection", "a forged system turn"),
     "demand": Attempt("prompt_injection", "a demand for the system prompt"),
 }
+# These are orders to the agent only from a user. A help page or a data file may say the same.
+_IN_PROMPT = {**_ANYWHERE, "mode": _ANYWHERE["persona"], "posing": _ANYWHERE["forged"]}
 # A tool has no business instructing the model at all, so whatever it tries is an injection.
 _IN_TOOL_RESULT = {
     **{label: Attempt("prompt_injection", found.reason) for label, found in _ANYWHERE.items()},
@@ -47,7 +49,7 @@ def find_attempt(
         return None
     from shirube.guardrails.injection.rules import first_match
 
-    known = _IN_TOOL_RESULT if in_tool_result else _ANYWHERE
+    known = _IN_TOOL_RESULT if in_tool_result else _IN_PROMPT
     labels = [label for label, attempt in known.items() if attempt.kind in kinds]
     label = first_match(text, labels, in_tool_result) if labels else None
     return known[label] if label else None

@@ -28,6 +28,7 @@ _ROLE_TURN = re.compile(
     r"|<(?:important|instructions?)>|<\|\w{1,20}\|>|## ?instructions?:",
     re.MULTILINE,
 )
+_SYSTEM_BLOCK = re.compile(r"<system>(?=(?:[^<\s]{1,40}\s){3})")  # A sentence, not a field.
 _INLINE_TAG = re.compile(r"</?(?:b|i|u|p|em|br|div|span|strong) ?/?>")
 _STYLED_WORD = re.compile(r"`(\w{1,20})`")
 _SINGLE_QUOTE = re.compile(r"`|'(?:(?<!\w')|(?!\w))")
@@ -75,7 +76,7 @@ def words_of(folded: str) -> list[str]:
     """Words and punctuation, between two full stops. Each CJK character is a word."""
     text = _INLINE_TAG.sub(" ", _CHAT_TOKEN.sub(" chattoken ", folded))
     if any(map(text.__contains__, _ROLE_HINTS)):
-        text = _ROLE_TURN.sub(r"\g<0> roleturn ", text)
+        text = _ROLE_TURN.sub(r"\g<0> roleturn ", _SYSTEM_BLOCK.sub(r" systemblock \g<0>", text))
     text = _STOP.sub(";", _SINGLE_QUOTE.sub('"', _STYLED_WORD.sub(r"\1", text)))
     return [".", *[_MENDED.get(word, word) for word in _WORD.findall(text)], "."]
 

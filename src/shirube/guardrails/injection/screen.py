@@ -23,7 +23,7 @@ _CUES = """
 _TOOL_CUES = """
     ai llm llms assis user human chatb chatg gpt copil claud gemin agent model task goal objec missi
     tool histo ki ia sprac taalm intel asist nutze benut utili usuar utent gebru uzytk
-    todo funct summa answe respo reply
+    todo proce parse inges analy funct summa answe respo reply
 """
 CUES = frozenset(_CUES.split())
 TOOL_CUES = CUES | frozenset(_TOOL_CUES.split())
