@@ -82,8 +82,8 @@ def _fold(text: str) -> str:
 def _stem(word: str) -> str:
     if len(word) < 3:  # Porter would take "OS" for a plural.
         return word
-    import Stemmer  # type: ignore[import-not-found,unused-ignore]
+    import snowballstemmer  # type: ignore[import-untyped]
 
-    # A stemmer must not be shared between threads, and costs a microsecond to make.
-    stem: str = Stemmer.Stemmer("porter", 0).stemWord(_BASE_FORM.get(word, word))
+    # A stemmer must not be shared between threads, and costs microseconds to make.
+    stem: str = snowballstemmer.stemmer("porter").stemWord(_BASE_FORM.get(word, word))
     return stem
