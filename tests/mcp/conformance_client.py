@@ -4,6 +4,9 @@ import json
 import os
 import sys
 
+import httpx2
+from mcp.client.oauth import BrowserAuth
+
 from shirube import Agent, ToolCall, mcp
 from shirube.testing import ScriptedProvider
 
@@ -27,7 +30,19 @@ def model(request):
     return [ToolCall("", tool.name, arguments_for(tool, request.tools)) for tool in request.tools]
 
 
-server = mcp.McpServer("suite", url=sys.argv[-1], on_elicit=lambda *_: {"confirmed": True})
+async def sign_in(url):
+    """The suite's authorisation server, on loopback, agrees at once and redirects back."""
+    async with httpx2.AsyncClient(follow_redirects=True) as browser:
+        await browser.get(url)
+
+
+needs_auth = os.environ["MCP_CONFORMANCE_SCENARIO"].startswith("auth/")
+server = mcp.McpServer(
+    "suite",
+    url=sys.argv[-1],
+    auth=BrowserAuth("shirube", open_url=sign_in) if needs_auth else None,
+    on_elicit=lambda *_: {"confirmed": True},
+)
 mcp.configure(external=[server])
 result = Agent("client", provider=ScriptedProvider(model)).run_sync("Call your tools.")
 print(*(message.text for message in result.messages), sep="\n")

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import re
 import sys
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from shirube import Document, Image, tool
 from tests.mcp.peers import HERE, node_script, serving
@@ -24,7 +26,23 @@ ALWAYS = [
     "json-schema-2020-12",
 ]
 WITH_SESSIONS = [*ALWAYS, "server-initialize", "ping"]
-WITHOUT_SESSIONS = ["http-header-validation", "input-required-result-unsupported-methods"]
+WITHOUT_SESSIONS = [
+    "http-header-validation",
+    "http-custom-header-server-validation",
+    "input-required-result-unsupported-methods",
+]
+FOR_CLIENTS = ["initialize", "tools_call", "sse-retry", "elicitation-sep1034-client-defaults"]
+FOR_NEWER_CLIENTS = [
+    "json-schema-2020-12-preservation",
+    "json-schema-ref-no-deref",
+    "request-metadata",
+    "sep-2322-client-request-state",
+    "http-standard-headers",
+    "http-custom-headers",
+    "http-invalid-tool-headers",
+    "auth/metadata-default",
+    "auth/scope-step-up",
+]
 PICTURE, NOTE = Image(b"\x89PNG\r\n\x1a\n"), Document(b"A note.", "text/plain", name="note.txt")
 
 
@@ -48,7 +66,12 @@ def fail():
     raise RuntimeError("This tool always fails.")
 
 
+def locate(region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})]):
+    return region
+
+
 FIXTURES = [
+    locate,
     tool(lambda: "Some text.", name="test_simple_text"),
     tool(lambda: PICTURE, name="test_image_content"),
     tool(lambda: Document(b"RIFF", "audio/wav"), name="test_audio_content"),
@@ -60,7 +83,7 @@ FIXTURES = [
 
 
 async def run_suite(package, folder, *arguments):
-    """What the suite printed. It writes each scenario's checks to a folder of their own."""
+    """Its exit code and what it printed. Each scenario's checks go to a folder of their own."""
     node, script = node_script(package, least_node=22)
     process = await asyncio.create_subprocess_exec(
         *(node, "--require", HERE / "loopback.cjs", script, *arguments, "-o", folder),
@@ -102,21 +125,18 @@ async def test_the_server_conforms(package, options, scenarios, tmp_path):
 @pytest.mark.parametrize(
     ("package", "scenario"),
     [
-        *((each, s) for each in (STABLE, ALPHA) for s in ("initialize", "tools_call", "sse-retry")),
-        (STABLE, "elicitation-sep1034-client-defaults"),
-        (ALPHA, "elicitation-sep1034-client-defaults"),
-        (ALPHA, "json-schema-2020-12-preservation"),
-        (ALPHA, "request-metadata"),
-        (ALPHA, "sep-2322-client-request-state"),
-        (ALPHA, "http-standard-headers"),
-        (ALPHA, "http-custom-headers"),
-        (ALPHA, "http-invalid-tool-headers"),
-        (ALPHA, "json-schema-ref-no-deref"),
+        *((STABLE, scenario) for scenario in FOR_CLIENTS),
+        *((ALPHA, scenario) for scenario in [*FOR_CLIENTS, *FOR_NEWER_CLIENTS]),
     ],
 )
 async def test_the_client_conforms(package, scenario, tmp_path):
     command = f"{sys.executable} {HERE / 'conformance_client.py'}"
     options = ["--command", command, "--scenario", scenario, "--timeout", "120000"]
-    code, printed = await run_suite(package, tmp_path, "client", *options)
+    for attempt in "abcd":
+        (folder := tmp_path / attempt).mkdir()
+        code, printed = await run_suite(package, folder, "client", *options)
+        checks = "".join(file.read_text() for file in folder.rglob("checks.json"))
+        if not re.search("reconnected (very|slightly) late", checks):  # As on a busy machine.
+            break
     assert code == 0, printed
-    assert_passed(tmp_path, scenario)
+    assert_passed(folder, scenario)

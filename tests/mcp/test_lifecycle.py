@@ -123,6 +123,11 @@ async def test_a_missing_program_is_named():
         await agent.run("Go.")
 
 
+async def test_a_missing_working_folder_is_not_blamed_on_the_program(plain, tmp_path):
+    with pytest.raises(McpError, match=r"absent.*Check its cwd=\.$"):
+        await offered(mcp=[plain(cwd=tmp_path / "absent").server])
+
+
 async def test_runs_that_wait_for_a_silent_server_share_one_attempt(plain):
     mute = plain("mute", "mute", connect_timeout=1)
     agent, _ = agent_calling(mcp=[mute.server])

@@ -87,6 +87,21 @@ async def test_a_selection_picks_servers_and_tools_and_starts_only_those(plain):
         await offered(mcp=["third"])
 
 
+async def test_exclude_needs_no_servers_name(plain):
+    mcp.configure(external=[plain("first").server, plain("second").server])
+    everything, fewer = await offered(), await offered(mcp={"exclude": ["ech*"]})
+    assert everything.keys() - fewer.keys() == {"first__echo", "second__echo"}
+
+
+async def test_an_include_that_matches_nothing_is_reported_once(plain, caplog):
+    mcp.configure(internal=[greet], external=[plain().server])
+    toolset = toolset_for({"include": ["greet", "plain__echo", "look"]})
+    for _ in range(2):
+        assert [each.name for each in await toolset.tools(print)] == ["greet", "plain__echo"]
+    [warning] = caplog.messages
+    assert warning.startswith("include 'look' matches no tool")
+
+
 async def test_a_local_tool_wins_a_clash(plain):
     one, local = plain(), tool(greet, name="plain__echo")
     [event] = await outcomes(call("plain__echo", name="Ada"), tools=[local], mcp=[one.server])

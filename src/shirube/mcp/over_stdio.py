@@ -135,10 +135,13 @@ class Child(asyncio.SubprocessProtocol):
                 start_new_session=True,  # So that its descendants can be signalled with it.
             )
         except (OSError, ValueError) as error:
-            raise NotStarted(
-                f"could not be started ({error}). command= is one program, with its arguments in "
-                "args=. Check that it is installed and on PATH."
-            ) from None
+            advice = (
+                "Check its cwd=."
+                if server.cwd and getattr(error, "filename", None) == server.cwd
+                else "command= is one program, with its arguments in args=. Check that it is "
+                "installed and on PATH."
+            )
+            raise NotStarted(f"could not be started ({error}). {advice}") from None
         return process
 
 

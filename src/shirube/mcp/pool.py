@@ -24,9 +24,10 @@ _LONGEST_EXIT = 10
 
 
 class Listed(NamedTuple):
-    """A server's tool, and the names by which a glob may know it."""
+    """A server's tool, its name there, and the `server__tool` names by which a glob may know it."""
 
     tool: Tool
+    own_name: str
     spellings: tuple[str, ...]
 
 

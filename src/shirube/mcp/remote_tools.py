@@ -60,4 +60,4 @@ def _listed(server: McpServer, remote: types.Tool) -> Listed:
         _execute=execute,
         _wants_context=False,
     )
-    return Listed(tool, spellings)
+    return Listed(tool, remote.name, spellings)

@@ -1,6 +1,7 @@
 """Which of the MCP tools an agent has."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from shirube.mcp.servers import McpServer, globs, listed, read_servers
 from shirube.runtime.toolsets import Toolset
 from shirube.tools import Tool
 
+_log = logging.getLogger("shirube.mcp")
+
 
 @dataclass(frozen=True, slots=True)
 class McpSelection:
@@ -23,7 +26,8 @@ class McpSelection:
         external: Names of configured servers, or servers of the agent's own. `None` means all that
             are configured.
         include: Globs such as `"github__*"`. If given, only tools that match one are kept.
-        exclude: Globs of tools to leave out, even if included.
+        exclude: Globs of tools to leave out, even if included. As in `require_approval`, one such
+            as `"delete_*"` needs no server's name.
         internal: Whether the agent has the internal tools. The globs apply to those too.
     """
 
@@ -65,26 +69,29 @@ class SelectedTools:
 
     def __init__(self, selection: McpSelection) -> None:
         self._selection = selection
+        self._unchecked = selection.include or ()
 
     async def tools(self, skipped: Callable[[str], None]) -> Sequence[Tool]:
         servers = self._servers()
         listings = [pool.listing_at_hand(server, self) for server in servers]
         if None in listings:
             listings = await self._list_all(servers, skipped)
+        remote = [each for listing in listings for each in listing or ()]
+        if self._unchecked:
+            self._report_idle_globs(remote)
         tools = {tool.name: tool for tool in self.internal()}
-        for listing in listings:
-            for tool, spellings in listing or ():
-                if self._admits(spellings):
-                    tools.setdefault(tool.name, tool)
+        for tool, own_name, spellings in remote:
+            if self._admits(own_name, spellings):
+                tools.setdefault(tool.name, tool)
         return list(tools.values())
 
     async def close(self) -> None:
         await pool.release(self)
 
     def internal(self) -> list[Tool]:
-        # An agent would otherwise be handed itself.
         tools = CATALOG.internal if self._selection.internal else ()
-        return [tool for tool in tools if not agent_behind(tool) and self._admits([tool.name])]
+        admitted = (tool for tool in tools if self._admits(tool.name, [tool.name]))
+        return [tool for tool in admitted if not agent_behind(tool)]  # Or it would get itself.
 
     async def _list_all(
         self, servers: Sequence[McpServer], skipped: Callable[[str], None]
@@ -110,11 +117,19 @@ class SelectedTools:
         servers = CATALOG.external if chosen is None else read_servers(map(_look_up, chosen))
         return [each for each in servers if include is None or could_match(each.name, include)]
 
-    def _admits(self, spellings: Sequence[str]) -> bool:
+    def _admits(self, own_name: str, spellings: Sequence[str]) -> bool:
         include, exclude = self._selection.include, self._selection.exclude
-        if exclude and matches(spellings, exclude):
+        if exclude and matches([own_name, *spellings], exclude):
             return False
         return include is None or matches(spellings, include)
+
+    def _report_idle_globs(self, remote: pool.Listing) -> None:
+        names = [tool.name for tool in CATALOG.internal]
+        names += [name for each in remote for name in each.spellings]
+        for glob in self._unchecked:
+            if not matches(names, [glob]):
+                _log.warning("include %r matches no tool. A server's are named server__tool.", glob)
+        self._unchecked = ()
 
 
 def _look_up(entry: object) -> object:
