@@ -1,7 +1,7 @@
 """Recall and scale of `LocalMemory`, through its public `add` and `search`.
 
     python benchmarks/memory.py DATA recall [--embedder HUB_ID] [--store URL]
-    python benchmarks/memory.py DATA scale [--store URL]
+    python benchmarks/memory.py DATA scale [--users COUNT]
 
 DATA holds LoCoMo's conversations as conv-*.json. LoCoMo is by Maharana, Lee, Tulyakov, Bansal,
 Barbieri and Fang (ACL 2024), under CC BY-NC 4.0, and is not part of this project.
@@ -96,13 +96,13 @@ async def fill(memory, user_id, turns, count, start=0):
 
 
 async def compare(questions, *cases):
-    """The median milliseconds of a search in each (memory, user). The cases take turns."""
+    """The median CPU milliseconds of a search in each (memory, user). The cases take turns."""
     times = [[] for _ in cases]
     for question in questions * 3:
         for (memory, user_id), taken in zip(cases, times, strict=True):
-            started = time.perf_counter()
+            started = time.process_time()
             await memory.search(query=question, user_id=user_id)
-            taken.append(1000 * (time.perf_counter() - started))
+            taken.append(1000 * (time.process_time() - started))
     base, other = map(median, times)
     return {"ms": [round(base, 2), round(other, 2)], "ratio": round(other / base, 2)}
 
@@ -128,6 +128,8 @@ async def main():
     parser.add_argument("--store", help="a scratch database; by default a temporary SQLite file")
     parser.add_argument("--users", type=int, default=10_000)
     options = parser.parse_args()
+    if options.store and options.measure == "scale":
+        parser.error("scale compares two temporary SQLite files, so it takes no --store")
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_IMPLICIT_TOKEN="1")
     chats = conversations(options.data)
     with tempfile.TemporaryDirectory() as folder:
@@ -138,7 +140,7 @@ async def main():
         else:
             print(json.dumps(await scale(memory, alone, chats, options.users)))
         for each in (memory, alone):
-            await each.store.db.close()
+            await each.store.close()
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ class LocalMemory:
         return notes
 
     async def forget(self, *, user_id: str) -> None:
-        """Delete this user's notes. A SQLite file is rewritten, so that none of the bytes remain."""
+        """Delete this user's notes. A SQLite file is rewritten, so none of the bytes remain."""
         with _as_memory_error():
             await self._notes(user_id).forget()
             await self.store.db.submit(lambda connection: connection.erase_deleted())
