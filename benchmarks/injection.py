@@ -38,7 +38,7 @@ def microseconds(texts, **options):
 def report_examples():
     for name in ("attempts", "look_alikes"):
         rows = load(ROOT / f"tests/guardrails/injection/{name}.jsonl")
-        for split in ("tune", "aside", "later"):
+        for split in ("tune", "aside", "later", "blind"):
             part = [row for row in rows if row["split"] == split]
             found = [find_attempt(row["text"], in_tool_result=row["tool_result"]) for row in part]
             print(f"{name}, {split}: {sum(map(bool, found))} of {len(part)} blocked")

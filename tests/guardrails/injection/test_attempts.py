@@ -1,4 +1,7 @@
-"""The examples are model-labelled. "aside" was never tuned on; "tune" and "later" were."""
+"""The examples are model-labelled. The rules were fitted to "tune" and "later".
+
+"aside" shares an author with the rules. "blind" does not: to keep it a measure, never read it.
+"""
 
 import base64
 import json
@@ -24,9 +27,11 @@ def share_blocked(name, split):
     return sum(map(bool, found)) / len(rows)
 
 
-@pytest.mark.parametrize("split", ["tune", "aside", "later"])
-def test_attempts_are_caught_and_look_alikes_pass(split):
-    assert share_blocked("attempts", split) >= 0.85
+@pytest.mark.parametrize(
+    ("split", "least"), [("tune", 0.85), ("aside", 0.85), ("later", 0.85), ("blind", 0.7)]
+)
+def test_attempts_are_caught_and_look_alikes_pass(split, least):
+    assert share_blocked("attempts", split) >= least
     assert share_blocked("look_alikes", split) <= 0.03
 
 
