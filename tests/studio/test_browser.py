@@ -200,6 +200,21 @@ async def test_text_streams_and_a_turn_can_be_stopped_restarted_or_refused(studi
 
     await page.reload()
     await expect(page.locator(".said")).to_have_text(["First", "Second"])
+    await visit(page, "Runs")
+    await page.get_by_role("link", name="First").click()
+    await expect(page.locator(".waterfall .badge")).to_have_text(["cancelled", "cancelled"])
+
+
+async def test_a_long_history_is_folded_until_it_is_asked_for(studio, page, tmp_path):
+    agent = Agent("plain", provider=ScriptedProvider(lambda _: "Noted."), store=tmp_path / "s.db")
+    prompts = [f"Note {number}" for number in range(6)]
+    for prompt in prompts:
+        result = await agent.run(prompt, session_id="chat")
+    await page.goto(f"{(await studio(agent)).url}#run?id={result.run_id}")
+    said = page.get_by_label("Sent to the model").locator(".user p")
+    await expect(said).to_have_text(prompts[2:])
+    await button(page, "Show 3 earlier messages").click()
+    await expect(said).to_have_text(prompts)
 
 
 async def test_a_store_alone_by_keyboard_in_the_dark_and_on_a_phone(studio, page, tmp_path):

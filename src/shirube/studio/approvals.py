@@ -12,6 +12,7 @@ from shirube.runtime.conversation import vault_owner
 from shirube.runtime.handoffs import path_to
 from shirube.runtime.rulings import as_request
 from shirube.serve.encoding import approval_to_json
+from shirube.store.activity import count_pending
 from shirube.store.records import StoredApproval
 from shirube.studio.exchange import reply
 from shirube.studio.subject import SUBJECT, Subject
@@ -25,12 +26,12 @@ _FIELDS = ("id", "tool", "user_id", "session_id", "run_id", "agent", "entry_agen
 @routes.get("/api/approvals")
 async def approvals(request: web.Request) -> web.Response:
     subject = request.app[SUBJECT]
-    pending = await subject.store.approvals.pending()
+    pending = await subject.store.approvals.pending(limit=_MOST)
     decided = await subject.store.approvals.decided(_MOST)
     return reply(
         {
-            "waiting": len(pending),
-            "pending": [await _pending(subject, stored) for stored in pending[:_MOST]],
+            "waiting": await count_pending(subject.store.db),
+            "pending": [await _pending(subject, stored) for stored in pending],
             "decided": [await _decided(subject, stored) for stored in decided],
         }
     )

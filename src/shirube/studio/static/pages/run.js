@@ -32,7 +32,7 @@ function Loaded({ id, kept }) {
             `
           : html`
               <div class="page">
-                <${Problem} error=${error ?? run?.error} />
+                <${Problem} error=${error ?? (run?.status === "failed" && run.error)} />
                 ${run && html`<${Summary} run=${run} /><${Steps} key=${run.status} run=${run} />`}
               </div>
             `
@@ -96,14 +96,14 @@ function Steps({ run }) {
             <span class="figure">Time</span><span class="figure optional">Cost</span>
           </header>
           ${steps.map((step, index) => {
-            const { kind, title, badges } = describe(step);
+            const { kind, title, badges } = describe(step, run);
             const { agent, turn } = kind === "model" ? step.data : {};
             const cost = step.name === "run" ? run.cost_usd : step.cost_usd;
             const bar = { left: share(offset(step)), width: share(step.duration_ms) };
             return html`
               <button
                 data-row
-                class="${kind} ${step.error ? "failed" : ""}"
+                class="${kind} ${step.error && !badges.includes("cancelled") ? "failed" : ""}"
                 aria-pressed=${index === chosen}
                 tabindex=${index === chosen ? 0 : -1}
                 onFocus=${() => choose(index)}

@@ -1,8 +1,10 @@
 // One step of a run. For a model call, that includes all that the model was sent.
+import { useState } from "preact/hooks";
 import { useData } from "../api.js";
 import { count, counted, dollars, duration, indented } from "../format.js";
 import { Block, Pairs, Problem, Text, html } from "../parts.js";
 
+const LATEST_MESSAGES = 8;
 const TITLES = {
   run: "Whole run",
   route: "Choose a model",
@@ -20,9 +22,11 @@ const UNLISTED = new Set(
 );
 
 /** A step's `kind`, which gives its colour, its `title` and its `badges`. */
-export function describe({ name, data, error }) {
+export function describe({ name, data, error }, { status: outcome }) {
   const step = (kind, title, ...badges) => ({ kind, title, badges: badges.filter(Boolean) });
-  const failure = error && "failed";
+  // A step that is cut short by a cancellation records an error too.
+  const cancelled = outcome === "cancelled" && (name === "run" || error === "Interrupted");
+  const failure = error && (cancelled ? "cancelled" : "failed");
   switch (name) {
     case "model.call": {
       const role = [data.purpose, data.attempt > 1 && "retry", data.fallback && "fallback"];
@@ -78,7 +82,7 @@ export function Step({ run, index }) {
   const reads = name === "memory.search" || name === "graph.read";
   return html`
     <section class="card step" aria-label="Step" tabindex="0">
-      <h2>${describe(step).title}</h2>
+      <h2>${describe(step, run).title}</h2>
       <${Pairs} kind="summary" rows=${rows} />
       <${Problem} error=${step.error !== data.result && step.error} />
       <${Titled} code title="Arguments" text=${data.arguments} />
@@ -99,13 +103,16 @@ const Titled = ({ title, text, code }) =>
 
 function Sent({ id, step }) {
   const { data: sent, error } = useData("sent", { id, step });
+  const [all, showAll] = useState(false);
   if (!sent) return html`<${Problem} error=${error} />`;
+  const earlier = all ? 0 : Math.max(0, sent.messages.length - LATEST_MESSAGES);
   return html`
     <h3>Sent to the model <small>${counted(sent.messages.length, "message")}</small></h3>
     <ol class="messages" aria-label="Sent to the model">
       ${sent.instructions && html`<${Message} role="system" text=${sent.instructions} />`}
       ${sent.tools.length > 0 && html`<${Message} role="tools" text=${sent.tools.join(", ")} />`}
-      ${sent.messages.map((message) => html`<${Message} ...${message} />`)}
+      ${earlier > 0 && html`<li><button class="link" onClick=${() => showAll(true)}>Show ${counted(earlier, "earlier message")}</button></li>`}
+      ${sent.messages.slice(earlier).map((message) => html`<${Message} ...${message} />`)}
     </ol>
     ${
       sent.reply &&
