@@ -1,10 +1,14 @@
 """Two replicas on one PostgreSQL serve many turns, and one is killed midway. Linux only.
 
     python benchmarks/load.py --postgres URL [--sessions 1000] [--turns 10] [--clients 50]
+                              [--remember]
 
 Each turn calls one tool that has a side effect. Clients send each request to either replica, and
 retry with the same idempotency key. Afterwards every session is read back and audited, and the exit
 status is 1 if a turn was lost or doubled, a tool repeated, or memory grew.
+
+Memory is judged by the blocks that Python still holds, when idle and after a collection, at 70% of
+the turns and at the end. Resident size is shown too, but uncollected garbage raises it in steps.
 
 The replicas reach PostgreSQL through a relay that counts what crosses the wire. The figures for
 its log and CPU are the whole server's, so use a server on this machine that has nothing else to do.
@@ -13,6 +17,7 @@ its log and CPU are the whole server's, so use a server on this machine that has
 import argparse
 import asyncio
 import contextlib
+import gc
 import json
 import multiprocessing
 import os
@@ -24,7 +29,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,8 +37,9 @@ import aiohttp
 import psycopg
 import uvicorn
 from aiohttp import web
+from starlette.responses import JSONResponse
 
-from shirube import Agent, Store
+from shirube import Agent, GraphRuntime, Store
 from shirube.serve import create_app
 
 PROMPT = "Ticket {}: the parcel that I ordered last week came with a dent. Please tell the depot."
@@ -43,7 +49,7 @@ DONE = (
 )
 IN_DOUBT = "I cannot tell whether the depot got the note, so a colleague will check."
 MOST_TRIES = 5
-MOST_GROWTH = 500  # Bytes a turn. A turn's messages alone, if they leaked, would be over 2,000.
+MOST_GROWTH = 2  # Blocks a turn. A turn's messages alone, if they leaked, would be about 40.
 FEWEST_TURNS_TO_JUDGE_MEMORY = 10_000  # Until then, a replica's cache of sessions is filling.
 
 
@@ -81,7 +87,7 @@ def serve_model(listener):
     web.run_app(app, sock=listener, print=None)
 
 
-def serve_replica(listener, store, model_url, ledger, doomed):
+def serve_replica(listener, store, model_url, ledger, remember, doomed):
     """Once `doomed` is set, it dies at the worst moment: just after a side effect."""
 
     async def notify(ticket: str) -> str:
@@ -95,10 +101,16 @@ def serve_replica(listener, store, model_url, ledger, doomed):
     async def auth(request):
         return request.headers.get("x-user")
 
+    async def blocks(request):
+        gc.collect()
+        return JSONResponse(sys.getallocatedblocks())
+
     model = {"model": "gpt-6-luna", "base_url": model_url, "api_key": "dummy"}
-    agent = Agent("support", "Be brief.", tools=[notify], store=store, **model)
-    config = uvicorn.Config(create_app(agent, auth=auth), log_level="warning")
-    uvicorn.Server(config).run([listener])
+    features = {"memory": True, "graph": GraphRuntime(extractor="rules")} if remember else {}
+    agent = Agent("support", "Be brief.", tools=[notify], store=store, **model, **features)
+    app = create_app(agent, auth=auth)
+    app.add_route("/blocks", blocks)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
 class Relay:
@@ -172,25 +184,24 @@ def server_totals(admin, schema):
 class Clients:
     """Each takes the session that has waited longest, so all sessions are live throughout."""
 
-    def __init__(self, http, urls, after_turn):
+    def __init__(self, http, urls, sessions, after_turn):
         self.turns = []
+        self._waiting = deque((f"user{session}", 0) for session in range(sessions))
         self._http, self._urls, self._after_turn = http, urls, after_turn
         self._random = random.Random(0)
 
-    async def run(self, sessions, turns, clients):
-        waiting = asyncio.Queue()
-        for session in range(sessions):
-            waiting.put_nowait((f"user{session}", 0))
+    async def run(self, count, clients):
+        """Take `count` more turns, `clients` at a time."""
+        left = iter(range(count))
 
         async def client():
-            while not waiting.empty():
-                user, number = waiting.get_nowait()
+            for _ in left:
+                user, number = self._waiting.popleft()
                 self.turns.append(await self._turn(user, number))
                 self._after_turn(len(self.turns))
-                if number + 1 < turns:
-                    waiting.put_nowait((user, number + 1))
+                self._waiting.append((user, number + 1))
 
-        await asyncio.gather(*(client() for _ in range(clients)))
+        await asyncio.gather(*(client() for _ in range(min(clients, len(self._waiting)))))
 
     async def _turn(self, user, number):
         ticket, start = f"{user}-t{number}", time.perf_counter()
@@ -230,12 +241,10 @@ def audit(turns, histories, effects):
 
 
 def report(turns, seconds, used, memory, effects):
-    """Print the figures, and return how many bytes a turn the survivor grew by at the end."""
     count = len(turns)
     each = {name: total / count for name, total in used.items()}
     cuts = statistics.quantiles([turn.seconds * 1000 for turn in turns], n=100, method="inclusive")
     doubted = [turn for turn in turns if turn.output == IN_DOUBT]
-    growth = (memory[-1] - memory[-4]) / (count * 0.3)
     print(f"{count:,} turns in {seconds:.1f} s: {count / seconds:.0f} a second")
     print(
         f"Latency: p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, "
@@ -253,8 +262,6 @@ def report(turns, seconds, used, memory, effects):
     server = f"{each['cpu'] * 1000:.2f} ms" if "cpu" in each else "unknown"
     print(f"A turn's CPU: replicas {each['replicas'] * 1000:.2f} ms, PostgreSQL {server}")
     print("Survivor's MiB at each tenth:", *(f"{size / 2**20:.1f}" for size in memory))
-    print(f"Over the last three tenths: {growth:+,.0f} bytes a turn")
-    return growth
 
 
 @contextlib.contextmanager
@@ -288,8 +295,9 @@ async def main(options):
         ledger = Path(enter(tempfile.TemporaryDirectory()), "ledger")
         _, model_url = enter(serving(serve_model))
         halfway, memory = multiprocessing.RawValue("b"), []
-        victim, first = enter(serving(serve_replica, store, model_url, ledger, halfway))
-        survivor, second = enter(serving(serve_replica, store, model_url, ledger, None))
+        replica = (serve_replica, store, model_url, ledger, options.remember)
+        victim, first = enter(serving(*replica, halfway))
+        survivor, second = enter(serving(*replica, None))
         connector = aiohttp.TCPConnector(limit=0)
         http = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
         for url in (first, second):  # They have started, and made the tables, at the same moment.
@@ -306,9 +314,12 @@ async def main(options):
             if done * 10 // total > len(memory):
                 memory.append(resident_bytes(survivor.pid))
 
-        clients, before = Clients(http, [first, second], after_turn), totals()
-        start = time.perf_counter()
-        await clients.run(options.sessions, options.turns, options.clients)
+        clients, before = Clients(http, [first, second], options.sessions, after_turn), totals()
+        start, last_part, blocks = time.perf_counter(), total * 3 // 10, []
+        for count in (total - last_part, last_part):
+            await clients.run(count, options.clients)
+            async with http.get(f"{second}/blocks") as response:
+                blocks.append(await response.json())
         seconds, used = time.perf_counter() - start, totals() - before
 
         effects = Counter(ledger.read_text().split())
@@ -316,9 +327,11 @@ async def main(options):
             users = {turn.user for turn in clients.turns}
             histories = {user: await stored.sessions.read(user, "chat") for user in users}
         faults = audit(clients.turns, histories, effects)
-        if len(clients.turns) != total or victim.exitcode != -signal.SIGKILL:
+        if victim.exitcode != -signal.SIGKILL:
             faults.append("The run was too short for a replica to be killed.")
-    growth = report(clients.turns, seconds, used, memory, effects)
+    report(clients.turns, seconds, used, memory, effects)
+    growth = (blocks[1] - blocks[0]) / last_part
+    print(f"Survivor's blocks: {blocks[0]:,}, then {blocks[1]:,}: {growth:+.2f} a turn")
     if total >= FEWEST_TURNS_TO_JUDGE_MEMORY and growth > MOST_GROWTH:
         faults.append("Memory kept growing.")
     print("\n".join(faults[:20]) or "No turn was lost or doubled, and no tool repeated.")
@@ -331,6 +344,7 @@ if __name__ == "__main__":
     parser.add_argument("--sessions", type=int, default=1000)
     parser.add_argument("--turns", type=int, default=10, help="in each session")
     parser.add_argument("--clients", type=int, default=50, help="requests under way at once")
+    parser.add_argument("--remember", action="store_true", help="with memory and the graph")
     parser.add_argument("--seconds", type=float, default=900, help="give up after this long")
     options = parser.parse_args()
     if min(options.sessions, options.turns, options.clients) < 1:
