@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.cli.program import Terminal, assert_inert, on_terminal, refunds, shirube
+from tests.cli.program import Terminal, assert_inert, on_terminal, refunds, refusal, shirube
 
 QUESTION = "[l]ater: "
 
@@ -133,3 +133,7 @@ def test_a_paste_of_several_lines_is_one_message():
 def test_piped_lines_are_the_turns_of_one_conversation():
     done = shirube("chat", "shop.py:forgetful", stdin=b"\xef\xbb\xbfone\r\n\r\ntwo\r\nhistory")
     assert done.stdout == "Echo: one\nEcho: two\nYou said: one | two.\n"
+
+
+def test_a_chat_with_no_terminal_and_no_input_says_so():
+    assert "no terminal to chat on" in refusal("chat", "shop.py:forgetful", stdin=b"\r\n")

@@ -50,6 +50,7 @@ FOUND = {
         "colorsys.py",
         {"colorsys.py": HEAD + "from colorsys import rgb_to_hsv\nagent = make('it')"},
     ),
+    "with its extension in capitals": ("A.PY", {"A.PY": HEAD + "agent = make('it')"}),
     "a script that prints": (
         "a.py",
         {"a.py": HEAD + "print('hi')\nagent = make('it')\nif __name__ == '__main__': 1 / 0"},

@@ -76,7 +76,7 @@ def test_piped_input_is_the_prompt_or_follows_it_in_any_locale(words, stdin, pro
     [
         (codecs.BOM_UTF8 + b" \r\n", 2, "There is no prompt"),
         ("Hello".encode("utf-16"), 2, "not UTF-8"),
-        ("Hello".encode("utf-16-le"), 2, "not UTF-8"),
+        ("Hello".encode("utf-16-le"), 2, "has NUL bytes"),
         (b"word " * 30_000, 1, "the limit is 100,000"),
     ],
     ids=["blank", "utf-16", "utf-16 with no mark", "over the agent's limit"],

@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from shirube import Agent, McpServer
 from shirube.testing import ScriptedProvider, call
-from tests.cli.program import PROGRAM, refusal, started
+from tests.cli.program import PROGRAM, refunds, refusal, started
 
 
 def address(stream):
@@ -93,3 +93,14 @@ async def test_the_studio_opens_on_an_agent_or_a_store(agent, subject):
             runs = await http.get(f"{url}api/runs", headers={"Authorization": f"Bearer {token}"})
             assert result.run_id in await runs.text()
         stop(process)
+
+
+async def test_a_call_approved_in_the_studio_gets_the_deps(agent):
+    [request] = (await agent.run("refund 9", approval="defer")).approvals
+    assert "--deps is for an agent" in refusal("studio", "--store=shop.db", "--deps=shop.py:DEPS")
+    with started("studio", "shop.py", "--deps", "shop.py:DEPS", "--no-browser") as process:
+        url, token = address(process.stdout).split("?token=")
+        async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as http:
+            reply = await http.post(f"{url}api/decide", json={"id": request.id, "approved": True})
+            await reply.read()
+    assert refunds() == ["9 with-deps"]

@@ -9,6 +9,7 @@ import itertools
 import re
 import sys
 from collections.abc import Iterator
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -17,7 +18,9 @@ from shirube.cli.failures import located
 from shirube.errors import ConfigError
 from shirube.store.locations import hide_password
 
-_FORMS = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?|(?P<module>\w+(?:\.\w+)*):(?P<of>\w+)")
+_FORMS = re.compile(
+    r"(?P<file>.+\.py)(?::(?P<name>\w+))?|(?P<module>\w+(?:\.\w+)*):(?P<of>\w+)", re.IGNORECASE
+)
 
 
 def is_reference(text: str) -> bool:
@@ -88,7 +91,7 @@ def _import_file(path: Path) -> ModuleType:
     packages = [*itertools.takewhile(lambda up: (up / "__init__.py").is_file(), path.parents)]
     top = packages[-1] if packages else path
     parts = path.with_suffix("").relative_to(top.parent).parts
-    if all(map(str.isidentifier, parts)) and not _hides_another(top):
+    if path.suffix == ".py" and all(map(str.isidentifier, parts)) and not _hides_another(top):
         name = ".".join(parts).removesuffix(".__init__")
         sys.path[:0] = dict.fromkeys([str(top.parent), str(path.parent)])
         if packages or name in sys.modules:
@@ -97,11 +100,12 @@ def _import_file(path: Path) -> ModuleType:
     else:  # A file such as mcp.py or email.py must not take the place of the real module.
         name = "_shirube_" + re.sub(r"\W", "_", str(path))
         sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     with users_code(path.name):
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
     return module
 
 

@@ -109,19 +109,19 @@ def _decoding() -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
-        raise _not_text() from None
+        raise _not_text("is not UTF-8 text") from None
 
 
 def _checked(text: str) -> str:
     if "\0" in text:
-        raise _not_text()
+        raise _not_text("has NUL bytes, so it is not UTF-8 text")
     if len(text) > MOST_CHARACTERS:
         raise ConfigError(f"Standard input has over {MOST_CHARACTERS:,} characters. Send less.")
     return text.rstrip().lstrip("\n")
 
 
-def _not_text() -> ConfigError:
+def _not_text(fault: str) -> ConfigError:
     return ConfigError(
-        "Standard input is not UTF-8 text. Save it as UTF-8, or convert it on the way, as with: "
+        f"Standard input {fault}. Save it as UTF-8, or convert it on the way, as with: "
         "iconv -f UTF-16 -t UTF-8"
     )

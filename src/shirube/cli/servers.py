@@ -31,6 +31,7 @@ class Transport(StrEnum):
 def studio(
     agent: options.StoreOwner = None,
     store: options.StoreLocation = None,
+    deps: options.Deps = None,
     port: _Port = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
@@ -39,7 +40,9 @@ def studio(
     from shirube.studio import launch
 
     if isinstance(holder, Agent):
-        launch(holder, port=port, open_browser=not no_browser)
+        launch(holder, deps=loading.load_deps(deps), port=port, open_browser=not no_browser)
+    elif deps:
+        raise ConfigError("--deps is for an agent's tools. Name the agent in place of the store.")
     else:
         launch(store=holder, port=port, open_browser=not no_browser)
 

@@ -88,7 +88,9 @@ def chat(
 
     with talking_to(loaded):
         if not reading.is_typed():
-            return max(map(reply_to, filter(None, reading.piped_lines())), default=Exit.DONE)
+            if not (codes := {reply_to(text) for text in reading.piped_lines() if text}):
+                raise ConfigError("There is no terminal to chat on, and no line was piped in.")
+            return max(codes)
         run_blocking(loaded.store.vault.key())  # A store that cannot be used is best known now.
         _greet(loaded, user)
         for text in _typed_lines():
