@@ -7,7 +7,7 @@ from typing import Generic
 from typing_extensions import TypeVar
 
 from shirube.approvals import ApprovalRequest
-from shirube.events import Event
+from shirube.events import Event, RunCompleted
 from shirube.messages import Message
 from shirube.traces import Trace, Verdict
 from shirube.usage import Usage
@@ -31,7 +31,6 @@ class RunResult(Generic[OutputT]):
         run_id: The run's id.
         guardrails: What each guardrail decided.
         traces: The run's timed steps.
-        events: Everything that the run reported.
         messages: The conversation, masked. It can be passed back as `history=`.
         approvals: The calls that this run deferred.
     """
@@ -47,11 +46,17 @@ class RunResult(Generic[OutputT]):
     run_id: str
     guardrails: list[Verdict] = field(repr=False)
     traces: list[Trace] = field(repr=False)
-    events: list[Event] = field(repr=False)
+    _events: tuple[Event, ...] = field(repr=False)
     messages: list[Message] = field(repr=False)
     approvals: list[ApprovalRequest]
     _parsed: OutputT | Exception = field(repr=False)
     _cost: Callable[[], float | None] = field(repr=False)
+
+    @property
+    def events(self) -> list[Event]:
+        """Everything that the run reported."""
+        # The last event holds this result. To keep it would make a cycle.
+        return [*self._events, RunCompleted(self)]
 
     @property
     def output_parsed(self) -> OutputT:

@@ -160,3 +160,21 @@ async def test_tra_2_agents_built_per_request_are_collected(tmp_path):
 
     before = await objects_after(range(1000))
     assert await objects_after(range(1000, 10_000)) - before < 2000
+
+
+async def test_a_dropped_result_frees_its_conversation_with_no_collection():
+    class Deps:
+        pass
+
+    agent, _ = scripted(lambda request: "ok")
+    deps = Deps()
+    gc.collect()
+    gc.disable()
+    try:
+        result = await agent.run("I am ada@example.com", deps=deps)
+        result.traces[0].data["deps"], held = deps, weakref.ref(deps)
+        assert result.events[-1].result is result
+        del result, deps
+        assert held() is None
+    finally:
+        gc.enable()

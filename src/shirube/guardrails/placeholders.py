@@ -119,11 +119,6 @@ class Placeholders:
         return entry
 
 
-def has_placeholder(text: str) -> bool:
-    """Whether `text`, which may be JSON, holds a placeholder."""
-    return "_" in text and any(placeholders_in(text))
-
-
 def placeholders_in(text: str) -> Iterator[str]:
     """The placeholders in a text that may or may not be JSON."""
     return (span.kind for span in find_placeholders(view_of(text, in_json=True)))

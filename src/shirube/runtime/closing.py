@@ -45,7 +45,7 @@ async def persist(run: Run) -> RunResult[Any]:
         run.id,
         run.verdicts,
         run.recorder.traces,
-        run.events,
+        tuple(run.events),
         conversation.messages,
         run.deferred,
         run.ending.parsed,

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from shirube._secrets import strip_secrets
@@ -99,7 +100,9 @@ class Run:
             placeholders = self.parent.screen.placeholders
         else:
             placeholders = await self.conversation.unlock()
-        self.screen = Screen(self.entry.rails, self.context, placeholders, self._report)
+        # Not a method: in a cycle with its screen, a run would outlive its use.
+        report = partial(_report, self.verdicts, self.events, self.recorder)
+        self.screen = Screen(self.entry.rails, self.context, placeholders, report)
 
     async def look_up(self) -> None:
         await (self.parent or self.conversation).look_up()
@@ -132,10 +135,13 @@ class Run:
         """Only once the session is free, so that whoever hears of one can decide it at once."""
         self.events += [ApprovalRequested(request, deferred=True) for request in self.deferred]
 
-    def _report(self, verdict: Verdict) -> None:
-        self.verdicts.append(verdict)
-        if verdict.action != "allow":
-            name, stage, action = verdict.name, verdict.stage, verdict.action
-            self.events.append(GuardrailTriggered(name, stage, action, verdict.reason))
-            details = {"action": action, "reason": verdict.reason, "tool": verdict.tool}
-            self.recorder.note("guardrail", {"name": name, "stage": stage, **details})
+
+def _report(
+    verdicts: list[Verdict], events: list[Event], recorder: Recorder, verdict: Verdict
+) -> None:
+    verdicts.append(verdict)
+    if verdict.action != "allow":
+        name, stage, action = verdict.name, verdict.stage, verdict.action
+        events.append(GuardrailTriggered(name, stage, action, verdict.reason))
+        details = {"action": action, "reason": verdict.reason, "tool": verdict.tool}
+        recorder.note("guardrail", {"name": name, "stage": stage, **details})

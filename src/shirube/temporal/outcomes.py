@@ -70,7 +70,7 @@ async def result_from(spec: AgentSpec, run_id: str, outcome: dict[str, Any]) -> 
         run_id,
         [Verdict(**verdict) for verdict in details["guardrails"]],
         list(record.traces),
-        [],
+        (),
         await _messages(spec, record),
         await _approvals(spec, record),
         error_from(unparsed) if unparsed else await _parsed(spec, record),
