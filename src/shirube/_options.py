@@ -10,6 +10,8 @@ from shirube.errors import ConfigError
 
 T = TypeVar("T")
 
+_SAME_THING = ("instructions", "system_prompt", "system")
+
 
 def refuse_unknown(owner: str, given: Iterable[str], known: Collection[str]) -> None:
     """Raise for the first name that `owner` does not take, suggesting the nearest that it does."""
@@ -17,7 +19,8 @@ def refuse_unknown(owner: str, given: Iterable[str], known: Collection[str]) -> 
         if name not in known:
             import difflib
 
-            near = difflib.get_close_matches(str(name), known, n=1)
+            near = [other for other in _SAME_THING if name in _SAME_THING and other in known]
+            near = near or difflib.get_close_matches(str(name), known, n=1)
             advice = f"Did you mean {near[0]!r}?" if near else f"It takes: {', '.join(known)}."
             raise ConfigError(f"{owner} has no option {name!r}. {advice}")
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
+from pydantic_core import to_jsonable_python
+
 
 @dataclass(frozen=True, slots=True)
 class ApprovalRequest:
@@ -13,7 +15,8 @@ class ApprovalRequest:
     Attributes:
         id: What to pass to `agent.approve` or `agent.deny`.
         tool: The tool's name.
-        arguments: The arguments that it would run with, with real values for placeholders.
+        arguments: The arguments that it would run with, with real values for placeholders. They
+            are left out of `repr`, and so out of logs.
         user_id: Whom the run serves.
         session_id: The conversation in which the outcome will appear.
         reason: Why approval is needed.
@@ -29,6 +32,21 @@ class ApprovalRequest:
     reason: str
     expires_at: datetime
     call_id: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The request as JSON values, with its real arguments."""
+        return {
+            "id": self.id,
+            "tool": self.tool,
+            "arguments": to_jsonable_python(
+                dict(self.arguments), bytes_mode="base64", inf_nan_mode="strings", fallback=str
+            ),
+            "user_id": self.user_id,
+            "session_id": self.session_id,
+            "reason": self.reason,
+            "expires_at": self.expires_at.isoformat(),
+            "call_id": self.call_id,
+        }
 
 
 Decision: TypeAlias = bool | Literal["defer"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from shirube._secrets import strip_secrets
 from shirube.messages import Message
 from shirube.traces import Trace
 from shirube.usage import Usage
@@ -187,3 +188,10 @@ class McpError(ShirubeError):
     def __init__(self, message: str, *, server: str = "") -> None:
         super().__init__(message)
         self.server = server
+
+
+def error_to_dict(error: BaseException) -> dict[str, str]:
+    """An error's code and text. Another library's text has not been masked, so it is left out."""
+    if isinstance(error, ShirubeError):
+        return {"code": error.code, "message": strip_secrets(str(error))}
+    return {"code": "internal_error", "message": f"The run stopped with {type(error).__name__}."}

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
+from shirube.errors import error_to_dict
+
 if TYPE_CHECKING:
     from shirube.approvals import ApprovalRequest
     from shirube.results import RunResult
@@ -14,11 +16,22 @@ if TYPE_CHECKING:
 class _Event:
     __slots__ = ()
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    type: ClassVar[str]
 
     @property
     def data(self) -> dict[str, Any]:
         """The event's fields as a dict."""
         return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The event's `type` and fields, as JSON values. An error has a `code` and a `message`."""
+        return {"type": self.type} | {name: _plain(value) for name, value in self.data.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseException):
+        return error_to_dict(value)
+    return value.to_dict() if hasattr(value, "to_dict") else value
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic
+from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
@@ -74,3 +74,22 @@ class RunResult(Generic[OutputT]):
     def cost_usd(self) -> float | None:
         """The run's cost at list prices, or `None` if any model's price is unknown."""
         return self._cost()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON values, less its lists of detail and `output_parsed`.
+
+        It is for you and your staff: it has the cost, and the real arguments of `approvals`.
+        """
+        return {
+            "run_id": self.run_id,
+            "output": self.output,
+            "agent_name": self.agent_name,
+            "handoffs": list(self.handoffs),
+            "model": self.model,
+            "complexity": self.complexity,
+            "usage": self.usage.to_dict(),
+            "cost_usd": self.cost_usd,
+            "turns": self.turns,
+            "duration_ms": self.duration_ms,
+            "approvals": [request.to_dict() for request in self.approvals],
+        }

@@ -1,6 +1,6 @@
 """Token counts, in the same terms for every vendor."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,10 @@ class Usage:
     def total_tokens(self) -> int:
         """Input plus output."""
         return self.input_tokens + self.output_tokens
+
+    def to_dict(self) -> dict[str, int]:
+        """Every count, and their total."""
+        return {**asdict(self), "total_tokens": self.total_tokens}
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(

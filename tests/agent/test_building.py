@@ -144,3 +144,22 @@ def test_the_type_checker_knows_each_output_type(tmp_path):
         [*command, "--follow-imports=silent", checked], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"system_prompt": "Hi"}, "Did you mean 'instructions'"),
+        ({"model": "claude-haiku-5-5"}, 'did you mean "anthropic:claude-haiku-5-5"'),
+    ],
+)
+def test_another_sdks_spelling_gets_ours(options, advice):
+    with pytest.raises(ConfigError, match=advice):
+        Agent("a", **options)
+
+
+async def test_memory_with_no_user_is_warned_of_once(caplog):
+    agent, _ = scripted(["One.", "Two."], memory=True)
+    for _ in range(2):
+        await agent.run("Hello")
+    assert caplog.text.count("no user_id") == 1

@@ -187,3 +187,40 @@ async def test_idempotency_keys_differ_between_users_conversations_and_arguments
         await key(1),
     ]
     assert len(set(keys)) == 6 and await key(1, **usual) == keys[0]
+
+
+async def test_a_tools_exception_is_logged_with_its_place_and_masked(go, caplog):
+    def look_up(email: str):
+        return {}[email]
+
+    agent, _ = scripted([call("look_up", email="ada@example.com"), "Sorry."], tools=[look_up])
+    await go(agent, "I am ada@example.com")
+    assert f"The tool 'look_up' raised KeyError at {__file__}:" in caplog.text
+    assert "ada@example.com" not in caplog.text
+
+
+@pytest.mark.parametrize("secret", [True, False])
+async def test_a_removed_secret_cannot_be_written_back_as_its_marker(go, secret):
+    files = {"app.conf": f"password={'hunter2hunter2' if secret else '[REDACTED]'}\nworkers=2"}
+
+    def edit(request):
+        return call("write", text=results(request)[0].replace("workers=2", "workers=4"))
+
+    read = tool(lambda: files["app.conf"], name="read", read_only=True)
+    write = tool(lambda text: files.update({"app.conf": text}), name="write")
+    agent, _ = scripted([call("read"), edit, "Done."], tools=[read, write])
+    result = await go(agent, "Use four workers")
+    assert ("would destroy" in results(result)[1]) is secret
+    kept = "password=hunter2hunter2\nworkers=2" if secret else "password=[REDACTED]\nworkers=4"
+    assert files["app.conf"] == kept
+
+
+async def test_an_approval_rule_gets_only_the_arguments_that_it_names(go):
+    @tool(require_approval=lambda amount: amount > 100)
+    def refund(order: str, amount: int):
+        return "refunded"
+
+    calls = [call("refund", order="9", amount=amount) for amount in (5, 500)]
+    agent, _ = scripted([calls, "Done."], tools=[refund])
+    small, large = results(await go(agent, "go"))
+    assert small == "refunded" and "requires approval" in large

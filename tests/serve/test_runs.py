@@ -11,7 +11,6 @@ from pydantic import BaseModel
 
 from shirube import Agent, ConfigError, Image, InMemorySession, ModelError, tool
 from shirube.serve import create_app
-from shirube.serve.encoding import event_to_json
 from shirube.testing import Reply, ScriptedProvider, call
 from tests.serve.shop import (
     OTHER_EMAIL,
@@ -263,7 +262,7 @@ async def test_health_fails_when_the_store_cannot_be_opened(tmp_path):
 async def test_the_operators_json_has_every_event_and_real_arguments():
     shop = Shop([lambda request: call("refund", order=placeholder_in(request)), "Waiting."])
     result = await shop.agent.run(OWN_EMAIL, approval="defer")
-    encoded = json.loads(json.dumps([event_to_json(event) for event in result.events]))
+    encoded = json.loads(json.dumps([event.to_dict() for event in result.events]))
     assert [each["type"] for each in encoded] == [event.type for event in result.events]
     assert encoded[-1]["result"]["approvals"][0]["arguments"] == {"order": OWN_EMAIL}
 
@@ -278,7 +277,7 @@ def test_a_missing_extra_is_named_only_when_it_is_needed():
     script = """
 import sys
 sys.modules.update(starlette=None, ag_ui=None, temporalio=None)
-import shirube, shirube.serve.encoding, shirube.temporal
+import shirube, shirube.serve, shirube.temporal
 agent = shirube.Agent("a", api_key="k")
 for use in (shirube.serve.create_app, lambda it: shirube.temporal.create_worker(None, it)):
     try:

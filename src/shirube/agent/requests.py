@@ -57,8 +57,9 @@ def _prompt(prompt: Any) -> Content:
         return prompt
     parts = list(prompt) if isinstance(prompt, list | tuple) else [prompt]
     if not all(isinstance(part, str | Image | Document) for part in parts):
+        odd = next(part for part in parts if not isinstance(part, str | Image | Document))
         raise ConfigError(
-            "A prompt is text, or a list of text, Image and Document. "
+            f"A prompt is text, or a list of text, Image and Document, not {type(odd).__name__}. "
             "Earlier messages go in history=."
         )
     if all(isinstance(part, str) and not part.strip() for part in parts):

@@ -13,7 +13,7 @@ from shirube.agent import Agent
 from shirube.cli import loading, output
 from shirube.cli.failures import Exit
 from shirube.cli.text import command
-from shirube.errors import ShirubeError
+from shirube.errors import ShirubeError, error_to_dict
 from shirube.results import RunResult
 
 if TYPE_CHECKING:
@@ -38,10 +38,8 @@ def failures_as_json(wanted: bool) -> Iterator[None]:
         yield
     except Exception as error:
         if wanted and not isinstance(error, typer.Exit):
-            from shirube.serve.encoding import error_to_json
-
             partial = error.partial if isinstance(error, ShirubeError) else None
-            output.write_json({"error": error_to_json(error), "run_id": partial and partial.run_id})
+            output.write_json({"error": error_to_dict(error), "run_id": partial and partial.run_id})
         raise
 
 
@@ -70,11 +68,9 @@ async def _let_learn(graph: "GraphRuntime") -> None:
 
 
 def _result_json(result: RunResult[Any]) -> dict[str, Any]:
-    from shirube.serve.encoding import result_to_json
-
     try:
         parsed = result.output_parsed
     except ShirubeError:  # It awaits approval, or a guardrail answered.
         parsed = None
     plain = to_jsonable_python(parsed, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
-    return {**result_to_json(result), "output_parsed": plain}
+    return {**result.to_dict(), "output_parsed": plain}

@@ -55,10 +55,8 @@ def list_approvals(
         if decided:
             found = [*map(_stored_json, run_blocking(opened.approvals.decided(50)))]
         elif isinstance(holder, Agent):
-            from shirube.serve.encoding import approval_to_json
-
             requests = run_blocking(holder.pending_approvals(user_id=user, session_id=session))
-            found = [*map(approval_to_json, requests)]
+            found = [request.to_dict() for request in requests]
         else:
             stored = run_blocking(opened.approvals.pending(user_id=user, session_id=session))
             found = [*map(_stored_json, stored)]
@@ -132,7 +130,7 @@ def _login() -> str | None:
 
 
 def _stored_json(stored: StoredApproval) -> dict[str, Any]:
-    """The fields of `approval_to_json`, and those of the decision if there is one."""
+    """The fields of `ApprovalRequest.to_dict`, and those of the decision if there is one."""
     names = ["id", "tool", "user_id", "session_id", "reason", "call_id"]
     data = {name: getattr(stored, name) for name in names}
     data.update(arguments=json.loads(stored.arguments), expires_at=_iso(stored.expires_at))

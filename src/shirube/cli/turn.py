@@ -31,9 +31,7 @@ def approval_mode(given: Approval | None, agent: Agent[Any]) -> Approval:
 
 def _call_text(request: ApprovalRequest) -> str:
     """A call as its approver must see it: whole, with real values, and with nothing invisible."""
-    from shirube.serve.encoding import approval_to_json
-
-    return f"{line(request.tool)} {as_json(approval_to_json(request)['arguments'])}"
+    return f"{line(request.tool)} {as_json(request.to_dict()['arguments'])}"
 
 
 class Turn:

@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from shirube.model.retry import Breaker
 from shirube.providers import Provider
 
 _PREFIXES = {"anthropic": "AnthropicProvider", "gemini": "GeminiProvider", "local": "LocalProvider"}
+_FAMILIES = {"claude": "anthropic", "gemini": "gemini"}
 # Agents that share a provider share what it has learnt of outages.
 _breakers: weakref.WeakKeyDictionary[Provider, dict[str, Breaker]] = weakref.WeakKeyDictionary()
 
@@ -77,14 +78,17 @@ def _split(model: str | None) -> tuple[str | None, str | None]:
 def _make_provider(
     kind: str | None, model: str | None, api_key: str | None = None, base_url: str | None = None
 ) -> Provider:
-    if kind != "LocalProvider":
-        provider: Provider = getattr(providers, kind or "OpenAIProvider")(
-            api_key=api_key, base_url=base_url
-        )
-        return provider
-    if api_key or base_url or not model:
-        raise ConfigError('Write model="local:HUB_ID_OR_FOLDER", with no api_key or base_url.')
-    return providers.LocalProvider(model)
+    if kind == "LocalProvider":
+        if api_key or base_url or not model:
+            raise ConfigError('Write model="local:HUB_ID_OR_FOLDER", with no api_key or base_url.')
+        return providers.LocalProvider(model)
+    make: Callable[..., Provider] = getattr(providers, kind or "OpenAIProvider")
+    try:
+        return make(api_key=api_key, base_url=base_url)
+    except ConfigError as error:
+        if kind or not (prefix := _FAMILIES.get((model or "").partition("-")[0])):
+            raise
+        raise ConfigError(f'{error} Or did you mean "{prefix}:{model}"?') from None
 
 
 def _target(provider: Any, model: str | None) -> Target:

@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 from collections.abc import AsyncGenerator
 
+from shirube._secrets import REDACTED
 from shirube.errors import ToolError
 from shirube.events import Event, HandoffStarted, TextStreamed, ToolCompleted, ToolStarted
 from shirube.guardrails.screen import Blocked
@@ -24,6 +25,10 @@ from shirube.runtime.run import Run
 calling_run: contextvars.ContextVar[Run] = contextvars.ContextVar("shirube_calling_run")
 
 _CUT_OFF = "Not run: the token limit truncated this reply. Call again, with shorter arguments."
+_WOULD_LOSE_SECRET = (
+    f"Not run: {REDACTED} stands for a secret that you were not shown, and to write it back would "
+    "destroy that secret. Leave it out, or change only the other parts."
+)
 
 
 async def run_calls(run: Run) -> AsyncGenerator[Event, None]:
@@ -63,6 +68,10 @@ async def run_calls(run: Run) -> AsyncGenerator[Event, None]:
             await hand_over(run, specialist)
         except Blocked as blocked:
             yield TextStreamed(end_with_block(run, blocked.reason))
+
+
+def _has_read_redacted(run: Run) -> bool:
+    return any(history.mark(message, "redacted") for message in run.conversation.messages)
 
 
 class _Batch:
@@ -145,6 +154,8 @@ class _Batch:
             return gate.refuse(
                 "invalid", f"Unknown tool {call.name[:100]!r}. Valid tools: {names}."
             )
+        if REDACTED in call.arguments and not tool.read_only and _has_read_redacted(run):
+            return gate.refuse("blocked", _WOULD_LOSE_SECRET)
         doubted = False
 
         async def permitted(checked: Checked) -> Outcome | None:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from shirube._concurrency import settle
+from shirube._secrets import REDACTED
 from shirube.context import RunContext
-from shirube.errors import GuardrailTripwireError, OutcomeUnknownError
+from shirube.errors import GuardrailTripwireError, OutcomeUnknownError, ShirubeError
 from shirube.guardrails.placeholders import UnknownPlaceholder
 from shirube.guardrails.screen import Blocked, Screen
 from shirube.messages import Content, Document, Image, ToolCall
+from shirube.runtime.plugins import log
 from shirube.tools import Tool
 from shirube.tools.results import cut, encode_error, encode_result
 from shirube.tools.validation import describe_invalid
@@ -92,8 +95,9 @@ class Gate:
         needs_approval = tool.require_approval
         if callable(needs_approval):
             try:
-                needs_approval = await settle(needs_approval(**dict(arguments)))
+                needs_approval = await settle(tool._needs_approval(arguments))
             except Exception as error:
+                self._log(f"The approval rule of {tool.name!r}", error)
                 raise _PolicyFailed(f"Not run: its approval rule raised {error!r}.") from None
         return Checked(tool, call, arguments, text, bool(needs_approval))
 
@@ -112,6 +116,8 @@ class Gate:
             status, problem = "error", str(error) or type(error).__name__
             if limit and limit.expired():
                 status, problem = "unknown", f"Outcome unknown: timed out after {tool.timeout:g} s."
+            elif not isinstance(error, ShirubeError):
+                self._log(f"The tool {tool.name!r}", error)
         else:
             return await self._release(tool, "ok", *encode_result(value, tool.max_result_chars))
         # An error can quote a stranger's text as well as a result can.
@@ -126,7 +132,7 @@ class Gate:
         is_json: bool,
         attachments: tuple[Image | Document, ...],
     ) -> Outcome:
-        withheld = "blocked" if status == "ok" else status
+        withheld, markers = "blocked" if status == "ok" else status, text.count(REDACTED)
         try:
             text = await self._screen.result(
                 tool.name, text, untrusted=tool.untrusted, in_json=is_json
@@ -139,6 +145,8 @@ class Gate:
             outcome = self.refuse(withheld, "The tool ran, but a guardrail withheld its result.")
             return outcome._replace(tripwire=error)
         marks = {"untrusted": True} if tool.untrusted else {}
+        if text.count(REDACTED) > markers:
+            marks["redacted"] = True
         return Outcome(status, [text, *parts] if parts and text else parts or text, marks)
 
     async def _release_part(self, tool: Tool, part: Image | Document) -> Image | Document:
@@ -147,6 +155,14 @@ class Gate:
         text = cut(part.data.decode(errors="replace"), tool.max_result_chars)
         text = await self._screen.result(tool.name, text, untrusted=tool.untrusted)
         return replace(part, data=text.encode())
+
+    def _log(self, who: str, error: Exception) -> None:
+        """The model reads only the message, and whoever wrote the code needs more."""
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        where, said = f"{frame.f_code.co_filename}:{line}", cut(str(error), _LONGEST_ERROR)
+        log.warning(
+            "%s raised %s at %s: %r", who, type(error).__name__, where, self._screen.scrub(said)
+        )
 
     def _context_for(self, checked: Checked) -> RunContext:
         context = self._screen.context

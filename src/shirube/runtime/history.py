@@ -10,6 +10,7 @@ The loop leaves these marks in `Message.extra`. They are part of the stored form
 | a reply | `state`, `charges`, `complexity` | The provider's own; what it cost; the route taken |
 | a result | `status` | Unless `ok`: `error`, `invalid`, `blocked`, `denied`, `pending`, `unknown` |
 | a result | `untrusted`, `doubted` | Strangers wrote it; its tool was in doubt when it was called |
+| a result | `redacted` | A secret was taken out of it |
 | a result | `handoff`, `approval` | The agent that took over; the deferred request's id |
 """
 

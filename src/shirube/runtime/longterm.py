@@ -17,6 +17,9 @@ async def recall_for(run: Run) -> None:
     from shirube.memory.recall import recall
 
     memory, graph, user_id = run.entry.memory, run.entry.graph, run.context.user_id
+    if not (user_id or run.parent or "warned of no user" in run.entry._memo):
+        run.entry._memo["warned of no user"] = True
+        log.warning("%r remembers nothing in a run with no user_id=.", run.entry.name)
     if not user_id or run.parent:  # No identity must never mean everyone's.
         return
     query, blocks = Message("user", run.prompt).text, []

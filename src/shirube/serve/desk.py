@@ -14,10 +14,9 @@ from shirube.approvals import ApprovalRequest
 from shirube.messages import Content, Message
 from shirube.results import RunResult
 from shirube.runtime.conversation import first_user, user_mark, vault_for
-from shirube.runtime.handoffs import path_to
+from shirube.runtime.handoffs import agent_named
 from shirube.runtime.rulings import as_request
 from shirube.runtime.run import Run
-from shirube.serve.encoding import approval_to_json, usage_to_json
 from shirube.serve.identity import Caller
 from shirube.serve.inputs import validating
 from shirube.serve.problems import Problem
@@ -64,7 +63,7 @@ class Desk:
             "session_id": run.conversation.named_id,
             "output": result.output,
             "agent_name": result.agent_name,
-            "usage": usage_to_json(result.usage),
+            "usage": result.usage.to_dict(),
             "approvals": await self.describe_requests(result.approvals),
         }
 
@@ -134,9 +133,9 @@ class Desk:
 
     async def describe(self, stored: StoredApproval) -> Approval:
         """With real values for one who must judge it, and otherwise as its user may see it."""
-        owner = [self.spec, *(path_to(self.spec, stored.agent) or ())][-1]
+        owner = agent_named(self.spec, stored.agent)
         vault, tool = vault_for(self.spec, stored.session_id), owner.tools.get(stored.tool)
-        described = approval_to_json(await as_request(stored, vault, tool))
+        described = (await as_request(stored, vault, tool)).to_dict()
         described["can_decide"] = self.caller.may_decide_for(stored.user_id)
         if not described["can_decide"]:
             described["arguments"] = await self.view_of_session(stored.session_id).arguments(stored)

@@ -10,7 +10,6 @@ from shirube.runtime.driver import drive, run_to_end
 from shirube.runtime.run import Run
 from shirube.serve import inputs, replies
 from shirube.serve.desk import Desk
-from shirube.serve.encoding import event_to_json
 from shirube.serve.problems import Problem, problem_for
 from shirube.serve.traffic import EventStream, outcome_of
 from shirube.store.records import StoredApproval
@@ -117,7 +116,7 @@ async def _as_seen(desk: Desk, run: Run, event: events.Event) -> dict[str, Any] 
     view = desk.view_of_run(run)
     match event:
         case events.RunStarted() | events.TextStreamed() | events.HandoffStarted():
-            return event_to_json(event)
+            return event.to_dict()
         case events.TextReset():
             return {}
         case events.ModelCalled():

@@ -9,9 +9,8 @@ from aiohttp import web
 from shirube.approvals import ApprovalRequest
 from shirube.errors import ConfigError, StoreError
 from shirube.runtime.conversation import vault_owner
-from shirube.runtime.handoffs import path_to
+from shirube.runtime.handoffs import agent_named
 from shirube.runtime.rulings import as_request
-from shirube.serve.encoding import approval_to_json
 from shirube.store.activity import count_pending
 from shirube.store.records import StoredApproval
 from shirube.studio.exchange import reply
@@ -38,7 +37,7 @@ async def approvals(request: web.Request) -> web.Response:
 
 
 def request_to_json(request: ApprovalRequest) -> dict[str, Any]:
-    data = approval_to_json(request)
+    data = request.to_dict()
     expires_at = request.expires_at.timestamp()
     return {**data, "arguments": _as_text(data["arguments"]), "expires_at": expires_at}
 
@@ -46,7 +45,7 @@ def request_to_json(request: ApprovalRequest) -> dict[str, Any]:
 async def _pending(subject: Subject, stored: StoredApproval) -> dict[str, Any]:
     agent, tool = subject.agent, None
     if agent and agent.name == stored.entry_agent:
-        owner = [agent._spec, *(path_to(agent._spec, stored.agent) or ())][-1]
+        owner = agent_named(agent._spec, stored.agent)
         tool = owner.tools.get(stored.tool)
     data = _stored_to_json(stored)
     try:

@@ -9,12 +9,11 @@ from typing import Any
 from aiohttp import web
 
 from shirube.agent.stream import RunStream
-from shirube.errors import ShirubeError
+from shirube.errors import ShirubeError, error_to_dict
 from shirube.events import RunFailed
 from shirube.messages import Message
 from shirube.runtime.history import mark
 from shirube.runtime.plugins import log
-from shirube.serve.encoding import error_to_json, event_to_json
 from shirube.store.encoding import to_json
 from shirube.studio.approvals import request_to_json
 from shirube.studio.exchange import Parameters, read, reply
@@ -114,11 +113,11 @@ async def _relay(request: web.Request, events: RunStream) -> web.StreamResponse:
         async with events:
             async for event in events:
                 if not isinstance(event, RunFailed):  # Some failures come before any event.
-                    await send(event_to_json(event))
+                    await send(event.to_dict())
     except Exception as error:
         if not isinstance(error, ShirubeError):
             log.exception("A run in the studio failed.")
-        await send({"type": RunFailed.type, "error": error_to_json(error)})
+        await send({"type": RunFailed.type, "error": error_to_dict(error)})
     return response
 
 

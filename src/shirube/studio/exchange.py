@@ -6,8 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from shirube.errors import ApprovalError, ConfigError, ShirubeError
-from shirube.serve.encoding import error_to_json
+from shirube.errors import ApprovalError, ConfigError, ShirubeError, error_to_dict
 from shirube.store.encoding import to_json
 
 
@@ -50,4 +49,4 @@ async def explain_failures(request: web.Request, handler: Handler) -> web.Stream
         return reply({"message": error.text}, error.status)
     except ShirubeError as error:
         mistaken = isinstance(error, ConfigError | ApprovalError)
-        return reply(error_to_json(error), 400 if mistaken else 500)
+        return reply(error_to_dict(error), 400 if mistaken else 500)

@@ -14,7 +14,7 @@ from shirube.guardrails.placeholders import Placeholders, UnknownPlaceholder, pl
 from shirube.messages import Message
 from shirube.results import RunResult
 from shirube.runtime.conversation import vault_for, vault_owner
-from shirube.runtime.handoffs import path_to
+from shirube.runtime.handoffs import agent_named
 from shirube.runtime.history import paired
 from shirube.runtime.rulings import as_request
 from shirube.runtime.spec import AgentSpec
@@ -108,13 +108,13 @@ async def _approvals(spec: AgentSpec, record: RunRecord) -> list[ApprovalRequest
     vault, requests = vault_for(spec, record.session_id), []
     for id in record.details["approvals"]:
         if stored := await spec.store.approvals.get(id):
-            tool = _agent(spec, stored.agent).tools.get(stored.tool)
+            tool = agent_named(spec, stored.agent).tools.get(stored.tool)
             requests.append(await as_request(stored, vault, tool))
     return requests
 
 
 async def _parsed(spec: AgentSpec, record: RunRecord) -> Any:
-    output = spec.output or _agent(spec, record.details["agent_name"]).output
+    output = spec.output or agent_named(spec, record.details["agent_name"]).output
     if output is None:
         return None
     try:
@@ -133,7 +133,3 @@ async def _restored(spec: AgentSpec, record: RunRecord) -> str:
     placeholders = Placeholders(await vault.key(), owner)
     placeholders.learn(await vault.load(owner, wanted))
     return placeholders.restore(record.output, in_json=True)
-
-
-def _agent(entry: AgentSpec, name: str) -> AgentSpec:
-    return [entry, *(path_to(entry, name) or ())][-1]

@@ -48,7 +48,7 @@ class Tool(Generic[P, R]):
         description: What the model is told about it.
         parameters: The JSON Schema of its arguments.
         require_approval: Whether a person must allow each call, or a function that says so, given
-            the validated arguments as keywords.
+            as keywords those of the validated arguments that it names.
         idempotent: Running it twice does no harm, so it may be repeated after a crash.
         read_only: It changes nothing, so it needs no approval after a crash or an untrusted result.
         untrusted: Strangers can write its results. They are fenced as data, and from then on tools
@@ -86,6 +86,14 @@ class Tool(Generic[P, R]):
         if self.timeout is not None:
             check_number(f"timeout of {self.name!r}", self.timeout, above=True)
         check_number("max_result_chars", self.max_result_chars, least=1, whole=True)
+
+    def _needs_approval(self, arguments: Any) -> bool | Awaitable[bool]:
+        if not callable(self.require_approval):
+            return self.require_approval
+        given, named = dict(arguments), inspect.signature(self.require_approval).parameters
+        if all(each.kind is not each.VAR_KEYWORD for each in named.values()):
+            given = {name: value for name, value in given.items() if name in named}
+        return self.require_approval(**given)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self._function is None:
@@ -141,7 +149,7 @@ def _from_function(function: Any, options: dict[str, Any]) -> Tool:
     if not callable(function) or isinstance(function, type):
         raise ConfigError(
             f"{function!r} is not a tool. Give a function, @tool(...), agent.as_tool(), "
-            "or tool(name=, parameters=Model, execute=)."
+            "or tool(name=, parameters=Model, execute=). An McpServer goes in mcp=."
         )
     named = function.func if isinstance(function, functools.partial) else function
     name = options.get("name") or getattr(named, "__name__", type(named).__name__)
