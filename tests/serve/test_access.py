@@ -122,6 +122,16 @@ async def test_a_customer_cannot_decide_and_an_approver_decides_once(store):
     assert "System notice" not in session.text
 
 
+async def test_a_limit_keeps_the_oldest_requests_and_the_latest_sessions():
+    async with calling(Shop([call("refund", order="9"), "Waiting."] * 3).app()) as client:
+        for session in "abc":
+            await ask(client, "ada", session=session)
+        requests = await pending(client, "maria", limit=2)
+        listed = await client.get("/sessions?limit=2", headers=signed("ada"))
+    assert [each["session_id"] for each in requests] == ["a", "b"]
+    assert [each["id"] for each in listed.json()["sessions"]] == ["c", "b"]
+
+
 async def test_an_approver_cannot_decide_their_own_request():
     shop = Shop([call("refund", order="9"), "Waiting.", "Sorry."])
     async with calling(shop.app()) as client:

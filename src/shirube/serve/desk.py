@@ -73,10 +73,10 @@ class Desk:
     def view_of_session(self, session_id: str) -> SessionView:
         return SessionView(self.spec, self.caller.user_id, session_id, self._settings.tool_details)
 
-    async def sessions(self) -> list[SessionSummary]:
+    async def sessions(self, limit: int) -> list[SessionSummary]:
         return [
             {"id": each.id, "updated_at": datetime.fromtimestamp(each.updated_at, UTC).isoformat()}
-            for each in await self.spec.store.sessions.list(self.caller.user_id)
+            for each in await self.spec.store.sessions.list(self.caller.user_id, limit)
         ]
 
     async def messages(self, session_id: str, start: int, end: int | None) -> list[Message]:
@@ -87,14 +87,16 @@ class Desk:
             return history[start:end] if first_user(history) == user_mark(bound.id, user_id) else []
         return await self.spec.store.sessions.read(user_id, session_id, start, end)
 
-    async def pending(self, user_id: str | None, session_id: str | None) -> list[StoredApproval]:
+    async def pending(
+        self, user_id: str | None, session_id: str | None, limit: int
+    ) -> list[StoredApproval]:
         """Everyone's for an approver, and otherwise the caller's own."""
         if not self.caller.approver:
             if user_id not in (None, self.caller.user_id):
                 raise Problem("forbidden", _NO_RIGHT)
             user_id = self.caller.user_id
         return await self.spec.store.approvals.pending(
-            user_id=user_id, session_id=session_id, entry_agent=self.spec.name
+            user_id=user_id, session_id=session_id, entry_agent=self.spec.name, limit=limit
         )
 
     async def approval(self, id: str) -> StoredApproval:

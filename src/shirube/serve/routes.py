@@ -48,7 +48,7 @@ async def stream_run(desk: Desk, body: inputs.RunBody) -> Response:
 
 async def list_sessions(desk: Desk, query: inputs.ListQuery) -> replies.SessionList:
     """List the caller's sessions."""
-    return {"sessions": (await desk.sessions())[: query.limit]}
+    return {"sessions": await desk.sessions(query.limit)}
 
 
 async def read_session(desk: Desk, query: inputs.SessionQuery) -> replies.SessionPage:
@@ -63,8 +63,8 @@ async def read_session(desk: Desk, query: inputs.SessionQuery) -> replies.Sessio
 
 async def list_approvals(desk: Desk, query: inputs.ApprovalQuery) -> replies.ApprovalList:
     """List pending approvals: everyone's for an approver, and otherwise the caller's own."""
-    pending = await desk.pending(query.user_id, query.session_id)
-    return {"approvals": [await desk.describe(stored) for stored in pending[: query.limit]]}
+    pending = await desk.pending(query.user_id, query.session_id, query.limit)
+    return {"approvals": [await desk.describe(stored) for stored in pending]}
 
 
 async def decide(desk: Desk, body: inputs.DecisionBody) -> replies.DecisionReply:
