@@ -8,7 +8,7 @@ retry with the same idempotency key. Afterwards every session is read back and a
 status is 1 if a turn was lost or doubled, a tool repeated, or memory grew.
 
 Memory is judged by the blocks that Python still holds, when idle and after a collection, at 70% of
-the turns and at the end. Resident size is shown too, but uncollected garbage raises it in steps.
+the turns and at the end. Resident size, which also depends on the allocator, is only shown.
 
 The replicas reach PostgreSQL through a relay that counts what crosses the wire. The figures for
 its log and CPU are the whole server's, so use a server on this machine that has nothing else to do.
