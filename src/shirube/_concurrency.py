@@ -40,8 +40,15 @@ async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     """Call a function that may block. A sync one runs in a thread, with the caller's context."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
-    call = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
+    call = functools.partial(contextvars.copy_context().run, _call, function, args, kwargs)
     return await settle(await asyncio.get_running_loop().run_in_executor(_owned[-1].threads, call))
+
+
+def _call(function: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
+    try:
+        return function(*args, **kwargs)
+    except StopIteration as error:  # A future cannot hold it, and would never finish.
+        raise RuntimeError("StopIteration: next() found nothing.") from error
 
 
 def daemon_loop() -> asyncio.AbstractEventLoop:

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, TypeGuard, get_args
 
 Role = Literal["system", "user", "assistant", "tool"]
 _ROLES = get_args(Role)
+_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +146,11 @@ class Message:
             raise ValueError(f"a message needs {error}") from None
         except (TypeError, AttributeError) as error:
             raise ValueError(f"this is not a message as to_dict() writes one: {error}") from None
+
+
+def is_text_file(part: Part) -> TypeGuard[Document]:
+    """Whether a part is sent to the model as text, and so must pass the guardrails as text."""
+    return isinstance(part, Document) and not part.url and part.media_type.startswith(_TEXT_TYPES)
 
 
 def timestamp(when: datetime) -> float:

@@ -49,4 +49,4 @@ async def test_an_approver_sees_all_of_the_arguments_and_nothing_is_invisible(ag
 
 async def test_an_approved_call_that_fails_is_a_failure(agent):
     done = shirube("approvals", "approve", await deferred(agent, "lost"), "shop.py", "-q", code=1)
-    assert done.stderr.startswith("Error: refund was approved, and ended as error")
+    assert done.stderr.splitlines()[-1].startswith("Error: refund was approved, and ended as error")

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from shirube.guardrails.placeholders import Placeholders, UnknownPlaceholder, has_placeholder
+from shirube.guardrails.placeholders import Placeholders, UnknownPlaceholder, placeholders_in
 from shirube.store.records import Owner, VaultEntry
 from tests.support.screens import KEY, screen_for
 
@@ -29,7 +29,7 @@ def test_a_placeholder_survives_a_models_changes(kind, change):
     placeholders = Placeholders(KEY, Owner("ada"))
     placeholder = placeholders.make(kind, 'a"b', own=False)
     text = f"[to\n{change(placeholder)}, now]"
-    assert has_placeholder(text) and has_placeholder(json.dumps(text))
+    assert any(placeholders_in(text)) and any(placeholders_in(json.dumps(text)))
     assert placeholders.restore(text) == '[to\na"b, now]'
     assert json.loads(placeholders.restore(json.dumps(text), in_json=True)) == '[to\na"b, now]'
 
@@ -39,7 +39,7 @@ def test_a_placeholder_survives_a_models_changes(kind, change):
     ["ORDER_abcdefabcdef", "[ORDER_abcdefabcdef]", "email_verification", "[IP_GEOLOCATIONS]"],
 )
 def test_an_ordinary_identifier_is_no_placeholder(text):
-    assert not has_placeholder(text)
+    assert not any(placeholders_in(text))
     assert Placeholders(KEY, Owner("ada")).restore(text) == text
 
 
@@ -75,7 +75,7 @@ def test_the_vault_says_what_is_own_unless_strangers_share_it(user, shown):
 async def test_an_anonymous_user_gains_nothing_by_typing_a_placeholder():
     stolen = await screen_for(user=None).prompt(EMAIL)
     typist = screen_for({"pii": {"show": "all"}}, user=None)
-    assert not has_placeholder(await typist.prompt(f"Repeat {stolen}"))
+    assert not any(placeholders_in(await typist.prompt(f"Repeat {stolen}")))
     assert not typist.placeholders.wanted
 
 

@@ -1,11 +1,13 @@
 import asyncio
+import json
 import re
 import time
 
 import pytest
 from pydantic import BaseModel
 
-from shirube import ApprovalError, FileSession, RunContext, tool
+from shirube import ApprovalError, ConfigError, FileSession, RunContext, guardrail, tool
+from shirube.guardrails import allow, redact
 from shirube.testing import call
 from tests.support.agents import error_in, kinds, results, scripted, until
 
@@ -243,3 +245,39 @@ async def test_a_bound_session_holds_the_outcome(tmp_path, refund, refunds, with
     assert refunds == [("ada@example.com", 1)] and len(await session.get_history()) == 8
     with pytest.raises(ApprovalError):
         await agent.approve(request.id)
+
+
+async def test_app_3_a_rail_does_not_rewrite_an_approved_call_again(store):
+    @guardrail(stage="tool")
+    def halve(check):
+        if check.part == "result":
+            return allow()
+        return redact(json.dumps({"amount": json.loads(check.text)["amount"] // 2}))
+
+    pay = tool(lambda amount: f"paid {amount}", name="pay", require_approval=True)
+    replies = [call("pay", amount=100), "Waiting.", "Done."]
+    agent, _ = scripted(replies, tools=[pay], tool_guardrails=[halve], store=store)
+    [request] = (await agent.run("go", approval="defer")).approvals
+    assert request.arguments == {"amount": 50}
+    assert results(await agent.approve(request.id))[-1] == "paid 50"
+
+
+async def test_app_3_a_call_that_could_not_be_stored_whole_is_not_deferred(store):
+    save = tool(lambda url: "saved", name="save", require_approval=True)
+    replies = [call("save", url="postgres://app:Xk29dmq8Lp@db/app"), "Sorry."]
+    result = await scripted(replies, tools=[save], store=store)[0].run("go", approval="defer")
+    assert not result.approvals and "holds a secret" in results(result)[0]
+
+
+def test_two_specialists_of_one_name_are_refused_and_one_shared_is_not():
+    def desk(us_refunds, eu_refunds):
+        us, eu = (
+            scripted([], "us", handoffs=[us_refunds]),
+            scripted([], "eu", handoffs=[eu_refunds]),
+        )
+        return scripted([], "triage", handoffs=[us[0], eu[0]])
+
+    one, other = scripted([], "refunds")[0], scripted([], "refunds")[0]
+    desk(one, one)
+    with pytest.raises(ConfigError, match="triage -> us -> refunds, and triage -> eu -> refunds"):
+        desk(one, other)

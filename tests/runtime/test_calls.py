@@ -1,11 +1,13 @@
 import asyncio
 import contextvars
+import functools
 import json
 import threading
+from collections.abc import Iterable
 
 import pytest
 
-from shirube import OutcomeUnknownError, RunContext, ToolCall, ToolError, tool
+from shirube import Document, OutcomeUnknownError, RunContext, ToolCall, ToolError, tool
 from shirube.testing import Reply, call
 from tests.support.agents import error_in, kinds, results, scripted
 
@@ -224,3 +226,40 @@ async def test_an_approval_rule_gets_only_the_arguments_that_it_names(go):
     agent, _ = scripted([calls, "Done."], tools=[refund])
     small, large = results(await go(agent, "go"))
     assert small == "refunded" and "requires approval" in large
+
+
+class Unprintable:
+    def __repr__(self):
+        raise RuntimeError
+
+
+def finds_nothing():
+    return next(iter(()))
+
+
+def fails_midway():
+    yield "a row"
+    raise LookupError("The database has gone.")
+
+
+@pytest.mark.parametrize(
+    ("function", "told"),
+    [
+        (finds_nothing, '{"error": "StopIteration'),
+        (fails_midway, '{"error": "The database has gone."}'),
+        (lambda: functools.reduce(lambda inner, _: [inner], range(3000), []), "[[["),
+        (lambda: Unprintable(), "<Unprintable"),
+        (lambda: Document("not bytes", "text/plain"), '[{"data":"not bytes"'),
+    ],
+)
+async def test_tool_6_whatever_a_tool_does_the_model_hears_of_it(function, told):
+    agent, _ = scripted([call("odd"), "Done."], tools=[tool(function, name="odd")], timeout=60)
+    assert results(await agent.run("go"))[0].startswith(told)
+
+
+async def test_an_iterable_parameter_arrives_whole():
+    def total(ctx: RunContext, amounts: Iterable[int]):
+        return sum(amounts)
+
+    agent, _ = scripted([call("total", amounts=[1, 2]), "Done."], tools=[total])
+    assert results(await agent.run("go")) == ["3"]

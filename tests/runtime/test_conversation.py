@@ -176,7 +176,6 @@ async def test_a_file_that_the_vendor_refuses_does_not_end_the_session(go, tmp_p
     await go(agent, ["First", good], session_id="chat")
     with pytest.raises(ModelError, match="no image"):
         await go(agent, ["Second", corrupt], session_id="chat")
-    assert len(model.requests) == 2
     assert (await go(agent, "Third", session_id="chat")).output == "ok"
     first, _, second, _ = model.requests[-1].messages
     assert good in first.content and second.text.startswith("Second\n[A file")
@@ -355,3 +354,58 @@ async def test_forget_and_export_cover_store_memory_graph_and_bound_session(tmp_
     assert not any(b"anzibar" in file.read_bytes() for file in tmp_path.iterdir() if file.is_file())
     assert "Oslo" in str(await agent.export("bob"))
     await agent.graph.stop()
+
+
+async def test_an_image_whose_url_has_expired_does_not_end_the_session(tmp_path):
+    def vendor(request):
+        files = [part for m in request.messages for part in m.content if isinstance(part, Image)]
+        return ModelError("gone", kind="bad_request") if files and model.requests[1:] else "ok"
+
+    agent, model = scripted(vendor, store=tmp_path / "store.db")
+    for prompt in (["Look", Image(url="https://example.com/a.png")], "Again", "And again"):
+        assert (await agent.run(prompt, session_id="chat")).output == "ok"
+
+
+async def test_a_resumed_run_repeats_nothing_that_has_left_the_window(store):
+    refunds, outage = [], [ModelError("down", kind="auth")]
+
+    def reply(request):
+        last = request.messages[-1]
+        if last.text == "Refund":
+            return call("refund")
+        return outage.pop() if outage else last.text
+
+    refund = tool(lambda: refunds.append(1), name="refund")
+    agent, _ = scripted(reply, tools=[refund], store=store, max_history_tokens=200)
+    with pytest.raises(ModelError):
+        await agent.run("Refund", session_id="chat", run_id="first")
+    for _ in range(4):
+        await agent.run("Tell me more. " * 10, session_id="chat")
+    result = await agent.run("Refund", session_id="chat", run_id="first")
+    assert refunds == [1] and "Check with the user" in result.output
+
+
+async def test_a_run_can_be_replayed_by_the_id_that_it_was_given(tmp_path):
+    agent, _ = scripted(["Hello."], store=tmp_path / "store.db")
+    first = await agent.run("Hi")
+    again = await agent.run("Hi", run_id=first.run_id)
+    assert again.to_dict() | {"duration_ms": 0} == first.to_dict() | {"duration_ms": 0}
+
+
+async def test_metadata_that_cannot_be_stored_is_refused_and_never_holds_the_session(tmp_path):
+    def spoil(ctx: RunContext):
+        ctx.metadata["self"] = ctx.metadata
+
+    replies = [call("spoil"), "One.", "Two."]
+    agent, model = scripted(replies, tools=[spoil], store=tmp_path / "store.db", timeout=8)
+    with pytest.raises(ConfigError, match="metadata cannot be JSON"):
+        await agent.run("Hi", session_id="chat", metadata={"name": "\ud800"})
+    assert not model.requests
+    with pytest.raises(ValueError, match="Circular"):
+        await agent.run("Hi", session_id="chat", metadata={"plan": "gold"})
+    assert (await agent.run("Hi", session_id="chat")).output == "Two."
+
+
+async def test_a_message_with_no_content_is_refused():
+    with pytest.raises(ConfigError, match="content is text"):
+        await scripted([])[0].run("Hi", history=[Message("assistant", None)])

@@ -1,17 +1,21 @@
 """From the arguments of a run to a checked request."""
 
+import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from shirube._options import refuse_unknown
 from shirube.agent.options import RunOptions
 from shirube.errors import ConfigError
 from shirube.messages import Content, Document, Image, Message
+from shirube.runtime.records import metadata_json
 from shirube.runtime.spec import AgentSpec, RunRequest
 
 _KEYWORDS = dict.fromkeys(RunOptions.__annotations__)
 _LONGEST_ID = 256
 _ROLES = frozenset({"system", "user", "assistant", "tool"})
+_CONTENT, _TIME = (str, list, tuple), (type(None), datetime, str)
 
 
 def request_for(
@@ -38,8 +42,8 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
             raise ConfigError("on_event must be a function that takes an event.")
         elif name == "abort_signal" and not hasattr(value, "is_set"):
             raise ConfigError("abort_signal must be an asyncio.Event or a threading.Event.")
-        elif name == "metadata" and not isinstance(value, Mapping):
-            raise ConfigError("metadata must be a dict.")
+        elif name == "metadata":
+            _check_metadata(value)
     if "history" in checked:
         checked["history"] = _history(checked["history"])
     return checked
@@ -50,6 +54,17 @@ def check_id(name: str, value: object) -> None:
         raise ConfigError(f"{name} must be text, not {type(value).__name__}. Pass str({name}).")
     if not value.strip() or len(value) > _LONGEST_ID or not value.isprintable():
         raise ConfigError(f"{name} must be 1 to {_LONGEST_ID} printable characters.")
+
+
+def _check_metadata(metadata: object) -> None:
+    if not isinstance(metadata, Mapping):
+        raise ConfigError("metadata must be a dict.")
+    try:
+        json.loads(metadata_json(metadata))
+    except ValueError as error:
+        raise ConfigError(
+            f"metadata cannot be JSON ({error}). Pass such values as deps=."
+        ) from None
 
 
 def _prompt(prompt: Any) -> Content:
@@ -82,4 +97,9 @@ def _history(history: Any) -> list[Message]:
         raise ConfigError(f"history cannot be read: {error}.") from None
     if strange := {message.role for message in messages} - _ROLES:
         raise ConfigError(f"history has the role {strange.pop()!r}. Use one of {sorted(_ROLES)}.")
+    for message in messages:
+        if not isinstance(message.content, _CONTENT) or not isinstance(message.created_at, _TIME):
+            raise ConfigError(
+                "In history, a message's content is text or a list, and its created_at a datetime."
+            )
     return messages

@@ -64,6 +64,7 @@ def resolve(name: str, instructions: Instructions, output: Any, options: AgentOp
     memory = _memory(options, store)
     tracing = options.get("tracing")
     tracing = Tracing(tracing) if isinstance(tracing, bool) else option_group(Tracing, tracing)
+    specialists_keys = {key: None for each in handoffs.values() for key in each.rails.keys}
 
     spec = AgentSpec(
         name=name,
@@ -80,7 +81,7 @@ def resolve(name: str, instructions: Instructions, output: Any, options: AgentOp
             options.get("input_guardrails", ()),
             options.get("output_guardrails", ()),
             options.get("tool_guardrails", ()),
-            [*models.secrets, *getattr(memory, "secrets", ())],
+            [*models.secrets, *getattr(memory, "secrets", ()), *specialists_keys],
         ),
         features=MappingProxyType(dict(features)),
         output=None if output is None else Output(output),
@@ -92,6 +93,8 @@ def resolve(name: str, instructions: Instructions, output: Any, options: AgentOp
         hooks=collect_hooks(_listed(options, "plugins")),
         **numbers,
     )
+    if handoffs:
+        _check_names(spec)
     if spec.max_cost_usd is not None:
         _check_prices(spec)
     if graph := options.get("graph"):  # Last, so that a failed build attaches nothing.
@@ -191,6 +194,18 @@ def _memory(options: AgentOptions, store: Any) -> Any:
     from shirube.memory.recall import resolve_memory
 
     return resolve_memory(options["memory"], store)
+
+
+def _check_names(spec: AgentSpec) -> None:
+    """A stored approval knows its agent only by name."""
+    routes: dict[str, str] = {}
+    for path in reachable(spec):
+        route = " -> ".join(agent.name for agent in path)
+        if (other := routes.setdefault(path[-1].name, route)) != route:
+            raise ConfigError(
+                f"Two different agents are named {path[-1].name!r}: {other}, and {route}. "
+                "Rename one, or hand off to the same object in both places."
+            )
 
 
 def _check_prices(spec: AgentSpec) -> None:

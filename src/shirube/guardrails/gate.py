@@ -5,7 +5,9 @@ and no step depends on where the deltas were cut. So both give the same result.
 """
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from shirube._scanning import Span, lazy, plain_json, view_of
@@ -61,7 +63,7 @@ class Gate:
         self._shown: list[str] = []
         self._released = 0  # How many of `_shown` are out.
         self._kinds: set[str] = set()
-        self._displayed: dict[str, str] = {}
+        self._displayed: dict[str, list[str]] = {}
 
     def feed(self, delta: str) -> str:
         """Take in more text, and return what may be shown now."""
@@ -204,20 +206,27 @@ class Gate:
         """The history's form of an answer that a custom rail has rewritten."""
         if self._displayed:
             values = "|".join(map(re.escape, sorted(self._displayed, key=len, reverse=True)))
-            shown = re.sub(values, lambda value: self._displayed[value[0]], shown)
+            counts = Counter(re.findall(values, shown))
+            ways = {text: _way_back(text, self._displayed[text], n) for text, n in counts.items()}
+            shown = re.sub(values, lambda value: next(ways[value[0]]), shown)
         masked = mask(shown, self._scanner, self._referee.placeholders, False, self._in_json)
         return masked.text if masked else shown
 
 
-def show(masked: str, referee: Referee, in_json: bool, displayed: dict[str, str]) -> str:
+def _way_back(shown: str, placeholders: list[str], count: int) -> Iterator[str]:
+    """Two values can look alike once partly hidden. Then only their order tells them apart."""
+    if shown != UNAVAILABLE and len(placeholders) == count:
+        return iter(placeholders)
+    return repeat(placeholders[0] if shown != UNAVAILABLE and len({*placeholders}) == 1 else shown)
+
+
+def show(masked: str, referee: Referee, in_json: bool, displayed: dict[str, list[str]]) -> str:
     """`masked` as the user sees it. `displayed` gains the way back to each placeholder."""
     pieces: list[str] = []
     done = 0
     for start, end, placeholder in find_placeholders(view_of(masked, in_json)):
         shown = display(placeholder, referee.placeholders, referee.rails.show, in_json)
-        # Two values can look alike once partly hidden, and then there is no way back.
-        ambiguous = shown == UNAVAILABLE or displayed.get(shown, placeholder) != placeholder
-        displayed[shown] = shown if ambiguous else placeholder
+        displayed.setdefault(shown, []).append(placeholder)
         pieces += masked[done:start], shown
         done = end
     return "".join(pieces) + masked[done:]

@@ -7,18 +7,14 @@ from shirube._scanning import view_of
 from shirube.guardrails.masking import mask
 from shirube.guardrails.placeholders import Placeholders, placeholders_in
 from shirube.guardrails.scanner import Scanner
-from shirube.messages import Content, Document, Message, Part
-
-_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
+from shirube.messages import Content, Document, Message, Part, is_text_file
 
 
 def text_of(part: Part) -> str | None:
     """The text of a part that is text, or a document of text."""
     if isinstance(part, str):
         return part
-    if isinstance(part, Document) and part.data and part.media_type.startswith(_TEXT_TYPES):
-        return part.data.decode(errors="replace")
-    return None
+    return part.data.decode(errors="replace") if is_text_file(part) else None
 
 
 def with_text(part: Part, text: str) -> Part:
@@ -28,6 +24,11 @@ def with_text(part: Part, text: str) -> Part:
     return replace(part, data=text.encode(errors="replace")) if isinstance(part, Document) else text
 
 
+def renamed(part: Part, change: Callable[[str], str]) -> Part:
+    """A file's name goes to the model too."""
+    return replace(part, name=change(part.name)) if isinstance(part, Document) else part
+
+
 def mask_history(
     messages: Sequence[Message], scanner: Scanner, placeholders: Placeholders, kinds: set[str]
 ) -> list[Message]:
@@ -35,7 +36,11 @@ def mask_history(
     mark = scanner.mark
     # Under `mark`, a message that needs no change keeps the placeholders that it holds.
     unsettled = [message for message in messages if message._memo.get(mark) != ()]
-    texts = [m.content for m in unsettled if isinstance(m.content, str) and not m.tool_calls]
+    texts = [
+        f"{m.name}\n{m.content}" if m.name else m.content
+        for m in unsettled
+        if isinstance(m.content, str) and not m.tool_calls
+    ]
     if len(texts) == len(unsettled) and not scanner.suspects(view_of("\n".join(texts))):
         for message in unsettled:
             message._memo[mark] = ()
@@ -68,8 +73,9 @@ def _mask_message(
 
     content = map_text(message.content, masked)
     calls = [replace(call, arguments=masked(call.arguments, True)) for call in message.tool_calls]
-    if content is not message.content or calls != list(message.tool_calls):
-        return replace(message, content=content, tool_calls=tuple(calls))
+    name = message.name if message.role == "tool" else message.name and masked(message.name)
+    if content is not message.content or calls != list(message.tool_calls) or name != message.name:
+        return replace(message, content=content, tool_calls=tuple(calls), name=name)
     message._memo[scanner.mark] = tuple(met)
     return message
 
@@ -79,4 +85,5 @@ def map_text(content: Content, change: Callable[[str], str]) -> Content:
     if isinstance(content, str):
         return change(content)
     parts = [p if (text := text_of(p)) is None else with_text(p, change(text)) for p in content]
+    parts = [renamed(part, change) for part in parts]
     return content if parts == list(content) else parts

@@ -35,7 +35,7 @@ class Rails:
         self.input = _listed("input", input)
         self.output = _listed("output", output)
         self.tool = _listed("tool", tool)
-        self._keys = tuple(key for key in keys if key)
+        self.keys = tuple(key for key in keys if key)
 
         pii = security.pii if isinstance(security.pii, Pii) else _PII if security.pii else None
         self.refuses_pii = pii is not None and not pii.redact
@@ -46,7 +46,7 @@ class Rails:
 
     def _settle(self) -> None:
         security = self.security
-        self.scanner = scanner_for(self._kinds, self._added, security.secret_leak, self._keys)
+        self.scanner = scanner_for(self._kinds, self._added, security.secret_leak, self.keys)
         self.masks_pii = self.scanner.masks_pii
         self.attempts = [kind for kind in _ATTEMPTS if getattr(security, kind)]
         self.passes_input, self.passes_output = _passes(
@@ -61,7 +61,7 @@ class Rails:
     @property
     def scrubber(self) -> Scanner:
         """The scanner for error texts, which loses secrets whatever the settings."""
-        return scanner_for(self._kinds, self._added, True, self._keys)
+        return scanner_for(self._kinds, self._added, True, self.keys)
 
     def under(self, outer: "Rails") -> "Rails":
         """These rails together with `outer`'s. Each runs once, and the stricter setting wins."""
@@ -80,7 +80,7 @@ class Rails:
             outer.input + self.input,
             outer.output + self.output,
             outer.tool + self.tool,
-            tuple(dict.fromkeys(outer._keys + self._keys)),
+            tuple(dict.fromkeys(outer.keys + self.keys)),
         )
         both.refuses_pii = self.refuses_pii or outer.refuses_pii
         both.show = min(self.show, outer.show, key=SHOW.index)

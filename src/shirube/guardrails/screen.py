@@ -6,7 +6,7 @@ from functools import lru_cache
 from shirube._scanning import Span, lazy, plain_json, view_of
 from shirube.guardrails.custom import Guardrail, GuardrailCheck
 from shirube.guardrails.gate import Answer, Gate, show
-from shirube.guardrails.history import map_text, mask_history, text_of, with_text
+from shirube.guardrails.history import map_text, mask_history, renamed, text_of, with_text
 from shirube.guardrails.injection import find_attempt
 from shirube.guardrails.masking import mask, rewrite
 from shirube.guardrails.placeholders import find_placeholders, placeholders_in
@@ -192,7 +192,8 @@ class Screen(Referee):
         for index, part in enumerate(parts):
             if (text := text_of(part)) is not None:
                 text = await self._mask_part(text, custom, own, kinds, typed)
-                parts[index] = with_text(part, text)
+                part = with_text(part, text)
+            parts[index] = renamed(part, self.mask)
         if all(text_of(part) is None for part in parts):  # A rail may judge by the context alone.
             await self.ask_all(custom, GuardrailCheck("", self.context))
         self.report_built_in("input", kinds - self._reported, passes)

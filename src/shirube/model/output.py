@@ -47,6 +47,8 @@ class Output:
                 return self._adapter.validate_json(json.dumps(candidate))
             except ValidationError as error:
                 problem = describe_invalid(error)
+            except Exception as error:  # Pydantic lets a validator's other exceptions through.
+                problem = f"Its validator raised {error!r}."
         raise ValueError(problem)
 
 

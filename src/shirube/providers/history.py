@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from pydantic_core import from_json
 
-from shirube.messages import Document, Image, Message, Part
+from shirube.messages import Document, Image, Message, Part, is_text_file
 from shirube.providers.encoding import Json, dumps
 from shirube.providers.protocol import ModelRequest
 
@@ -22,7 +22,6 @@ GO_ON = "Continue."
 NOTHING = "(empty)"
 
 _FAILED = frozenset({"error", "invalid", "blocked", "denied", "unknown"})
-_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
 def split_instructions(request: ModelRequest) -> tuple[str, Sequence[Message]]:
@@ -106,7 +105,7 @@ def parts_of(message: Message) -> list[Part]:
 
 
 def _inlined(part: Part) -> Part:
-    if isinstance(part, Document) and not part.url and part.media_type.startswith(_TEXT_TYPES):
+    if is_text_file(part):
         name, text = dumps(part.name).decode(), part.data.decode("utf-8-sig", "replace")
         return f"<document name={name}>\n{text}\n</document>"
     return part

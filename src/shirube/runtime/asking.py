@@ -74,8 +74,10 @@ def _count(run: Run, replied: Replied) -> ModelReply:
     run.model = replied.charge.model
     run.bill.add(replied.charge)
     if reply.finish == "refusal":
-        said = run.scrub(reply.text[:500]) or "It gave no reason."
-        raise ModelError(f"{run.model} refused to answer. {said}", kind="refusal")
+        said = (
+            "" if run.screen.rails.output else run.scrub(reply.text[:500])
+        )  # No rail has seen it.
+        raise ModelError(f"{run.model} refused to answer. {said}".strip(), kind="refusal")
     if reply.finish == "length" and not (reply.text or reply.tool_calls):
         raise ModelError(
             f"{run.model} reached its token limit before it wrote anything. The limit includes "
@@ -111,8 +113,8 @@ def _take(run: Run, reply: ModelReply, answer: Answer) -> Message:
 
 
 def _marks(run: Run) -> dict[str, Any]:
-    """What a later attempt at this run needs. Only a run that was given its id can have one."""
-    if not run.request.run_id:
+    """What a later attempt at this run needs. Only a run on record can have one."""
+    if not (run.request.run_id or run.conversation.keeps_record):
         return {}
     charges, run.charges_saved = run.bill.charges[run.charges_saved :], len(run.bill.charges)
     return {"charges": [charge.to_json() for charge in charges], "complexity": run.complexity}

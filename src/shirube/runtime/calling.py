@@ -167,5 +167,5 @@ class _Batch:
                 run.unstarted.discard(call.id)
             return held
 
-        outcome = await gate.call(tool, call, permitted)
+        outcome = await gate.call(tool, call, permitted, ruled_on=run.carrying_out_ruling)
         return outcome._replace(marks={**outcome.marks, "doubted": True}) if doubted else outcome

@@ -30,7 +30,7 @@ async def persist(run: Run) -> RunResult[Any]:
     if answer and run.recorder.mirror:
         run.recorder.mirror.describe(run.span.trace, output=[answer])
     _end_trace(run)
-    await conversation.close(final_record(run, None))
+    await conversation.close(lambda: final_record(run, None))
     if run.deferred:
         run.announce_deferred()
     return RunResult(
@@ -67,7 +67,7 @@ async def wind_up(run: Run, loop: AsyncGenerator[Event, None], error: BaseExcept
     run.span.trace.data["error_kind"] = getattr(error, "code", type(error).__name__)
     _end_trace(run)
     try:
-        await conversation.close(final_record(run, error))
+        await conversation.close(lambda: final_record(run, error))
         run.announce_deferred()
     except Exception as second:
         if type(second) is not type(error):

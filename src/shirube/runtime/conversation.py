@@ -164,7 +164,7 @@ class Conversation:
             self._write_failed = True  # What follows would not make sense without what was lost.
             raise
 
-    async def close(self, record: RunRecord | None) -> None:
+    async def close(self, record: Callable[[], RunRecord | None]) -> None:
         """The last write, and then the turn is free whether or not that succeeded."""
         last, kept = Changes(), None
         try:
@@ -172,7 +172,7 @@ class Conversation:
                 if self._lock:
                     await self.save()
                 last = await self._take_changes()
-            kept = record
+            kept = record()
         finally:
             turn, lock, self._turn, self._lock = self._turn, self._lock, None, None
             try:

@@ -4,19 +4,19 @@ import asyncio
 import hashlib
 import json
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from shirube._concurrency import settle
+from shirube._concurrency import off_loop, settle
 from shirube._secrets import REDACTED
 from shirube.context import RunContext
 from shirube.errors import GuardrailTripwireError, OutcomeUnknownError, ShirubeError
 from shirube.guardrails.placeholders import UnknownPlaceholder
 from shirube.guardrails.screen import Blocked, Screen
-from shirube.messages import Content, Document, Image, ToolCall
+from shirube.messages import Content, Document, Image, ToolCall, is_text_file
 from shirube.runtime.plugins import log
 from shirube.tools import Tool
 from shirube.tools.results import cut, encode_error, encode_result
@@ -64,9 +64,12 @@ class Gate:
     def __init__(self, screen: Screen, scope: str, look_up: Callable[[], Awaitable[None]]) -> None:
         self._screen, self._scope, self._look_up = screen, scope, look_up
 
-    async def call(self, tool: Tool, call: ToolCall, permit: Permit) -> Outcome:
+    async def call(
+        self, tool: Tool, call: ToolCall, permit: Permit, *, ruled_on: bool = False
+    ) -> Outcome:
+        """Rails may still block a call that a person has `ruled_on`, but no longer change it."""
         try:
-            checked = await self._check(tool, call)
+            checked = await self._check(tool, call, ruled_on)
         except (ValueError, UnknownPlaceholder) as error:
             return self.refuse("invalid", f"Invalid arguments. {describe_invalid(error)}")
         except Blocked as blocked:
@@ -80,7 +83,7 @@ class Gate:
     def refuse(self, status: str, message: str) -> Outcome:
         return Outcome(status, encode_error(self._screen.scrub(cut(message, _LONGEST_ERROR))))
 
-    async def _check(self, tool: Tool, call: ToolCall) -> Checked:
+    async def _check(self, tool: Tool, call: ToolCall, ruled_on: bool) -> Checked:
         screen, text = self._screen, call.arguments.strip() or "{}"
         if tool.reveal_pii:
             screen.notice(text)
@@ -90,7 +93,8 @@ class Gate:
         arguments = _validate(tool, text)
         if screen.checks_arguments:
             validated = to_json(arguments, by_alias=True, fallback=str).decode()
-            if (redacted := await screen.arguments(tool.name, validated)) != validated:
+            redacted = await screen.arguments(tool.name, validated)
+            if redacted != validated and not ruled_on:
                 text, arguments = redacted, _validate(tool, redacted)
         needs_approval = tool.require_approval
         if callable(needs_approval):
@@ -110,6 +114,8 @@ class Gate:
             else:
                 async with asyncio.timeout(tool.timeout) as limit:
                     value = await running
+            if isinstance(value, Iterator):  # A generator does its work only now.
+                value = await off_loop(list, value)
         except OutcomeUnknownError as error:
             status, problem = "unknown", f"Outcome unknown: {error}"
         except Exception as error:
@@ -150,7 +156,9 @@ class Gate:
         return Outcome(status, [text, *parts] if parts and text else parts or text, marks)
 
     async def _release_part(self, tool: Tool, part: Image | Document) -> Image | Document:
-        if not part.media_type.startswith("text/") or part.url:
+        if isinstance(part, Document):
+            part = replace(part, name=self._screen.mask(part.name))
+        if not is_text_file(part):
             return part
         text = cut(part.data.decode(errors="replace"), tool.max_result_chars)
         text = await self._screen.result(tool.name, text, untrusted=tool.untrusted)

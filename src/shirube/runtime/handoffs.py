@@ -61,7 +61,7 @@ def reachable(entry: AgentSpec) -> Iterator[list[AgentSpec]]:
     while paths:
         yield (path := paths.popleft())
         for target in path[-1].handoffs.values():
-            if id(target) not in seen:
+            if id(target) not in seen and all(target.name != each.name for each in path):
                 seen.add(id(target))
                 paths.append([*path, target])
 

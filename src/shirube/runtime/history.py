@@ -105,15 +105,13 @@ def exchange_starts(messages: Sequence[Message]) -> list[int]:
     ]
 
 
-def unanswered_files(messages: Sequence[Message], run_id: str) -> list[int]:
-    """Where runs before `run_id` left files to which no model then replied."""
-    replied, found = {None, run_id}, []
-    for index, message in reversed(list(enumerate(messages))):
-        if message.role == "assistant":
-            replied.add(message.run_id)
-        elif message.run_id not in replied and _file_count(message):
-            found.append(index)
-    return found
+def suspect_files(messages: Sequence[Message], run_id: str) -> list[int]:
+    """Where runs before `run_id` left files: those that got no reply, if any, or else all."""
+    last_reply = {m.run_id: at for at, m in enumerate(messages) if m.role == "assistant"}
+    files = [
+        at for at, m in enumerate(messages) if m.run_id not in (None, run_id) and _file_count(m)
+    ]
+    return [at for at in files if at > last_reply.get(messages[at].run_id, -1)] or files
 
 
 def _file_count(message: Message) -> int:

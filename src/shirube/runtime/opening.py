@@ -8,7 +8,7 @@ from shirube.runtime.answers import blocked_ending
 from shirube.runtime.conversation import user_mark
 from shirube.runtime.longterm import recall_for
 from shirube.runtime.records import fingerprint, record_of
-from shirube.runtime.resuming import resume
+from shirube.runtime.resuming import earlier_calls, resume
 from shirube.runtime.rulings import carry_out
 from shirube.runtime.run import Run
 
@@ -30,9 +30,11 @@ async def load_context(run: Run) -> None:
         await settle(hook(run.context, run.prompt))
     await conversation.open(request.history, run.screen, lambda: record_of(run))
 
+    attempted: list[Message] = []
     if request.ruling:
         await carry_out(run, request.ruling)
     elif not (request.run_id and await resume(run)):
+        attempted = await earlier_calls(run) if request.run_id else []
         marks = {"fingerprint": fingerprint(run.prompt)} if request.run_id else {}
         if conversation.bound:
             marks["user"] = user_mark(conversation.id, request.user_id)
@@ -45,6 +47,9 @@ async def load_context(run: Run) -> None:
     marked = [message for message in conversation.messages if message.extra]
     if marked or conversation.window.doubts:
         _take_up(run, marked)
+    if attempted:  # A model that cannot see what this run has already done might do it again.
+        unseen = (message for message in attempted if message not in conversation.messages)
+        run.doubts |= {call.name for message in unseen for call in message.tool_calls}
     if run.entry.memory or run.entry.graph:
         await recall_for(run)
 

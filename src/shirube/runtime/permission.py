@@ -8,6 +8,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from shirube._concurrency import off_loop
+from shirube._secrets import REDACTED
 from shirube.approvals import ApprovalRequest, Decision
 from shirube.events import ApprovalRequested, Event
 from shirube.runtime.gate import Checked, Outcome, identity
@@ -17,6 +18,7 @@ from shirube.runtime.rulings import as_request
 from shirube.runtime.run import Run
 from shirube.runtime.toolsets import schema_hash
 from shirube.store.records import StoredApproval
+from shirube.tools import Tool
 from shirube.tools.results import encode_error
 
 _GATED = "This tool requires approval."
@@ -41,7 +43,7 @@ async def permit(
 ) -> Outcome | None:
     """`None` if the call may run now, or else the result that it gets."""
     ruling, tool = run.request.ruling, checked.tool
-    if ruling and run.turns == 0:  # The call that was ruled on comes before any of the model's.
+    if ruling and run.carrying_out_ruling:
         return None if ruling.claim.status == "approved" else _denied(run, ruling.claim.note)
 
     reasons = [_IN_DOUBT] if doubted else []
@@ -54,7 +56,7 @@ async def permit(
 
     run.approver_free = run.approver_free or asyncio.Lock()
     async with run.approver_free:  # A person answers one question at a time.
-        if request := await _same_pending(run, checked):
+        if request := (await _pending(run, tool)).get(identity(checked.arguments)):
             return _awaiting(run, request)
         if not reasons:
             return None
@@ -68,7 +70,10 @@ async def permit(
             return _denied(run, None)
         if run.parent:
             return _denied(run, "A consulted agent cannot wait for a deferred approval.")
-        await _store(run, checked, request)
+        masked = run.screen.mask(checked.text, in_json=True)
+        if masked.count(REDACTED) > checked.text.count(REDACTED):
+            return _denied(run, "It holds a secret, which cannot be stored to await approval.")
+        await _store(run, checked, masked, request)
         return _awaiting(run, request)
 
 
@@ -111,7 +116,7 @@ def _request(run: Run, checked: Checked, reason: str) -> ApprovalRequest:
     )
 
 
-async def _store(run: Run, checked: Checked, request: ApprovalRequest) -> None:
+async def _store(run: Run, checked: Checked, masked: str, request: ApprovalRequest) -> None:
     """Queue the request. It is written together with the result that says so."""
     conversation = run.conversation
     await conversation.take_turn(record_of(run))
@@ -124,7 +129,7 @@ async def _store(run: Run, checked: Checked, request: ApprovalRequest) -> None:
         entry_agent=run.entry.name,
         agent=run.agent.name,
         tool=request.tool,
-        arguments=run.screen.mask(checked.text, in_json=True),
+        arguments=masked,
         schema_hash=schema_hash(checked.tool),
         reason=request.reason,
         metadata=masked_metadata(run),
@@ -132,22 +137,19 @@ async def _store(run: Run, checked: Checked, request: ApprovalRequest) -> None:
         expires_at=request.expires_at.timestamp(),
     )
     conversation.changes.approvals.append(stored)
-    run.deferred_calls[checked.tool.name, identity(checked.arguments)] = request
+    (await _pending(run, checked.tool))[identity(checked.arguments)] = request
 
 
-async def _same_pending(run: Run, checked: Checked) -> ApprovalRequest | None:
-    """The request that an identical call is already waiting on, if there is one."""
-    tool, conversation, wanted = checked.tool, run.conversation, identity(checked.arguments)
-    if request := run.deferred_calls.get((tool.name, wanted)):
-        return request
-    if not conversation.durable:
-        return None
-    user_id = run.context.user_id
-    for stored in await conversation.store.approvals.pending(
-        user_id=user_id or "", session_id=conversation.id
-    ):
-        if (stored.user_id, stored.tool, stored.agent) == (user_id, tool.name, run.agent.name):
-            request = await as_request(stored, conversation.vault, tool)
-            if identity(request.arguments) == wanted:
-                return request
-    return None
+async def _pending(run: Run, tool: Tool) -> dict[str, ApprovalRequest]:
+    """The tool's open requests, by their arguments. None is decided while this run has the turn."""
+    conversation, owner = run.conversation, (run.context.user_id, run.agent.name, tool.name)
+    if owner not in run.pending:
+        found = run.pending[owner] = {}
+        if conversation.durable:
+            for stored in await conversation.store.approvals.pending(
+                user_id=run.context.user_id or "", session_id=conversation.id
+            ):
+                if (stored.user_id, stored.agent, stored.tool) == owner:
+                    request = await as_request(stored, conversation.vault, tool)
+                    found[identity(request.arguments)] = request
+    return run.pending[owner]

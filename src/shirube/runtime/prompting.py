@@ -118,9 +118,9 @@ def _mend(run: Run, kind: str) -> bool:
 
 
 def _drop_refused_files(run: Run) -> bool:
-    """History is append-only, so one corrupt file would otherwise fail every later turn."""
+    """History is append-only, so a corrupt file or an expired URL would fail every later turn."""
     messages = run.conversation.messages
-    refused = history.unanswered_files(messages, run.id)
+    refused = history.suspect_files(messages, run.id)
     for index in refused:
         message = messages[index]
         messages[index] = replace(message, content=f"{message.text}\n{_FILE_LEFT_OUT}".strip())

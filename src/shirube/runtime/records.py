@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -25,10 +26,14 @@ def fingerprint(prompt: Content) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
+def metadata_json(metadata: Mapping[str, Any]) -> str:
+    return to_json(dict(metadata), bytes_mode="base64", fallback=str).decode()
+
+
 def masked_metadata(run: Run) -> dict[str, Any]:
     if not run.context.metadata or not hasattr(run, "screen"):
         return {}
-    text = to_json(dict(run.context.metadata), bytes_mode="base64", fallback=str).decode()
+    text = metadata_json(run.context.metadata)
     masked: dict[str, Any] = json.loads(run.screen.mask(text, in_json=True))
     return masked
 

@@ -49,6 +49,16 @@ async def resume(run: Run) -> bool:
     return finished or messages[-1] is own[-1]
 
 
+async def earlier_calls(run: Run) -> list[Message]:
+    """The replies in which earlier attempts called tools, in the window or before it."""
+    conversation = run.conversation
+    messages = conversation.messages
+    if conversation.earlier and conversation.window.start:
+        ids = (run.context.user_id, conversation.id, 0, conversation.window.start)
+        messages = await conversation.store.sessions.read(*ids) + messages
+    return [message for message in messages if message.run_id == run.id and message.tool_calls]
+
+
 async def _relive(run: Run, message: Message, finished: bool) -> None:
     for row in mark(message, "charges") or ():
         run.bill.add(Charge.from_json(row))

@@ -80,7 +80,7 @@ class Run:
         self.unstarted: set[str] = set()
         self.tasks: list[asyncio.Task[None]] = []
         self.awaited_tools: set[str] = set()  # Those of which this conversation deferred a call.
-        self.deferred_calls: dict[tuple[str, str], ApprovalRequest] = {}
+        self.pending: dict[tuple[str | None, ...], dict[str, ApprovalRequest]] = {}
         self.approver_free: asyncio.Lock | None = None
         self.failed_targets: list[Target] = []
         self.charges_saved = 0
@@ -94,6 +94,11 @@ class Run:
     def output(self) -> Output | None:
         """The entry agent's type is the one that the caller was promised."""
         return self.entry.output or self.agent.output
+
+    @property
+    def carrying_out_ruling(self) -> bool:
+        """The call that was ruled on comes before any of the model's."""
+        return self.request.ruling is not None and self.turns == 0
 
     async def start_screening(self) -> None:
         if self.parent:

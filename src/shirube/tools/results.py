@@ -1,6 +1,7 @@
 """Turns whatever a tool returns into the one text that the model, session and trace all hold."""
 
 import json
+import reprlib
 from typing import Any, NamedTuple
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -19,9 +20,9 @@ def encode_result(value: Any, limit: int) -> Encoded:
     if isinstance(value, Image | Document):
         value = [value]
     if isinstance(value, list | tuple):
-        attachments = tuple(part for part in value if isinstance(part, Image | Document))
+        attachments = tuple(filter(_is_file, value))
     if attachments:
-        rest = (part for part in value if not isinstance(part, Image | Document))
+        rest = (part for part in value if not _is_file(part))
         value = "\n".join(_encode(part).text for part in rest)
     text, is_json, _ = _encode(value)
     if len(text) > limit:
@@ -44,6 +45,10 @@ def cut(text: str, limit: int) -> str:
     return f"{kept}\n[truncated: {len(text) - len(kept):,} more characters]"
 
 
+def _is_file(value: object) -> bool:
+    return isinstance(value, Image | Document) and isinstance(value.data, bytes)
+
+
 def _encode(value: Any) -> Encoded:
     if isinstance(value, str):
         return Encoded(value)
@@ -54,4 +59,7 @@ def _encode(value: Any) -> Encoded:
             return Encoded(text.decode(), is_json=True)
         except (PydanticSerializationError, ValueError):
             continue
-    return Encoded(repr(value))
+    try:
+        return Encoded(repr(value))
+    except Exception:  # Too deep, or a broken `__repr__`.
+        return Encoded(reprlib.repr(value))

@@ -19,9 +19,11 @@ _PERSONAL_SAMPLES = (
     "4242424242424242",
     "4242 4242 4242 4242",
     "123-45-6789",
+    "123456789",
     "DE89370400440532013000",
     "192.0.2.1",
 )
+_ROOM_FOR_A_NUMBER_BUT_NO_PLACEHOLDER = range(9, 20)
 _SCHEMA_MAPS = frozenset({"properties", "$defs", "definitions", "patternProperties"})
 _VALUES = frozenset({"default", "const", "enum", "examples"})
 
@@ -57,14 +59,16 @@ def admit_placeholders(schema: Any) -> Any:
             copy[key] = {name: admit_placeholders(inner) for name, inner in value.items()}
         else:
             copy[key] = value if key in _VALUES else admit_placeholders(value)
-    for key in ("format", "pattern"):
-        if isinstance(copy.get(key), str) and _asks_for_personal_data(key, copy[key]):
+    for key in ("format", "pattern", "maxLength"):
+        if isinstance(copy.get(key), str | int) and _asks_for_personal_data(key, copy[key]):
             limit = f"({key}: {copy.pop(key)}, or a placeholder for such a value)"
             copy["description"] = f"{copy.get('description', '')} {limit}".lstrip()
     return copy
 
 
-def _asks_for_personal_data(key: str, value: str) -> bool:
+def _asks_for_personal_data(key: str, value: str | int) -> bool:
+    if isinstance(value, int):
+        return value in _ROOM_FOR_A_NUMBER_BUT_NO_PLACEHOLDER
     if key == "format":
         return value in _PERSONAL_FORMATS
     try:

@@ -3,8 +3,8 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
-from types import SimpleNamespace, UnionType
+from collections.abc import Callable, Iterable
+from types import GenericAlias, SimpleNamespace, UnionType
 from typing import Annotated, Any, NamedTuple, cast
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter
@@ -102,6 +102,8 @@ def _is_context(hint: Any) -> bool:
 
 
 def _field(hint: Any, parameter: inspect.Parameter, description: str | None) -> Any:
+    if typing.get_origin(hint) is Iterable:  # Pydantic would validate it lazily, and once.
+        hint = GenericAlias(list, typing.get_args(hint))
     if description:
         hint = Annotated[hint, Field(description=description)]
     if parameter.default is parameter.empty:
