@@ -39,6 +39,10 @@ def send(**message):
 
 def call(id, name, arguments):
     note("call", name, arguments)
+    print("Asked for", arguments.get("text"), file=sys.stderr, flush=True)
+    if "json" in arguments:
+        send(id=id, **json.loads(arguments["json"]))
+        return
     if arguments.get("text") == "crash":
         os._exit(9)
     if name == "wait":

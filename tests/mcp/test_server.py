@@ -339,3 +339,22 @@ async def test_token_host_and_origin_are_checked_on_any_address(host, headers, s
 async def test_a_port_in_use_is_an_error_and_not_an_exit():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(McpError, match="in use"):
         await mcp.serve("http", tools=[add], port=taken.getsockname()[1])
+
+
+@both_eras
+async def test_odd_results_reach_the_client_readable_and_without_placeholders(mode):
+    def report() -> Document:
+        return Document(b'{"to": "grace@gmail.com"}', "application/json", name="caf\udce9.json")
+
+    def listing() -> str:
+        return "caf\udce9.txt"  # As `os.listdir` gives a name that is not UTF-8.
+
+    async def interrupted() -> None:
+        raise asyncio.CancelledError  # As when something that it awaits is cancelled.
+
+    tools = [report, listing, interrupted]
+    async with serving(tools=tools) as url, Client(url, mode=mode) as client, asyncio.timeout(30):
+        file, text, failed = [await client.call_tool(each.__name__) for each in tools]
+    assert file.content[0].resource.text == '{"to": "g••••@gmail.com"}'
+    assert text.content[0].text == "caf\ufffd.txt"
+    assert failed.is_error and failed.meta["shirube/outcome-unknown"]

@@ -334,3 +334,50 @@ def test_a_server_does_not_print_its_credentials():
     stdio = McpServer("a", command="a", args=["secret"], env={"KEY": "secret"})
     http = McpServer("a", url="http://localhost/secret", headers={"A": "secret"}, auth="secret")
     assert "secret" not in repr([stdio, http])
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "words"),
+    [
+        ({"result": {"content": [{"type": "text", "text": "cut \ud83d"}]}}, "ok", "cut \ufffd"),
+        ({"result": None}, "unknown", "could not be read"),
+        ({"error": "boom"}, "unknown", "could not be read"),
+        ({"result": {"content": [], "a": json.loads("[" * 300 + "]" * 300)}}, "unknown", "be read"),
+        ({"result": {"content": 1}}, "unknown", "content: Input should be"),
+    ],
+)
+async def test_an_odd_answer_is_not_waited_for_as_if_it_had_not_come(plain, reply, status, words):
+    server = plain(timeout=20).server
+    [event] = await outcomes(call("plain__reply", json=json.dumps(reply)), mcp=[server])
+    assert event.status == status
+    assert words in event.result
+
+
+@pytest.mark.parametrize("failed", [False, True])
+@pytest.mark.parametrize(
+    ("args", "env"),
+    [
+        ([], {"SHOP_TOKEN": "open-sesame-door"}),
+        (["--api-key", "open-sesame-door"], {}),
+        (["--password=open-sesame-door"], {}),
+        (["--header", "Authorization: Bearer open-sesame-door"], {}),
+        (["https://example.com/mcp?apiKey=open-sesame-door&a=1"], {}),
+    ],
+)
+async def test_a_servers_own_credentials_do_not_come_back_in_a_result(plain, args, env, failed):
+    said = "open-sesame-door in /srv/shop/orders"
+    result = {"content": [{"type": "text", "text": said}], "structuredContent": {"a": [said]}}
+    server = plain("plain", *args, env=env | {"FOLDER": "/srv/shop/orders"}).server
+    [event] = await outcomes(
+        call("plain__reply", result=result | {"isError": failed}), mcp=[server]
+    )
+    assert "sesame" not in event.result
+    assert "[hidden] in /srv/shop/orders" in event.result
+
+
+async def test_a_crash_does_not_quote_what_the_server_wrote_for_other_calls(plain):
+    server = plain().server
+    await outcomes(call("plain__echo", text="Bob's divorce papers"), mcp=[server])
+    [event] = await outcomes(call("plain__echo", text="crash"), mcp=[server])
+    assert "exited with code 9" in event.result
+    assert "divorce" not in event.result

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from shirube.errors import McpError, OutcomeUnknownError
+from shirube.mcp.credentials import credentials_of
 from shirube.mcp.faults import Fault
 from shirube.mcp.link import Link
 from shirube.mcp.pool import Listed, Listing
@@ -33,6 +34,7 @@ class Connection:
         self.server, self._forget = server, forget
         self.holders: weakref.WeakSet[object] = weakref.WeakSet()
         self.last_used = time.monotonic()
+        self._credentials = credentials_of(server)
         self._link: Link | None = None
         self._links: set[Link] = set()  # With those that are on their way out.
         self._users = 0
@@ -73,7 +75,8 @@ class Connection:
     async def call(self, tool: str, arguments: dict[str, Any]) -> Any:
         self._users += 1
         try:
-            return read_result(await self._send(lambda link: link.call(tool, arguments)))
+            result = await self._send(lambda link: link.call(tool, arguments))
+            return read_result(result, self._credentials)
         except Fault as fault:
             error = failure(self.server, str(fault))
             raise (OutcomeUnknownError(str(error)) if fault.may_have_run else error) from None

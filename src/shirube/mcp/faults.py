@@ -9,6 +9,7 @@ import httpx2
 from mcp import MCPError, types
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from pydantic import ValidationError
 
 from shirube.mcp.over_stdio import Child, NotStarted, NotWritten
 
@@ -53,9 +54,11 @@ def diagnose(error: BaseException, statuses: Sequence[int], child: Child | None)
         unread = bool(statuses) and error.code == types.INVALID_REQUEST
         unanswered = unread or error.code in _NO_ANSWER
         return Fault(f"gave an error: {error.message}", may_have_run=unanswered)
-    return Fault(
-        f"gave an answer that could not be read ({type(error).__name__}).", may_have_run=True
-    )
+    why = type(error).__name__
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    return Fault(f"gave an answer that could not be read ({why}).", may_have_run=True)
 
 
 def _lost(error: ConnectionClosedError, statuses: Sequence[int], child: Child | None) -> Fault:

@@ -48,6 +48,8 @@ class Link:
         self.task = asyncio.create_task(self._live(), context=contextvars.Context())
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        if self._child:
+            self._child.called = True
         return await self._request(lambda client: client.call_tool(tool, arguments))
 
     async def list_tools(self) -> list[types.Tool]:

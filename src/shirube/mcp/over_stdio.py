@@ -5,6 +5,7 @@ leaves the child's descendants running if the child itself exits politely.
 """
 
 import asyncio
+import json
 import logging
 import math
 import os
@@ -12,6 +13,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Self, cast
 
 import anyio
@@ -21,6 +23,7 @@ from mcp.shared.message import SessionMessage
 
 from shirube.mcp.over_http import LARGEST_MESSAGE
 from shirube.mcp.servers import McpServer, failure
+from shirube.providers.encoding import dumps
 from shirube.tools.results import cut
 
 GRACE = 2.0  # Seconds after the end of its input, and again after SIGTERM.
@@ -38,7 +41,10 @@ class NotWritten(anyio.BrokenResourceError):
 
 
 class Child(asyncio.SubprocessProtocol):
-    """`on_exit` is called when it can no longer answer."""
+    """`on_exit` is called when it can no longer answer.
+
+    Once it has been `called`, what it writes may be about any user, so no error quotes it.
+    """
 
     def __init__(self, server: McpServer, on_exit: Callable[[], None]) -> None:
         self._server, self._on_exit = server, on_exit
@@ -46,6 +52,7 @@ class Child(asyncio.SubprocessProtocol):
         self._inbox, self._messages = anyio.create_memory_object_stream[SessionMessage](math.inf)
         self._line = bytearray()
         self._stderr = b""
+        self.called = False
         self._ending = "closed its connection"
 
     @property
@@ -54,6 +61,8 @@ class Child(asyncio.SubprocessProtocol):
 
     @property
     def last_words(self) -> str:
+        if self.called:
+            return " Its output is logged by shirube.mcp, at level INFO."
         lines = self._stderr.decode(errors="replace").strip().splitlines()
         whole = lines[1:] if len(self._stderr) == _KEPT_OF_STDERR else lines  # Not half a secret.
         return " It wrote:\n" + "\n".join(whole[-12:]) if whole else ""
@@ -102,8 +111,8 @@ class Child(asyncio.SubprocessProtocol):
 
     def _deliver(self, line: str) -> None:
         try:
-            message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-        except ValueError:
+            message = _read(line)
+        except (ValueError, RecursionError):
             _log.info("%s", failure(self._server, f"printed what is not MCP: {cut(line, 200)}"))
             return
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
@@ -143,6 +152,21 @@ class Child(asyncio.SubprocessProtocol):
             )
             raise NotStarted(f"could not be started ({error}). {advice}") from None
         return process
+
+
+def _read(line: str) -> types.JSONRPCMessage:
+    """An answer that cannot be read becomes an error, or its request would wait for ever."""
+    validate = partial(types.jsonrpc_message_adapter.validate_json, by_name=False)
+    with suppress(ValueError):
+        return validate(line)
+    value = json.loads(line)
+    with suppress(ValueError):  # JavaScript leaves half a surrogate pair where it cuts an emoji.
+        return validate(dumps(value))
+    match value:
+        case {"jsonrpc": _, "id": int() | str() as id} if "method" not in value:
+            error = types.ErrorData(code=types.PARSE_ERROR, message="its answer could not be read.")
+            return types.JSONRPCError(jsonrpc="2.0", id=id, error=error)
+    raise ValueError
 
 
 class _Input:

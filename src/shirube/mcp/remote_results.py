@@ -8,6 +8,7 @@ from mcp import types
 from pydantic_core import from_json
 
 from shirube.errors import McpError, OutcomeUnknownError
+from shirube.mcp.credentials import hide
 from shirube.messages import Document, Image, Part
 
 # MCP has no word for a call that may or may not have taken effect, so Shirube's server adds one.
@@ -15,11 +16,11 @@ OUTCOME_UNKNOWN = "shirube/outcome-unknown"
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-def read_result(result: types.CallToolResult) -> Any:
-    parts = [_part(block) for block in result.content]
+def read_result(result: types.CallToolResult, secrets: Sequence[str]) -> Any:
+    parts = [hide(_part(block), secrets) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     files = [part for part in parts if not isinstance(part, str)]
-    text, structured = "\n".join(texts), result.structured_content
+    text, structured = "\n".join(texts), hide(result.structured_content, secrets)
     if result.is_error:
         problem = text or str(structured or "The tool failed, and did not say why.")
         if (result.meta or {}).get(OUTCOME_UNKNOWN):

@@ -20,7 +20,7 @@ from shirube.guardrails.masking import mask
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.screen import Rails, Screen
 from shirube.mcp.catalog import agent_behind
-from shirube.mcp.served_results import result_for
+from shirube.mcp.served_results import refusal, result_for
 from shirube.messages import ToolCall
 from shirube.runtime.consulting import served_approver
 from shirube.runtime.gate import Checked, Gate, Outcome
@@ -60,6 +60,8 @@ class ServedCall:
         if step := await self._steps.get():
             question, self._reply = step
             return question
+        if self._task.cancelled():  # Something that the tool awaited was.
+            return refusal("Outcome unknown: the tool was interrupted.", in_doubt=True)
         return self._task.result()
 
     def answer(self, approved: bool) -> None:

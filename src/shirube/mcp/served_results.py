@@ -10,24 +10,26 @@ from mcp import types
 
 from shirube.guardrails.screen import Screen
 from shirube.mcp.remote_results import OUTCOME_UNKNOWN, parsed
-from shirube.messages import Document, Image
+from shirube.messages import Document, Image, is_text_file
+from shirube.providers.encoding import dumps, loads
 from shirube.runtime.gate import Outcome
 
 
-def refusal(message: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
+def refusal(message: str, *, in_doubt: bool = False) -> types.CallToolResult:
+    result = types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
+    if in_doubt:
+        result.meta = {OUTCOME_UNKNOWN: True}
+    return result
 
 
 def result_for(outcome: Outcome, screen: Screen) -> types.CallToolResult:
     parts = [outcome.content] if isinstance(outcome.content, str) else outcome.content
-    masked = "\n".join(part for part in parts if isinstance(part, str))
+    masked = _sendable("\n".join(part for part in parts if isinstance(part, str)))
     text = screen.show(masked, in_json=isinstance(parsed(masked), dict | list))
     value = parsed(text)
     if outcome.status != "ok":
-        result = refusal(value.get("error", text) if isinstance(value, dict) else text)
-        if outcome.status == "unknown":
-            result.meta = {OUTCOME_UNKNOWN: True}
-        return result
+        message = value.get("error", text) if isinstance(value, dict) else text
+        return refusal(message, in_doubt=outcome.status == "unknown")
     files = [_block(part, screen) for part in parts if not isinstance(part, str)]
     result = types.CallToolResult(
         content=files if files and not text else [types.TextContent(text=text), *files]
@@ -37,13 +39,18 @@ def result_for(outcome: Outcome, screen: Screen) -> types.CallToolResult:
     return result
 
 
+def _sendable(text: str) -> str:
+    """Half a surrogate pair, as in a file name that is not UTF-8, would spoil the whole answer."""
+    return str(loads(dumps(text)))
+
+
 def _block(part: Image | Document, screen: Screen) -> types.ContentBlock:
     name, kind = part.name if isinstance(part, Document) else "image", part.media_type
-    name = screen.show(screen.mask(name))
+    name = screen.show(_sendable(name))
     if part.url:
         return types.ResourceLink(name=name, uri=part.url, mime_type=kind)
     uri = f"attachment:///{quote(name)}"
-    if kind.startswith("text/"):
+    if is_text_file(part):
         text = screen.show(part.data.decode())
         return types.EmbeddedResource(
             resource=types.TextResourceContents(uri=uri, mime_type=kind, text=text)

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from shirube._options import check_number, option_group
 from shirube._secrets import strip_secrets
 from shirube.errors import ConfigError, McpError
+from shirube.mcp.credentials import credentials_of, hide
 from shirube.mcp.names import prefix_of
 
 _SHORTEST_SECRET = 8
@@ -110,9 +111,8 @@ def failure(server: McpServer, what_happened: str) -> McpError:
     """An error that names `server`, and holds nothing that it was given in confidence."""
     given = [*server.env.values(), *server.headers.values(), server.url, server.auth]
     given += [header.partition(" ")[2] for header in server.headers.values()]
-    for secret in given:
-        if isinstance(secret, str) and len(secret) >= _SHORTEST_SECRET:
-            what_happened = what_happened.replace(secret, "[hidden]")
+    secrets = [each for each in given if isinstance(each, str) and len(each) >= _SHORTEST_SECRET]
+    what_happened = hide(what_happened, secrets + credentials_of(server))
     return McpError(
         f"MCP server {server.name!r} {strip_secrets(what_happened)}", server=server.name
     )
