@@ -296,3 +296,10 @@ async def test_a_bad_query_is_refused_before_anything_is_sent(backend, options, 
     query = backend.runner().query(**{"prompt": "Go?"} | options)
     assert complaint in str(await failure(InvalidConfigError, "INVALID_CONFIG", query))
     assert not backend.vendor.requests
+
+
+async def test_words_before_a_tool_call_are_no_answer_even_if_nothing_follows(backend, project):
+    reading = Reply("yes", calls=[backend.read(project / "docs/notes.txt")])
+    backend.vendor.script(reading, *[""] * 6)
+    with pytest.raises(NoResponseError):
+        await backend.runner(working_directory=project).query("Go?", allow_file_reading=True)

@@ -143,3 +143,22 @@ def test_the_type_checker_knows_the_responses_type():
         [*command, "--follow-imports=silent", checked], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
+
+
+async def test_a_bare_reply_that_was_cut_off_is_no_decision(provider):
+    provider.vendor.script(Reply("yes", finish="length"))  # It may have gone on ", but only if".
+    with pytest.raises(SessionError, match="max_tokens"):
+        await provider.runner().query("Go?")
+    provider.vendor.script(Reply(provider.answer("yes"), finish="length"))
+    assert (await provider.runner().query("Go?")).response == "yes"
+
+
+async def test_a_private_key_is_masked_wherever_reading_begins(provider, project):
+    marker, body = "-----{} RSA PRIVATE KEY-----\n", "MIIEowIBAAKCAQEAx7Zq9wLm3kPq8vRt\n" * 3
+    (project / "key").write_text(f"{marker.format('BEGIN')}{body}{marker.format('END')}Last.")
+    for call, expected in [
+        (Call("read_file", {"path": "key", "first_line": 2}), "Last."),
+        (Call("search_files", {"text": "MIIE"}), "Nothing was found."),
+        (Call("search_files", {"text": "Last."}), "key:6: Last."),
+    ]:
+        assert (await result_of(provider, project, call)).strip() == expected

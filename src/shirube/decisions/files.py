@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from shirube._scanning import view_of
+from shirube._secrets import REDACTED, find_secrets
 from shirube.tools import Tool, tool
 from shirube.tools.results import cut
 
@@ -22,8 +24,8 @@ _LONGEST_MATCH = 500
 class Files:
     """`roots` are real paths. Relative paths begin at `start`."""
 
-    def __init__(self, roots: Sequence[Path], start: Path) -> None:
-        self._roots, self._start = roots, start
+    def __init__(self, roots: Sequence[Path], start: Path, *, hide_secrets: bool) -> None:
+        self._roots, self._start, self._hide_secrets = roots, start, hide_secrets
 
     def tools(self) -> list[Tool]:
         methods = (self.read_file, self.list_files, self.search_files)
@@ -36,7 +38,7 @@ class Files:
             path: The file.
             first_line: Where to begin, for a file too long to be read at once.
         """
-        lines = _text_of(self._confine(path)).split("\n")
+        lines = self._lines(_text_of(self._confine(path)))
         return "\n".join(lines[max(first_line, 1) - 1 :])
 
     def list_files(self, directory: str = ".", pattern: str = "*") -> str:
@@ -61,9 +63,15 @@ class Files:
     def _matches(self, text: str, files: Iterator[Path]) -> Iterator[str]:
         for file in files:
             with suppress(OSError, ValueError):  # One unreadable file does not end a search.
-                for number, line in enumerate(_text_of(self._confine(file)).split("\n"), 1):
+                for number, line in enumerate(self._lines(_text_of(self._confine(file))), 1):
                     if text in line.casefold():
                         yield f"{self._shown(file)}:{number}: {cut(line, _LONGEST_MATCH)}"
+
+    def _lines(self, text: str) -> list[str]:
+        """The gate knows a private key by its first line, which a page or a match may lack."""
+        if self._hide_secrets and "PRIVATE KEY" in text:
+            text = _without_secrets(text)
+        return text.split("\n")
 
     def _walk(self, directory: str, pattern: str) -> Iterator[Path]:
         top = self._confine(directory)
@@ -105,6 +113,17 @@ def _text_of(file: Path) -> str:
     if "\0" in text:
         raise ValueError(f"{file} is not UTF-8 text.")
     return text
+
+
+def _without_secrets(text: str) -> str:
+    """Every line keeps its number."""
+    pieces: list[str] = []
+    done = 0
+    for start, end, _ in sorted(find_secrets(view_of(text))):
+        if start >= done:
+            pieces += text[done:start], REDACTED, "\n" * text.count("\n", start, end)
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
 
 
 def _some(results: Iterator[str]) -> str:

@@ -11,7 +11,7 @@ from shirube.agent.options import Fields
 from shirube.agent.requests import request_for
 from shirube.agent.resolving import resolve
 from shirube.decisions.choices import Choices, T
-from shirube.decisions.errors import out_of_turns
+from shirube.decisions.errors import SessionError, SimpleAgentError, out_of_turns
 from shirube.decisions.files import Files
 from shirube.decisions.options import (
     PathLike,
@@ -29,8 +29,9 @@ from shirube.guardrails import Pii, Security, find_pii
 from shirube.messages import Message
 from shirube.model.output import Output
 from shirube.model.retry import Retry
-from shirube.providers import Provider, Schema
+from shirube.providers import ModelReply, Provider, Schema
 from shirube.runtime.driver import drive
+from shirube.runtime.plugins import Hooks
 from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec
 from shirube.store import Store
@@ -100,9 +101,12 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
 
     async def execute_agent(self, prompt: str, options: SimpleAgentQueryOptions) -> list[Message]:
         """One run of the loop, its repair turn included."""
-        spec = self._spec_for(options)
+        replies: list[ModelReply] = []
+        hooks = Hooks(on_after_model=(lambda _, reply: replies.append(reply),))
+        spec = replace(self._spec_for(options), hooks=hooks)
         named = {"run_id": options.session_id} if spec.store.persistent else {}
         run = Run(spec, request_for(spec, options.with_context(prompt), named))
+        failure: SimpleAgentError
         try:
             await self._follow(run)
         except OutputValidationError:
@@ -112,6 +116,15 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
                 failure = out_of_turns(spec.max_turns)
                 failure.partial, failure.messages = error.partial, run.conversation.messages
                 raise failure from None
+        if (
+            replies
+            and replies[-1].finish == "length"
+            and not replies[-1].text.rstrip().endswith("}")
+        ):
+            # "approve" may have been about to go on: ", if the tests pass".
+            failure = SessionError("The reply was cut off before its end. Raise max_tokens=.")
+            failure.messages = run.conversation.messages
+            raise failure
         *earlier, last = run.conversation.messages
         # A choice may look like personal data, and so be masked in the message's text.
         choice = run.ending.parsed if run.ending and isinstance(run.ending.parsed, str) else None
@@ -128,10 +141,11 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
         if not (roots := options.allowed_directories):
             return self._spec
         start = starting_directory(roots, self.working_directory)
+        files = Files(roots, start, hide_secrets=self._spec.rails.security.secret_leak)
         return replace(
             self._spec,
             instructions=with_directories(self.instructions, roots, start),
-            tools={each.name: each for each in Files(roots, start).tools()},
+            tools={each.name: each for each in files.tools()},
         )
 
     async def _follow(self, run: Run) -> None:
