@@ -8,8 +8,10 @@ import pytest
 
 from shirube.errors import ConfigError
 from shirube.graph import Finding
+from shirube.graph.ledger import Ledger
 from shirube.messages import Message
 from shirube.store.database import Statement
+from shirube.store.graph_queue import Turn
 from shirube.store.migrations import graph as migration
 from tests.graph.talk import held, queue, say
 
@@ -78,6 +80,11 @@ async def test_mem_2_coffee_instead_ends_tea_and_leaves_sci_fi(graph, one_batch)
         (["I use vim and Go", "I switched to emacs"], {"USES emacs", "USES Go"}),
         (["I live in Oslo", "I live in Rome", "I moved to Oslo"], {"LIVES_IN Oslo"}),
         (["I work at Acme", "I also work at Zed"], {"WORKS_AT Acme", "WORKS_AT Zed"}),
+        (
+            ["I work at Acme", "I also work at Zed", "I work at Acme"],
+            {"WORKS_AT Acme", "WORKS_AT Zed"},
+        ),
+        (["I love tomato soups", "I hate tomato soup"], {"DISLIKES tomato soup"}),
         (["I work at Acme Inc", "I quit my job at Acme"], set()),
         (["I have an old truck", "I sold my truck"], set()),
         (
@@ -244,3 +251,28 @@ async def test_a_damaged_export_is_refused_whole(graph):
         with pytest.raises(ConfigError, match=cause):
             await graph.load(bad, user_id="ada")
     assert (await graph.export("ada"))["turns"] == []
+
+
+@pytest.mark.parametrize("when", [datetime.min, datetime.max, "2020-01-01"])
+async def test_any_date_can_be_listed_and_exported(graph, when):
+    await graph.add([Message("user", "I use Go", created_at=when)], "ada")
+    await graph.flush()
+    await graph.load(await graph.export("ada"), "bob")
+    assert await held(graph, "bob") == {"USES Go"}
+
+
+async def test_a_number_is_no_date(graph):
+    with pytest.raises(ConfigError, match="created_at"):
+        await graph.add([Message("user", "I use Go", created_at=1.7e9)], "ada")
+
+
+def test_a_finding_is_compared_with_a_bounded_number_of_others(monkeypatch):
+    def comparisons(count):
+        asked, ledger = [], Ledger([], [])
+        monkeypatch.setattr("shirube.graph.ledger.topic_of", lambda name: asked.append(name) or "")
+        for number in range(count):
+            finding = Finding("PREFERS", f"tea{number}", replaces=True)
+            ledger.apply(finding, Turn("ada", "1", None, None, "", 0, 0))
+        return len(asked)
+
+    assert comparisons(1000) < 3 * comparisons(500)

@@ -93,3 +93,23 @@ async def test_with_no_model_the_rules_are_used(make):
     graph = make(extractor="model")
     await say(graph, "I use Rust")
     assert (await held(graph), graph.stats.fallbacks) == ({"USES Rust"}, 0)
+
+
+async def test_a_turn_that_the_vendor_refuses_does_not_take_its_batch_with_it(make):
+    def reply(request):
+        if "filtered" in request.messages[0].text:
+            return ModelError("content filter", kind="bad_request")
+        turns = json.loads(request.messages[0].text)["turns"]
+        return answer(*((turn["turn"], "USES", turn["text"]) for turn in turns))
+
+    graph = make(provider=ScriptedProvider(reply))
+    await queue(graph, "Rust", "filtered", "Zig")
+    await graph.flush()
+    assert (await held(graph), graph.stats.set_aside) == ({"USES Rust", "USES Zig"}, 1)
+
+
+async def test_the_model_can_add_a_second_employer(make):
+    replies = [answer((1, "WORKS_AT", "Acme")), answer((1, "WORKS_AT", "Zed", {"also": True}))]
+    graph = make(provider=ScriptedProvider(replies))
+    await say(graph, "I work at Acme", "I also work at Zed")
+    assert await held(graph) == {"WORKS_AT Acme", "WORKS_AT Zed"}

@@ -212,3 +212,17 @@ async def test_tra_2_attaching_again_and_again_keeps_one_runtime_and_no_dead_lis
 def test_a_bad_option_is_a_config_error(value, cause):
     with pytest.raises(ConfigError, match=cause):
         attach(value, Store(), None, None)
+
+
+async def test_an_extractor_that_is_cancelled_from_within_fails_only_its_job(make):
+    interruptions = [asyncio.CancelledError()]
+
+    async def extractor(text):
+        if interruptions:
+            raise interruptions.pop()
+        return [Finding("USES", text)]
+
+    graph = make(extractor=extractor, **FAST)
+    await queue(graph, "Go")
+    await until(lambda: graph.stats.processed)
+    assert (await held(graph), graph.stats.failures) == ({"USES Go"}, 1)

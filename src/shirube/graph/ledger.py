@@ -1,5 +1,6 @@
 """How findings change a graph. No I/O: the rows that matter come in, and changes go out."""
 
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -9,7 +10,7 @@ from shirube.graph.names import USER, edge_id, likeness, node_id, search_terms
 from shirube.graph.relations import MOVABLE, OBJECT_TYPES, OPPOSITES
 from shirube.graph.topics import topic_of
 from shirube.graph.values import Finding
-from shirube.store.graph import Edge, GraphChanges, Link, Node
+from shirube.store.graph import VALUES_COMPARED, Edge, GraphChanges, Link, Node
 from shirube.store.graph_queue import Turn
 
 _ANONYMOUS = "User"
@@ -53,10 +54,11 @@ class Ledger:
         self._single_valued = single_valued
         self._nodes = {node.id: node for node in nodes}
         self._edges: dict[tuple[str, str], dict[str, Edge]] = defaultdict(dict)
+        self._holding: dict[tuple[str, str], dict[str, Edge]] = defaultdict(dict)  # Latest last.
         self._replacements: set[tuple[str, str]] = set()
-        for edge, subject, target in links:
+        for edge, subject, target in sorted(links, key=lambda link: link.edge.said_at):
             self._nodes |= {subject.id: subject, target.id: target}
-            self._edges[edge.subject, edge.relation][edge.object] = edge
+            self._index(edge)
 
     def apply(self, finding: Finding, turn: Turn) -> None:
         """Record what a turn said, and end whatever that replaces."""
@@ -68,6 +70,8 @@ class Ledger:
             self._note(subject, finding.subject or _ANONYMOUS, finding.subject_type)
             kind = finding.object_type or OBJECT_TYPES.get(finding.relation, "")
             self._note(target, finding.object, kind)
+            if target in self._holding[subject, finding.relation]:
+                finding = replace(finding, also=True)  # A repeat is no newer value.
             edge = self._assert(finding, turn)
             self._end((old for old in replaced if old.id != edge.id), turn)
             if finding.replaces and not replaced:
@@ -158,7 +162,9 @@ class Ledger:
                 self._put(edge._replace(ended_at=turn.said_at))
 
     def _current(self, subject: str, relation: str) -> list[Edge]:
-        return [edge for edge in self._edges[subject, relation].values() if edge.ended_at is None]
+        """Only the latest, as from the store, so that a long message costs linear time."""
+        latest = reversed(self._holding[subject, relation].values())
+        return list(itertools.islice(latest, VALUES_COMPARED))[::-1]
 
     def _rivals(self, edge: Edge, *, among_stored: bool = False) -> list[Edge]:
         return [
@@ -170,6 +176,8 @@ class Ledger:
     def _named(self, subject: str, relation: str, name: str) -> list[Edge]:
         """The current edges to `name` or, failing that, to the one thing that it is short for."""
         key, current = node_id(name), self._current(subject, relation)
+        if known := self._holding[subject, relation].get(key):
+            current = list(dict.fromkeys([known, *current]))
         nodes = [(edge, self._nodes[edge.object]) for edge in current]
         exact = [
             e for e, node in nodes if key == node.id or likeness(key, node.type) == node.likeness
@@ -183,8 +191,16 @@ class Ledger:
         return {edge.topic, topic_of(name), f"kind of {head}"} - {""}
 
     def _put(self, edge: Edge) -> Edge:
-        self._edges[edge.subject, edge.relation][edge.object] = self.changes.edges[edge.id] = edge
+        self._index(edge)
+        self.changes.edges[edge.id] = edge
         return edge
+
+    def _index(self, edge: Edge) -> None:
+        key = edge.subject, edge.relation
+        self._edges[key][edge.object] = edge
+        self._holding[key].pop(edge.object, None)
+        if edge.ended_at is None:
+            self._holding[key][edge.object] = edge
 
     def _note(self, key: str, name: str, kind: str) -> None:
         """Add a node, or improve on what is known of it: "nasa" gives way to "NASA"."""

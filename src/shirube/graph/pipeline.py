@@ -6,6 +6,7 @@ them, so a step that loses simply leaves no mark.
 
 import asyncio
 import contextlib
+import math
 import time
 import uuid
 from collections.abc import Iterable, Sequence
@@ -63,7 +64,9 @@ class Pipeline:
             async with lanes:
                 await self._extract_batch(batch, hurry_until)
 
-        batches = _first_batches(await self.queue.due(hurry_until, leave_to))
+        batches = _first_batches(
+            await self.queue.due(hurry_until, leave_to), self.settings.max_retries
+        )
         for outcome in await asyncio.gather(*map(in_lane, batches), return_exceptions=True):
             if outcome is not None:
                 raise outcome
@@ -106,6 +109,10 @@ class Pipeline:
                     return await extraction.by_model(self.models, graph, texts, self.journal, trace)
                 trace.data["extractor"] = "rules"
                 return await extraction.by_rules(texts)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return [RuntimeError("something that the extractor awaited was cancelled")] * len(turns)
         except TimeoutError:
             return [TimeoutError(f"no result within {self.settings.timeout} s")] * len(turns)
         except Exception as error:
@@ -200,13 +207,17 @@ class Pipeline:
             await self.journal.tell(GraphUpdated(user_id, "maintain", len(changes.edges) + pruned))
 
 
-def _first_batches(waiting: Iterable[Waiting]) -> list[list[Waiting]]:
-    """Each user's oldest turns, as many as fit one call. No call sees two users' words."""
+def _first_batches(waiting: Iterable[Waiting], max_retries: int) -> list[list[Waiting]]:
+    """Each user's oldest turns, as many as fit one call. No call sees two users' words.
+
+    A turn makes its last retry alone, so that it is never set aside for another's fault.
+    """
     batches: dict[str, list[Waiting]] = {}
-    sizes: dict[str, int] = {}
+    sizes: dict[str, float] = {}
     for turn in waiting:
         batch = batches.setdefault(turn.user_id, [])
-        size = sizes[turn.user_id] = sizes.get(turn.user_id, 0) + turn.size
+        room = math.inf if turn.attempts >= max_retries > 0 else turn.size
+        size = sizes[turn.user_id] = sizes.get(turn.user_id, 0) + room
         if not batch or (size <= extraction.BATCH_CHARS and len(batch) < extraction.BATCH_TURNS):
             batch.append(turn)
     return list(batches.values())

@@ -9,10 +9,11 @@ from shirube._secrets import strip_secrets
 from shirube.errors import ConfigError
 from shirube.graph.findings import relation_name
 from shirube.graph.names import USER, clean, edge_id, node_id
+from shirube.graph.values import EARLIEST, LATEST
 from shirube.store.graph import Edge, Link, Node
 from shirube.store.graph_queue import Turn
 
-_Time = Annotated[float, Field(ge=-62e9, le=253e9)]  # The years that a date can show.
+_Time = Annotated[float, Field(ge=EARLIEST, le=LATEST)]
 
 
 class _Node(BaseModel):

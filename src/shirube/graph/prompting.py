@@ -32,6 +32,7 @@ For each fact give:
 [EMAIL_abcdef] exactly.
 - object_type: such as person, project, technology, organization, place or preference.
 - ended: true only if the user says that the fact no longer holds.
+- also: true only if the user says that it holds as well as an earlier one, such as a second job.
 - instead_of: the object of the earlier fact that the user says this one replaces, or "". \
 Something that is added alongside an earlier fact replaces nothing.
 
@@ -45,6 +46,7 @@ class _Stated(BaseModel):
     object: str
     object_type: str = ""
     ended: bool = False
+    also: bool = False
     instead_of: str | None = ""
 
 

@@ -20,7 +20,7 @@ from shirube.graph.names import USER
 from shirube.graph.pipeline import Pipeline
 from shirube.graph.relations import SINGLE_VALUED
 from shirube.graph.settings import Extractor, Settings
-from shirube.graph.values import Fact, GraphStats
+from shirube.graph.values import EARLIEST, LATEST, Fact, GraphStats
 from shirube.graph.workers import Workers
 from shirube.messages import Message, timestamp
 from shirube.model.chain import Models
@@ -258,9 +258,7 @@ def _turns(
     session_id: str | None,
 ) -> list[Turn]:
     try:
-        given = [
-            item if isinstance(item, Message) else Message.from_dict(item) for item in messages
-        ]
+        given = [Message.from_dict(_fields(item)) for item in messages]
     except (TypeError, ValueError) as error:
         raise ConfigError(f"messages must be a list of Message, or of dicts: {error}.") from None
     own = [message for message in given if message.role == "user" and message.text.strip()]
@@ -268,11 +266,19 @@ def _turns(
     for number, message in enumerate(own):
         queued_at = now - (len(own) - number) * 1e-6  # Distinct times keep the messages in order.
         said_at = timestamp(message.created_at) if message.created_at else queued_at
+        said_at = min(max(said_at, EARLIEST), LATEST)
         text = strip_secrets(message.text)
         turns.append(
             Turn(user_id, f"{prefix}:{number}", run_id, session_id, text, said_at, queued_at)
         )
     return turns
+
+
+def _fields(item: Message | Mapping[str, Any]) -> Mapping[str, Any]:
+    """A `Message` checks nothing when it is made, so it is read as a dict would be."""
+    if isinstance(item, Message):
+        return {"role": item.role, "content": item.text, "created_at": item.created_at}
+    return item
 
 
 def _fact(link: Link, source: Source) -> Fact:

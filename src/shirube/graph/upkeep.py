@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from shirube.graph.ledger import last_event
 from shirube.graph.names import edge_id
-from shirube.graph.relations import LASTING
+from shirube.graph.relations import LASTING, OPPOSITES
 from shirube.store.graph import Edge, GraphChanges, Node
 
 
@@ -37,6 +37,11 @@ def tidy(
             changes.dropped_edges.add(edge.id)
         twin = changes.edges.get(moved.id)
         changes.edges[moved.id] = _combined(twin, moved) if twin else moved
+    for edge in [edge for edge in changes.edges.values() if edge.ended_at is None]:
+        # Two spellings hid that one was liked and the other disliked.
+        key = edge_id(edge.subject, OPPOSITES.get(edge.relation, ""), edge.object)
+        if (other := changes.edges.get(key)) and other.said_at > edge.said_at:
+            changes.edges[edge.id] = edge._replace(ended_at=other.said_at)
     weak = [
         e.id for e in changes.edges.values() if e.ended_at is None and e.confidence < prune_below
     ]

@@ -5,6 +5,8 @@ from datetime import datetime
 
 from shirube.usage import Usage
 
+EARLIEST, LATEST = -62e9, 253e9  # In seconds since the epoch: the years that a date can show.
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:

@@ -14,7 +14,7 @@ from shirube.store.migrations.graph import TABLES
 
 _CHUNK = 500
 _USERS_A_ROUND = 100
-_VALUES_COMPARED = 200
+VALUES_COMPARED = 200
 
 
 class Node(NamedTuple):
@@ -172,7 +172,7 @@ class UserGraph:
         """The edges with these ids, and the latest current ones of each subject and relation."""
         return await self._links(
             *(self._select(f"id IN ({marks(part)})", *part) for part in _chunks(ids)),
-            *(self._values(*pair, _VALUES_COMPARED) for pair in values_of),
+            *(self._values(*pair, VALUES_COMPARED) for pair in values_of),
         )
 
     async def around(self, nodes: Sequence[str], limit: int) -> list[list[Link]]:

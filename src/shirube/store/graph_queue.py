@@ -37,6 +37,7 @@ class Waiting(NamedTuple):
     user_id: str
     id: str
     size: int
+    attempts: int
 
 
 _COLUMNS = ", ".join(Turn._fields)
@@ -81,7 +82,7 @@ class GraphQueue:
         """The oldest turns to extract, but for those that the runtimes `leave_to` queued."""
         others = f"AND queued_by NOT IN ({marks(leave_to)})" if leave_to else ""
         sql = (
-            f"SELECT user_id, id, length(text) FROM graph_turns WHERE {_DUE} {others}"
+            f"SELECT user_id, id, length(text), attempts FROM graph_turns WHERE {_DUE} {others}"
             f" ORDER BY queued_at LIMIT {_ROUND}"
         )
         [rows] = await self._db.read(Statement(sql, (time.time(), hurry_until, *leave_to)))
