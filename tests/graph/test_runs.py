@@ -6,9 +6,10 @@ import threading
 
 import pytest
 
-from shirube import GuardrailTripwireError, create_file_graph
+from shirube import Agent, GuardrailTripwireError, create_file_graph
 from shirube.graph import Finding
 from shirube.guardrails import allow, block, guardrail
+from shirube.store import Store
 from shirube.store.database import Statement
 from shirube.testing import call
 from tests.graph.talk import FAST, answer, held, until
@@ -187,3 +188,23 @@ async def test_each_vendor_accepts_the_extractors_request(model, tmp_path, monke
         await graph.store.close()
     assert not vendor.rejected
     assert (graph.stats.model_calls, graph.stats.processed, graph.stats.failures) == (1, 1, 0)
+
+
+async def test_a_turn_goes_to_the_model_of_its_own_agent_and_no_other(store):
+    options = {"store": store, "graph": {"extract_interval": 600}}
+    hosted, theirs = scripted([], **options)
+    private, ours = scripted(["Noted.", answer((1, "USES", "Go"))], **options)
+    await private.run("I use Go", user_id="ada")
+    await hosted.graph.flush()
+    await private.graph.stop()
+    assert (len(theirs.requests), len(ours.requests)) == (0, 2)
+    assert (await held(hosted.graph), hosted.graph.stats.processed) == ({"USES Go"}, 1)
+
+
+def test_agents_share_a_runtime_only_if_they_ask_the_same_model_as_the_same_account():
+    store = Store()
+    first, same, other, other_again = (
+        Agent("a", model="gpt-6-luna", api_key=key, store=store, graph=True).graph
+        for key in ("one", "one", "two", "two")
+    )
+    assert first is same and other is other_again and first is not other

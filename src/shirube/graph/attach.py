@@ -10,12 +10,14 @@ from shirube.errors import ConfigError
 from shirube.graph.journal import Listener
 from shirube.graph.runtime import GraphRuntime
 from shirube.model.chain import Models
+from shirube.providers import LocalProvider, Provider
+from shirube.providers.endpoint import Endpoint
 from shirube.store import Store, process
 from shirube.store.store import default_store
 
 default_runtime = GraphRuntime(default_store())
 
-# Agents with the same store and options share a runtime, so one agent a request costs nothing.
+# Agents with the same store, options and model share a runtime, so one agent a request is cheap.
 # A runtime holds its store and options, so no id in a key is reused while its entry lasts.
 _shared: weakref.WeakValueDictionary[Hashable, GraphRuntime] = weakref.WeakValueDictionary()
 _shared[id(default_store()), ()] = default_runtime
@@ -28,7 +30,8 @@ def attach(
     if isinstance(value, GraphRuntime):
         runtime = value
     elif value is True or isinstance(value, Mapping):
-        runtime = _shared_runtime(store, value if isinstance(value, Mapping) else {})
+        options = value if isinstance(value, Mapping) else {}
+        runtime = _asking(models, _shared_runtime(store, options), options)
     else:
         raise ConfigError(
             f"graph must be True, a GraphRuntime or a dict of its options, not {value!r}. "
@@ -51,6 +54,33 @@ def _shared_runtime(store: Store, options: Mapping[str, Any]) -> GraphRuntime:
     runtime = GraphRuntime(**{**options, "store": options["store"] if own else store})
     with process.guard:
         return _shared.setdefault(key, runtime)
+
+
+def _asking(models: Models | None, first: GraphRuntime, options: Mapping[str, Any]) -> GraphRuntime:
+    """`first`, unless that would send this agent's turns to another agent's model or account."""
+    pipeline = first._pipeline
+    chosen = any(options.get(name) for name in ("model", "provider", "api_key", "base_url"))
+    if chosen or pipeline.settings.extractor != "model" or not (models and pipeline.models):
+        return first
+    if (destination := _destination(models)) == _destination(pipeline.models):
+        return first
+    if runtime := _shared.get((first, destination)):
+        return runtime
+    runtime = GraphRuntime(**{**options, "store": first.store})
+    runtime._pipeline.journal = pipeline.journal  # They are one graph, with one set of counts.
+    with process.guard:
+        return _shared.setdefault((first, destination), runtime)
+
+
+def _destination(models: Models) -> Hashable:
+    """Equal for agents that were built with the same options, though each made its own provider."""
+
+    def place(provider: Provider) -> Hashable:
+        if isinstance(endpoint := getattr(provider, "_endpoint", None), Endpoint):
+            return endpoint.url, frozenset(endpoint.headers.items())
+        return "local" if isinstance(provider, LocalProvider) else id(provider)
+
+    return tuple((place(target.provider), target.model) for target in models.targets)
 
 
 def _key(value: object) -> Hashable:

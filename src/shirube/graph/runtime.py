@@ -154,6 +154,7 @@ class GraphRuntime:
             return 0
         self._adopt(self.store, None, None)  # An agent attached later must not move the graph.
         workers, self._stopped = self._crew(), False
+        workers.wake(queued=True)  # From now on, other runtimes leave its turns to it.
         try:
             count = await self._pipeline.queue.add(turns, workers.id)
         finally:
