@@ -7,6 +7,7 @@ from typing import Any
 from shirube.store.database import Database, Statement
 from shirube.store.encoding import from_json, to_json
 from shirube.store.records import RunRecord
+from shirube.store.run_filters import RunFilters
 from shirube.traces import Trace
 from shirube.usage import Usage
 
@@ -78,35 +79,14 @@ class Runs:
 
         For the next page, pass the last record as `before`, or its `(started_at, id)`.
         """
-        # In the order of how few runs each is likely to leave.
-        given = {"session_id": session_id, "user_id": user_id, "status": status, "agent": agent}
-        if status == "completed":
-            given["status"] = given.pop("status")
-        filters = {column: value for column, value in given.items() if value is not None}
-        by_cost = min_cost is not None and await self._few_cost(min_cost)
-
-        # Only the first filter may use its index: without statistics, SQLite would pick any.
-        terms = [
-            f"{column} || '' = ?" if place or by_cost else f"{column} = ?"
-            for place, column in enumerate(filters)
-        ]
-        values: builtins.list[Any] = [*filters.values()]
-        time = "started_at + 0" if by_cost else "started_at"
-        if min_cost is not None:
-            terms.append("cost_usd >= ?" if by_cost else "cost_usd + 0 >= ?")
-            values.append(min_cost)
+        filters = RunFilters(user_id, session_id, agent, status, min_cost)
+        time, where, values = await filters.plan(self._db, _FEW_COSTLY_RUNS)
         if before is not None:
-            terms.append(f"({time}, id) < (?, ?)")
+            where += f" AND ({time}, id) < (?, ?)"
             values += (before.started_at, before.id) if isinstance(before, RunRecord) else before
-        where = " AND ".join(terms) or "true"
         sql = f"{_SELECT_WITHOUT_TRACES} WHERE {where} ORDER BY {time} DESC, id DESC LIMIT ?"
         [rows] = await self._db.read(Statement(sql, (*values, max(limit, 0))))
         return [from_row(row) for row in rows]
-
-    async def _few_cost(self, least: float) -> bool:
-        """Whether it is quicker to sort the runs that cost this much than to look back for them."""
-        sql = "SELECT 1 FROM runs WHERE cost_usd >= ? ORDER BY cost_usd LIMIT 1 OFFSET ?"
-        return await self._db.read(Statement(sql, (least, _FEW_COSTLY_RUNS))) == [[]]
 
 
 def find(run_id: str) -> Statement:
