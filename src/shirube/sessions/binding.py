@@ -4,13 +4,16 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from shirube._concurrency import off_loop, settle
 from shirube.errors import ConfigError, ShirubeError, StoreError
 from shirube.messages import Message
+from shirube.sessions.file import FileSession
 from shirube.sessions.protocol import as_messages, check_id
 from shirube.sessions.steps import Steps
+from shirube.store import Store
 from shirube.store.vault import Vault
 from shirube.store.waiting import TurnQueue
 
@@ -34,6 +37,12 @@ class Binding:
         self.id = check_id(session.id)
         self._thread: Steps | None = None  # The one that holds a sync lock.
         self._last_write: asyncio.Task[Any] | None = None
+        self._user: str | None = None  # The mark on the last prompt that was appended.
+
+    @property
+    def sidecar(self) -> Store | None:
+        """The store in which the session keeps a vault of its own, if it does."""
+        return self.session._sidecar if isinstance(self.session, FileSession) else None
 
     @property
     def vault(self) -> Vault | None:
@@ -59,20 +68,32 @@ class Binding:
     async def history(self) -> list[Message]:
         """Every message in the session."""
         with self._reporting("get_history"):
-            return as_messages(await self._call(self.session.get_history))
+            messages = _results_after_calls(as_messages(await self._call(self.session.get_history)))
+            if not messages:
+                self._user = None
+            elif self._user and not _user_in(messages):
+                # A class that keeps only roles and text must still not serve a second user.
+                extra = {**(messages[0].extra or {}), "user": self._user}
+                messages[0] = replace(messages[0], extra=extra)
+            return messages
 
     async def append(self, messages: Sequence[Message]) -> None:
         """Add messages. Appends land in the order of the calls, even if a caller is cancelled."""
         if messages:
+            self._user = _user_in(messages) or self._user
             write = asyncio.create_task(self._append(list(messages), self._last_write))
             self._last_write = write
             await asyncio.shield(write)
 
     async def clear(self) -> None:
-        """Erase the session, if it has a way to."""
-        if callable(getattr(self.session, "clear", None)):
-            with self._reporting("clear"):
-                await self._call(self.session.clear)
+        """Erase the session. Raises `StoreError` if it has no way to."""
+        if not callable(getattr(self.session, "clear", None)):
+            raise StoreError(
+                f"The session {self.id!r} was not erased, because {type(self.session).__name__} "
+                "has no clear(). Add that method, or erase it yourself."
+            )
+        with self._reporting("clear"):
+            await self._call(self.session.clear)
 
     async def _append(self, messages: list[Message], after: asyncio.Task[Any] | None) -> None:
         if after and not after.done():
@@ -122,3 +143,24 @@ class Binding:
                 f"{type(self.session).__name__}.{method}() failed for the session {self.id!r}: "
                 f"{type(error).__name__}: {error}"
             ) from error
+
+
+def _user_in(messages: Sequence[Message]) -> str | None:
+    """The mark by which the loop says whose session this is."""
+    return next(filter(None, (m.extra.get("user") for m in messages if m.extra)), None)
+
+
+def _results_after_calls(messages: list[Message]) -> list[Message]:
+    """What a program appends while a tool runs lands between the call and its result."""
+    ordered: list[Message] = []
+    place, awaited = 0, set[str]()
+    for message in messages:
+        if message.tool_call_id in awaited:
+            awaited.remove(message.tool_call_id)
+            ordered.insert(place, message)
+            place += 1
+        else:
+            ordered.append(message)
+            if message.tool_calls:
+                place, awaited = len(ordered), {call.id for call in message.tool_calls}
+    return ordered

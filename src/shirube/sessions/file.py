@@ -1,12 +1,13 @@
 """A conversation in a JSON file that people can read and edit.
 
 A small SQLite store beside the file holds its vault, and the lease by which processes take turns.
+It is closed after each turn, or every idle session would keep threads and open files.
 """
 
 import contextlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from shirube.messages import Message
 from shirube.sessions.protocol import MessageLike, check_id, to_append
 from shirube.sessions.stored import HeldTurn
 from shirube.store import erasure
+from shirube.store.locations import expand_home
 from shirube.store.store import resolve_store
+from shirube.store.turns import Turn
 from shirube.store.vault import Vault
 
 FORMAT = 1
@@ -36,9 +39,9 @@ class FileSession:
 
     def __init__(self, id: str, path: str | os.PathLike[str]) -> None:
         self.id = check_id(id)
-        if not isinstance(path, str | os.PathLike) or not Path(path).name:
+        if not isinstance(path, str | os.PathLike) or not Path(path).name or "\0" in str(path):
             raise ConfigError(f"A FileSession needs the path of a file, not {path!r}.")
-        self.path = Path(os.path.realpath(Path(path).expanduser()))
+        self.path = Path(os.path.realpath(expand_home(path)))
         self._sidecar = resolve_store(f"{self.path}.vault")
         self._held = HeldTurn(self._sidecar, None, _LEASE)
         self._draft = self.path.with_name(f".{self.path.name}.draft")
@@ -64,18 +67,28 @@ class FileSession:
             document, _ = self._read()
             self._replace({**document, "messages": [*document["messages"], *added]})
 
-        async with self._held.turn() as turn:
+        async with self._turn() as turn:
             await turn.while_held(extend)
 
     async def clear(self) -> None:
         """Delete the file, and erase the values in its vault."""
-        async with self._held.turn() as turn:
+        async with self._turn() as turn:
             await turn.while_held(self._delete)
             await self._sidecar.db.submit(erasure.empty_vault)
 
-    def lock(self) -> contextlib.AbstractAsyncContextManager[None]:
+    @contextlib.asynccontextmanager
+    async def lock(self) -> AsyncIterator[None]:
         """Keep other runs, in any process, out of this file for the length of an `async with`."""
-        return self._held.lock()
+        async with self._sidecar, self._held.lock():
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[Turn]:
+        async with (
+            contextlib.nullcontext() if self._held.locked else self._sidecar,
+            self._held.turn() as turn,
+        ):
+            yield turn
 
     def _read(self) -> tuple[dict[str, Any], list[Message]]:
         """The file's JSON, with whatever else a person has added to it, and its messages."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from shirube.messages import Message
 from shirube.sessions.protocol import MessageLike, check_id, to_append
 from shirube.store.records import Changes
-from shirube.store.store import Store, default_store
+from shirube.store.store import Store, check_user, default_store
 from shirube.store.turns import Turn
 
 
@@ -18,6 +18,10 @@ class HeldTurn:
         self._key = (user_id, session_id)
         self._turn: Turn | None = None
 
+    @property
+    def locked(self) -> bool:
+        return self._turn is not None
+
     @contextlib.asynccontextmanager
     async def lock(self) -> AsyncIterator[None]:
         async with self._taken() as self._turn:
@@ -27,8 +31,9 @@ class HeldTurn:
                 self._turn = None
 
     def turn(self) -> contextlib.AbstractAsyncContextManager[Turn]:
-        """The turn that `lock` holds or, outside `lock`, one for this write alone."""
-        return contextlib.nullcontext(self._turn) if self._turn else self._taken()
+        """The turn that `lock` or a run bound to the session holds, or one for this write."""
+        held = self._turn or self._store._lent_turn(*self._key)
+        return contextlib.nullcontext(held) if held else self._taken()
 
     @contextlib.asynccontextmanager
     async def _taken(self) -> AsyncIterator[Turn]:
@@ -44,6 +49,8 @@ class StoredSession:
 
     def __init__(self, store: Store, id: str, user_id: str | None = None) -> None:
         self.id = check_id(id)
+        if user_id is not None:
+            check_user(user_id)
         self.user_id = user_id
         self._store = store
         self._held = HeldTurn(store, user_id, id)

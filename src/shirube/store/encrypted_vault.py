@@ -77,6 +77,10 @@ class EncryptedVault:
     def pruned(self, before: float, remaining: Collection[Owner]) -> int:
         return 0
 
+    def lock(self) -> None:
+        """Look for the key again at the next use. By then the store may be a new one."""
+        self._keys = None
+
     async def _read(self, owner: Owner, queries: list[Statement]) -> dict[str, VaultEntry]:
         found = [row for rows in await self._db.read(*queries) for row in rows]
         if not found:
@@ -91,9 +95,9 @@ class EncryptedVault:
         return self._keys or await self._db.submit(self._unlock)
 
     def _unlock(self, connection: Connection) -> Keys:
-        if self._keys is None:
-            self._keys = unlock(connection, self._name, has_file=self._db.dialect == "sqlite")
-        return self._keys
+        has_file = self._db.dialect == "sqlite"
+        keys = self._keys = self._keys or unlock(connection, self._name, has_file=has_file)
+        return keys
 
 
 def _binding(owner: Owner, placeholder: str) -> str:

@@ -65,6 +65,11 @@ class Engine:
         self.leases.windows.clear()
         return counts
 
+    async def close(self) -> None:
+        await self.db.close()
+        if isinstance(self.vault, EncryptedVault):
+            self.vault.lock()
+
 
 def _open_file(path: str) -> ThreadedDatabase:
     from shirube.store.sqlite import SqliteConnection

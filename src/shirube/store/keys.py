@@ -1,5 +1,6 @@
 """The vault's secret: where it comes from, and the keys that are derived from it."""
 
+import functools
 import hashlib
 import hmac
 import os
@@ -22,8 +23,8 @@ class Keys:
 
     def __init__(self, secret: str) -> None:
         root = _utf8(secret)
-        if len(root) < 32:  # A short secret was chosen by a person, so guessing is made slow.
-            root = hashlib.scrypt(root, salt=b"shirube vault", n=2**14, r=8, p=1)
+        if len(root) < 32:
+            root = _stretched(root)
         self.hashing = hmac.digest(root, b"hashing", "sha256")
         self.check = hmac.digest(root, b"check", "sha256")[:16].hex()
         self._sealing = hmac.digest(root, b"sealing", "sha256")
@@ -119,6 +120,12 @@ def _create(file: Path) -> None:
         pass
     finally:
         Path(draft).unlink()
+
+
+@functools.lru_cache(1)
+def _stretched(secret: bytes) -> bytes:
+    """A short secret was chosen by a person, so guessing is made slow."""
+    return hashlib.scrypt(secret, salt=b"shirube vault", n=2**14, r=8, p=1)
 
 
 def _utf8(text: str) -> bytes:

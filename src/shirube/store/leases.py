@@ -42,13 +42,18 @@ VALUES (?, ?, (SELECT length FROM sessions WHERE {_SESSION}) - ?, ?, ?)"""
 
 
 class Leases:
-    """Hands out the turns of one store's sessions."""
+    """Hands out the turns of one store's sessions.
+
+    Attributes:
+        lent: The turns of runs whose messages a bound session writes, perhaps to this very store.
+    """
 
     def __init__(self, db: ThreadedDatabase, vault: StoreVault) -> None:
         self.db = db
         self.vault = vault
         self.windows = Windows()
         self.queue = waiting.TurnQueue()
+        self.lent: dict[tuple[str, str], LeasedTurn] = {}
         self.heartbeat = waiting.Heartbeat[tuple[str, str, str]](functools.partial(_renew, db))
         self.take_lease = f"""
             INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until)
@@ -217,6 +222,7 @@ class LeasedTurn:
         if self._over:
             return
         self._over = True
+        self._leases.lent.pop(self._key, None)
         self._leases.heartbeat.discard(self._lease)
         try:
             if self._leased:

@@ -23,7 +23,12 @@ def normalise(location: object) -> str | None:
         raise ConfigError(
             f"A store is the path of a SQLite file, a postgresql:// URL or a Store, not {given}."
         )
-    return str(Path(text).expanduser().absolute())
+    return str(Path(expand_home(text)).absolute())
+
+
+def expand_home(path: str | os.PathLike[str]) -> str:
+    """A leading `~` that names nobody's home is part of the name, as it is to a shell."""
+    return os.path.expanduser(path)  # noqa: PTH111  # `Path.expanduser` raises for it.
 
 
 def describe(location: str) -> str:

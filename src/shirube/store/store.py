@@ -84,13 +84,16 @@ class Store:
         Args:
             record: The run that wants the turn.
             keep_record: Whether to store `record` as running, and look for an earlier attempt.
-            load: Whether to read the session's window.
+            load: Whether to read the session's window, which a run with a bound session does not.
 
         Raises:
             RunConflictError: The run's id is known with another user, session or prompt.
         """
-        kept = record if keep_record else None
-        return await self._engine.leases.take(record.user_id, record.session_id, kept, load=load)
+        leases, kept = self._engine.leases, record if keep_record else None
+        turn = await leases.take(record.user_id, record.session_id, kept, load=load)
+        if not load:
+            leases.lent[record.user_id or "", record.session_id] = turn
+        return turn
 
     async def hold(self, user_id: str | None, session_id: str) -> Turn:
         """Take a session's turn for something other than a run."""
@@ -107,7 +110,7 @@ class Store:
         """
         from shirube.store.queued import QueuedRuns
 
-        _check_user(user_id)
+        check_user(user_id)
         data = await self._engine.export(user_id)
         found = {id: await QueuedRuns(self).get(id) for id in data["queued_runs"]}
         data["queued_runs"] = [{"id": id, **run._asdict()} for id, run in found.items() if run]
@@ -118,7 +121,7 @@ class Store:
 
         A SQLite file is rewritten, so that none of the bytes remain. Writers wait meanwhile.
         """
-        _check_user(user_id)
+        check_user(user_id)
         await self._engine.forget(user_id)
 
     async def prune(self, older_than: float) -> dict[str, int]:
@@ -133,13 +136,17 @@ class Store:
     async def close(self) -> None:
         """Finish the writes under way, and release threads and connections. Later use reopens."""
         if self._opened:
-            await self._opened.db.close()
+            await self._opened.close()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _lent_turn(self, user_id: str | None, session_id: str) -> Turn | None:
+        """The turn of a run that leaves the writing of its messages to a bound session."""
+        return self._engine.leases.lent.get((user_id or "", session_id))
 
     @property
     def _engine(self) -> Engine:
@@ -155,7 +162,7 @@ class Store:
         return self._opened
 
 
-def _check_user(user_id: object) -> None:
+def check_user(user_id: object) -> None:
     if not isinstance(user_id, str) or not user_id.strip():
         raise ConfigError(f"This needs a user's id, as text that is not blank, not {user_id!r}.")
 

@@ -217,9 +217,8 @@ class ThreadedDatabase:
         return await self.submit(lambda connection: connection.write(*statements))
 
     async def close(self) -> None:
-        for workers in (self._readers, self._writers):
-            for thread in workers.stop():
-                await off_loop(thread.join)
+        for thread in self._readers.stop() + self._writers.stop():
+            await off_loop(thread.join)
 
 
 class Tally:
