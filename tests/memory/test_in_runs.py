@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from shirube import Agent, GuardrailTripwireError, LocalMemory, guardrail
+from shirube import Agent, ConfigError, GuardrailTripwireError, LocalMemory, Message, guardrail
+from shirube.graph import GraphRuntime
 from shirube.guardrails import allow, block
 from shirube.store import Store
 from shirube.testing import ScriptedProvider
@@ -132,3 +133,53 @@ async def test_secrets_are_never_stored_and_personal_data_only_when_allowed(secu
     assert "staging" in notes
     assert SECRET not in notes
     assert ("ada@example.com" in notes) is not security
+
+
+async def test_a_subclass_needs_only_the_protocols_arguments_and_is_told_to_forget():
+    class Logged(LocalMemory):
+        async def add(self, *, messages, user_id, agent_id=None, run_id=None):
+            log.append(messages[0].text)
+
+        async def forget(self, *, user_id):
+            log.clear()
+
+    log = []
+    agent, _ = build(memory=Logged())
+    await agent.run("I prefer tea.", user_id="ada", session_id="chat")
+    assert log == ["I prefer tea."]
+    await agent.forget("ada")
+    assert log == []
+
+
+@pytest.mark.parametrize("store", ["same", "same path", "other"])
+async def test_an_export_gives_each_note_and_fact_once(tmp_path, store):
+    async with Store(tmp_path / "s.db") as own, Store(own.location) as twin:
+        theirs = {"same": own, "same path": twin, "other": Store()}[store]
+        graph = GraphRuntime(theirs, extractor="rules")
+        agent, _ = build(store=own, memory=LocalMemory(theirs), graph=graph)
+        await agent.run("I live in Zanzibar.", user_id="ada")
+        await graph.flush()
+        await graph.stop()
+        data = await agent.export("ada")
+    holding = {key for key, part in data.items() if "Zanzibar" in json.dumps(part)}
+    assert holding == {"sessions", "runs", "memory", "graph"}
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        None,
+        [Message("human", "Tea")],
+        [Message("user", None)],
+        [Message("user", "Tea", created_at="8 May 2023")],
+        [Message("user", "Tea", created_at=1.7e9)],
+    ],
+)
+async def test_what_is_not_a_message_is_refused(messages):
+    with pytest.raises(ConfigError, match=r"must be a list|Nothing was added"):
+        await LocalMemory(Store()).add(messages=messages, user_id="ada")
+
+
+async def test_a_query_is_text():
+    with pytest.raises(ConfigError, match="query"):
+        await LocalMemory(Store()).search(query=None, user_id="ada")

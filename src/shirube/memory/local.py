@@ -13,7 +13,15 @@ from shirube.errors import MemoryStoreError, StoreError
 from shirube.memory import ranking
 from shirube.memory.embedder import Embed, Embedder
 from shirube.memory.notes import as_hit, as_note, conversation_number, new_notes
-from shirube.memory.protocol import MemoryHit, Messages, Scrub, check_user, spoken, without_secrets
+from shirube.memory.protocol import (
+    MemoryHit,
+    Messages,
+    Scrub,
+    check_query,
+    check_user,
+    spoken,
+    without_secrets,
+)
 from shirube.memory.ranking import Query
 from shirube.memory.sentences import without_echoes, without_guesses
 from shirube.messages import Message
@@ -95,7 +103,7 @@ class LocalMemory:
             MemoryStoreError: The store or the embedder failed. Finding nothing is an empty list.
         """
         check_number("limit", limit, whole=True)
-        return [as_hit(*pair) for pair in await self._ranked(query, user_id, limit)]
+        return [as_hit(*pair) for pair in await self._ranked(check_query(query), user_id, limit)]
 
     async def notes(self, *, user_id: str, limit: int = 100) -> list[MemoryHit]:
         """This user's notes, newest first."""

@@ -8,7 +8,15 @@ from urllib.parse import quote, urlsplit
 
 from shirube._options import check_number
 from shirube.errors import ConfigError, MemoryStoreError
-from shirube.memory.protocol import MemoryHit, Messages, Scrub, check_user, spoken, without_secrets
+from shirube.memory.protocol import (
+    MemoryHit,
+    Messages,
+    Scrub,
+    check_query,
+    check_user,
+    spoken,
+    without_secrets,
+)
 
 _PAGE_SIZE = 100
 
@@ -66,7 +74,7 @@ class Mem0Memory:
     async def search(self, *, query: str, user_id: str, limit: int = 10) -> list[MemoryHit]:
         """This user's most relevant notes, best first."""
         check_number("limit", limit, whole=True)
-        filters, query = {"user_id": _mem0_id(user_id)}, self._scrub(query).strip()
+        filters, query = {"user_id": _mem0_id(user_id)}, self._scrub(check_query(query)).strip()
         if not query or not limit:
             return []
         body = {"query": query, "filters": filters, "top_k": limit}

@@ -23,7 +23,7 @@ def new_notes(messages: Sequence[Message], scrub: Scrub) -> list[NewNote]:
     now = time.time()
     notes = []
     for message in messages:
-        said_at = timestamp(_datetime(message.created_at)) if message.created_at else now
+        said_at = timestamp(message.created_at) if message.created_at else now
         name = _encodable(scrub(message.name)) if message.name else None
         for text in _pieces(_encodable(scrub(message.text))[:MAX_MESSAGE_CHARS]):
             notes.append(_note(message.role, name, text, said_at))
@@ -78,10 +78,6 @@ def _note(role: str, name: str | None, text: str, said_at: float) -> NewNote:
         said_at=said_at,
         terms=Counter(found + tags),
     )
-
-
-def _datetime(when: datetime | str) -> datetime:
-    return datetime.fromisoformat(when) if isinstance(when, str) else when
 
 
 def _encodable(text: str) -> str:

@@ -1,6 +1,6 @@
 """What a memory backend is, and the checks that the built-in ones share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, TypeAlias
@@ -57,13 +57,20 @@ def check_user(user_id: object) -> str:
     return user_id
 
 
+def check_query(query: object) -> str:
+    if not isinstance(query, str):
+        raise ConfigError(f"query must be text, not {type(query).__name__}.")
+    return query
+
+
 def spoken(messages: Messages) -> list[Message]:
     """What the user and the assistant said. Instructions and tools' results are not memories."""
-    if isinstance(messages, str | Message | Mapping):
+    if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
         raise ConfigError('messages must be a list, such as [Message("user", "I like tea.")].')
     try:
-        given = [m if isinstance(m, Message) else Message.from_dict(m) for m in messages]
-    except ValueError as error:
+        # Nothing has checked the fields of a `Message` either.
+        given = [Message.from_dict(m.to_dict() if isinstance(m, Message) else m) for m in messages]
+    except (ValueError, TypeError, AttributeError) as error:
         raise ConfigError(f"Nothing was added to memory: {error}.") from None
     return [m for m in given if m.role in ("user", "assistant") and m.text.strip()]
 

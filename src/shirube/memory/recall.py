@@ -33,7 +33,7 @@ def resolve_memory(value: object, store: Store) -> MemoryProvider | None:
         return None
     if value is True:
         return LocalMemory(store)
-    if isinstance(value, str | Mapping):
+    if isinstance(value, str | Mapping) and not hasattr(value, "search"):
         value = _named({"provider": value} if isinstance(value, str) else value)
     if isinstance(value, type):
         raise ConfigError(f"memory= needs an instance: write {value.__name__}(), with brackets.")
@@ -107,7 +107,8 @@ async def remember(
     with _failing_as("add", provider):
         if isinstance(provider, LocalMemory):
             messages = await provider._news(messages, user_id)
-            ids["session_id"] = session_id
+            if type(provider).add is LocalMemory.add:  # An override need only fit the protocol.
+                ids["session_id"] = session_id
         elif isinstance(provider, Mem0Memory):
             messages = [
                 replace(m, content=without_guesses(m.text)) if m.role == "assistant" else m

@@ -1,7 +1,9 @@
 """What kind of thing a sentence says. The cues are English, but for a few in CJK languages."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from shirube.search import terms
@@ -62,6 +64,26 @@ class _Claim(NamedTuple):
         return self.negated == other.negated and other.terms <= self.terms
 
 
+class _Claims:
+    """What one speaker has claimed, newest first. A look-up reads only claims that share a term."""
+
+    def __init__(self, notes: Iterable[Note]) -> None:
+        self._all = [_claim(s) for n in notes for s in sentences(n.text) if not is_question(s)]
+        self._holding: dict[str, set[int]] = defaultdict(set)
+        for number, claim in enumerate(self._all):
+            for term in claim.terms:
+                self._holding[term].add(number)
+
+    def any_covers(self, claim: _Claim) -> bool:
+        rarest = min((self._holding[term] for term in claim.terms), key=len)
+        return any(self._all[number].covers(claim) for number in rarest)
+
+    def last_on_subject_covers(self, claim: _Claim) -> bool:
+        shared = Counter(chain.from_iterable(self._holding[term] for term in claim.terms))
+        on_subject = [number for number, count in shared.items() if 2 * count >= len(claim.terms)]
+        return bool(on_subject) and self._all[min(on_subject)].covers(claim)
+
+
 def without_echoes(answer: str, known: Sequence[Note]) -> str:
     """An assistant's answer, less the sentences that only repeat what is known.
 
@@ -69,11 +91,9 @@ def without_echoes(answer: str, known: Sequence[Note]) -> str:
     look like the latest.
     """
     reporting = frozenset(terms(_REPORTING))
-    by_user: list[_Claim] = []
-    by_assistant: list[_Claim] = []
-    for note in sorted(known, key=lambda note: (note.said_at, note.seq), reverse=True):
-        claims = (_claim(s) for s in sentences(note.text) if not is_question(s))
-        (by_user if note.role == "user" else by_assistant).extend(claims)
+    newest = sorted(known, key=lambda note: (note.said_at, note.seq), reverse=True)
+    by_user = _Claims(note for note in newest if note.role == "user")
+    by_assistant = _Claims(note for note in newest if note.role != "user")
 
     def is_echo(sentence: str) -> bool:
         if re.match(r"\W{0,4}\[\d{4}-\d\d-\d\d\] ", sentence):  # A line of the block, quoted.
@@ -83,9 +103,7 @@ def without_echoes(answer: str, known: Sequence[Note]) -> str:
         if not claim.terms:
             return False
         # Of its own words only the last on the subject count: open, closed, open again is news.
-        on_subject = (c for c in by_assistant if 2 * len(c.terms & claim.terms) >= len(claim.terms))
-        last = next(on_subject, None)
-        return any(known.covers(claim) for known in (*by_user, *filter(None, [last])))
+        return by_user.any_covers(claim) or by_assistant.last_on_subject_covers(claim)
 
     before, _, rest = answer.partition("Relevant memory:")
     answer = before + rest.split("</memory>", 1)[-1]
