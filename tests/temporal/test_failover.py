@@ -5,12 +5,16 @@ import subprocess
 import sys
 
 import pytest
+from temporalio.exceptions import ApplicationError
+from temporalio.testing import ActivityEnvironment
 
 from shirube import AbortError, Agent, ModelError, RunTimeoutError, ShirubeError, StoreError
 from shirube.temporal import get_run
+from shirube.temporal.activity import RunActivity
+from shirube.temporal.job import Job
 from shirube.testing import ScriptedProvider
 from tests.support import needs
-from tests.support.agents import until
+from tests.support.agents import scripted, until
 from tests.temporal.desk import Desk
 
 
@@ -154,3 +158,25 @@ async def test_only_the_agent_retries_a_model_call(temporal, shared_store):
 
         again = await temporal.start(agent, run_id=handle.run_id)
         assert (await again.result()).output == "Hi."
+
+
+async def test_an_attempt_that_was_taken_for_dead_cannot_undo_the_result(temporal, shared_store):
+    agent, _ = scripted(["Done."], store=shared_store)
+    stalled, woken = asyncio.Event(), asyncio.Event()
+
+    async def stall(context):
+        stalled.set()
+        await woken.wait()
+        raise StoreError("This run lost its turn.")
+
+    handle = await temporal.start(agent)
+    job = Job(agent.name, handle.run_id, 5, 15, 60)
+    activity = RunActivity({agent.name: agent}, stall)
+    late = asyncio.create_task(ActivityEnvironment().run(activity.run, job))
+    await stalled.wait()
+    async with temporal.worker(agent):
+        await handle.result()
+    woken.set()
+    with pytest.raises(ApplicationError):
+        await late
+    assert (await handle.result()).output == "Done."

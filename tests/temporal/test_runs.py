@@ -177,3 +177,24 @@ async def test_impossible_arguments_are_refused_before_temporal_is_asked(tmp_pat
     ]:
         with pytest.raises(ConfigError, match=said):
             create_worker(None, agents)
+
+
+@pytest.mark.parametrize("other", [{"user_id": "bob"}, {"session_id": None}])
+async def test_the_id_of_anothers_direct_run_is_refused(other, temporal, location, run_id):
+    agent, _ = scripted(["Private."], store=location)
+    await agent.run("Hi", user_id="ada", session_id="chat", run_id=run_id)
+    with pytest.raises(RunConflictError):
+        await temporal.start(agent, "Hi", run_id=run_id, **other)
+    async with temporal.worker(agent):
+        own = await temporal.start(agent, "Hi", run_id=run_id)
+        assert (await own.result()).output == "Private."
+
+
+async def test_a_run_whose_id_is_taken_while_it_waits_is_shown_nothing(temporal, location, run_id):
+    agent, _ = scripted(["Private."], store=location)
+    handle = await temporal.start(agent, user_id="bob", run_id=run_id)
+    await agent.run("Hi", user_id="ada", run_id=run_id)
+    async with temporal.worker(agent):
+        with pytest.raises(RunConflictError) as raised:
+            await handle.result()
+    assert raised.value.partial is None

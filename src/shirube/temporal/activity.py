@@ -62,17 +62,12 @@ class RunActivity:
             outcome = await self._run(agent, job.run_id, queued.request)
         except asyncio.CancelledError:
             if (why := activity.cancellation_details()) and why.cancel_requested:
-                aborted = outcomes.of_error(outcomes.cancelled(job.run_id))
-                with contextlib.suppress(StoreError):
-                    await queue.update(job.run_id, request=spent, outcome=aborted)
+                await _record_failure(queue, job.run_id, spent, outcomes.cancelled(job.run_id))
             raise
         except Exception as error:
             failure = _failure(job, error)
             last = failure.non_retryable or activity.info().attempt >= job.max_attempts
-            with contextlib.suppress(StoreError):  # The client then learns the code alone.
-                await queue.update(
-                    job.run_id, request=spent if last else None, outcome=outcomes.of_error(error)
-                )
+            await _record_failure(queue, job.run_id, spent if last else None, error)
             return failure
         await queue.update(job.run_id, request=spent, outcome=outcome)
         return None
@@ -89,6 +84,16 @@ class RunActivity:
             deps=await off_loop(self._deps, context) if self._deps else None,
         )
         return outcomes.of_result(result)
+
+
+async def _record_failure(
+    queue: QueuedRuns, run_id: str, request: dict[str, Any] | None, error: Exception
+) -> None:
+    """Unless the run has a result: a worker that was taken for dead may wake after another's."""
+    with contextlib.suppress(StoreError):  # The client then learns the code alone.
+        queued = await queue.get(run_id)
+        if queued and "output" not in (queued.outcome or ()):
+            await queue.update(run_id, request=request, outcome=outcomes.of_error(error))
 
 
 async def _beat(seconds: float) -> None:

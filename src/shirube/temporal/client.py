@@ -13,6 +13,8 @@ from shirube.agent.requests import check_id, request_for
 from shirube.errors import ConfigError, RunConflictError, RunTimeoutError, ShirubeError
 from shirube.messages import Content, Message
 from shirube.results import OutputT, RunResult
+from shirube.runtime.conversation import Conversation
+from shirube.runtime.spec import RunRequest
 from shirube.store.queued import QueuedRun, QueuedRuns
 from shirube.temporal import outcomes
 from shirube.temporal.job import TASK_QUEUE, WORKFLOW, Job, check_agent, workflow_id
@@ -54,7 +56,8 @@ class RunHandle(Generic[OutputT]):
         if "output" in outcome:
             return await outcomes.result_from(self._agent._spec, self.run_id, outcome)
         problem = self._explain(failure, outcome.get("error"))
-        problem.partial = await outcomes.partial_of(self._agent._spec, self.run_id)
+        if not isinstance(problem, RunConflictError):  # The record of that id is another's.
+            problem.partial = await outcomes.partial_of(self._agent._spec, self.run_id)
         raise problem
 
     async def cancel(self) -> None:
@@ -152,6 +155,7 @@ async def start_run(
     request["metadata"] = _plain(metadata or {})
     request["digest"] = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
 
+    await _check_owner(agent, checked)
     handle = RunHandle(client, agent, run_id or f"run_{os.urandom(12).hex()}")
     queued = await _queue(agent, handle.run_id, request)
     if not (queued.outcome and "output" in queued.outcome):
@@ -176,17 +180,29 @@ def get_run(client: "Client", agent: Agent[T], run_id: str) -> RunHandle[T]:
     return RunHandle(client, agent, run_id)
 
 
+async def _check_owner(agent: Agent[Any], request: RunRequest) -> None:
+    """A run that was made directly is in no queue, but its id is taken all the same."""
+    if request.run_id and (record := await agent.store.runs.get(request.run_id)):
+        session_id = Conversation(agent._spec, request, record.id, private=False).id
+        if (record.user_id, record.session_id) != (request.user_id, session_id):
+            raise _conflict(record.id)
+
+
 async def _queue(agent: Agent[Any], run_id: str, request: dict[str, Any]) -> QueuedRun:
     queue = QueuedRuns(agent.store)
     queued = await queue.add(run_id, request["user_id"], request["session_id"], request)
     if queued.request["digest"] != request["digest"]:
-        raise RunConflictError(
-            f"The run id {run_id!r} was already used with another agent, user, session, prompt or "
-            "metadata. Repeat an id only to retry the same run."
-        )
+        raise _conflict(run_id)
     if queued.outcome and "error" in queued.outcome:  # Its prompt was dropped when it failed.
         await queue.update(run_id, request=request)
     return queued
+
+
+def _conflict(run_id: str) -> RunConflictError:
+    return RunConflictError(
+        f"The run id {run_id!r} was already used with another agent, user, session, prompt or "
+        "metadata. Repeat an id only to retry the same run."
+    )
 
 
 def _plain(metadata: Mapping[str, Any]) -> Any:
