@@ -1,5 +1,6 @@
 """`shirube serve`, `shirube mcp serve` and `shirube studio`, each with a real client."""
 
+import asyncio
 import re
 import signal
 import socket
@@ -32,6 +33,21 @@ async def test_serve_answers_those_whom_auth_admits():
             reply = await http.post(url, json=body, headers={"Authorization": "Bearer key"})
             assert (await reply.json())["output"] == "Echo: Hello"
         assert '"POST /runs HTTP/1.1" 200' in stop(process)
+
+
+async def test_a_second_ctrl_c_ends_the_runs_under_way_at_once(agent):
+    with started("serve", "shop.py", "--port", "0") as process:
+        url = address(process.stderr)
+        async with aiohttp.ClientSession(url, timeout=aiohttp.ClientTimeout(20)) as http:
+            reply = await http.post("/runs/stream", json={"prompt": "wait"})
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            with pytest.raises(aiohttp.ClientError):  # Two signals at once would count as one.
+                while True:
+                    await http.get("/health", headers={"Connection": "close"})
+            await asyncio.to_thread(stop, process)
+            assert "shutting_down" in await reply.text()
+    assert [run.status for run in await agent.store.runs.list()] == ["cancelled"]
 
 
 def test_a_taken_port_is_one_line():

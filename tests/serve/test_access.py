@@ -160,3 +160,8 @@ async def test_a_decision_is_reported_even_if_the_model_then_fails():
     async with calling(shop.app()) as client:
         reply = (await decide(client, "maria", await request_refund(client, "ada"))).json()
     assert (reply["outcome"], reply["error"]["code"]) == ("ok", "model_error")
+
+
+async def test_an_auth_whose_search_finds_nothing_does_not_hang():
+    async with calling(Shop([]).app(auth=lambda request: next(iter(())))) as client:
+        assert failure(await ask(client, "ada")) == (500, "internal_error")

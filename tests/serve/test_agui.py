@@ -236,3 +236,15 @@ async def test_an_image_is_taken_as_data_and_not_as_a_url():
         assert failure(await post(client, say=[{"type": "image", "source": url}]))[0] == 422
         checked(await post(client, say=[{"type": "image", "source": data}]))
     assert shop.provider.requests[0].messages[0].content == [Image(b"cat")]
+
+
+async def test_half_an_emoji_does_not_end_a_thread():
+    shop, said = Shop(["Fine."]), "whole \U0001f600, spelt \\ud83d, halves \ude00 \ud83d"
+    messages = [{"id": role, "role": role, "content": said} for role in ("assistant", "user")]
+    body = json.dumps({"threadId": "chat", "runId": "r", "messages": messages})
+    async with calling(shop.app()) as client:
+        headers = signed("ada", Content_Type="application/json")
+        events = events_in(await client.post("/ag-ui", content=body, headers=headers))
+    assert events[-1]["type"] == "RUN_FINISHED"
+    sent = shop.provider.requests[0].messages[-1].text
+    assert sent == "whole \U0001f600, spelt \\ud83d, halves \ufffd \ufffd"

@@ -161,14 +161,13 @@ async def test_a_file_reaches_the_model():
         b'{"prompt": "  "}',
         b'{"prompt": []}',
         b'{"prompt": "Hi", "session_id": "a\\u0000"}',
-        b'{"prompt": "\\ud800"}',
         b'{"prompt": [{"type": "image", "media_type": "image/png", "data": "***"}]}',
         b'{"prompt": [{"type": "image", "media_type": "image/png", "url": "http://localhost/"}]}',
         b"[" * 100_000,
         b"\xff",
         b"",
     ],
-    ids=range(13),
+    ids=range(12),
 )
 @pytest.mark.parametrize("path", ["/runs", "/runs/stream"])
 async def test_a_bad_body_is_refused_before_anything_runs(path, body):
@@ -287,3 +286,18 @@ for use in (shirube.serve.create_app, lambda it: shirube.temporal.create_worker(
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "shirube-ai[serve]" in printed and "shirube-ai[temporal]" in printed
+
+
+async def test_a_session_shows_a_tool_that_is_named_like_a_handoff():
+    def transfer_to_savings() -> str:
+        """Move the money."""
+        return "Moved."
+
+    billing = Agent("billing", provider=ScriptedProvider(["Done."]))
+    replies = [call("transfer_to_savings"), call("transfer_to_billing")]
+    shop = Shop(replies, tools=[transfer_to_savings], handoffs=[billing])
+    async with calling(shop.app()) as client:
+        await ask(client, "ada")
+        seen = (await client.get("/sessions/chat", headers=signed("ada"))).json()["messages"]
+    assert [message["content"] for message in seen] == ["Hello", "", "Moved.", "Done."]
+    assert seen[1]["tool_calls"][0]["name"] == "transfer_to_savings"

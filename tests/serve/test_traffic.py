@@ -4,11 +4,14 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import httpx
 import pytest
 
+from shirube._concurrency import MAX_THREADS
 from shirube.serve import inputs, traffic
+from shirube.serve.server import Server
 from shirube.testing import call
 from tests.serve.shop import Shop, ask, calling, events_in, failure, serving, signed, until
 
@@ -174,3 +177,57 @@ async def test_sigterm_gives_a_run_the_drain_timeout_and_no_more(finishes):
         with contextlib.suppress(ProcessLookupError):
             server.kill()
         await server.communicate()
+
+
+@pytest.mark.parametrize("ag_ui", [False, True])
+async def test_a_host_that_cancels_the_request_does_not_cancel_a_decision(ag_ui):
+    """As a timeout middleware does, and some servers when a caller leaves."""
+    shop = Shop([call("refund", order="slow"), "Waiting.", "Refunded."])
+    app = shop.app()
+    async with calling(app) as client:
+        id = (await ask(client, "ada")).json()["approvals"][0]["id"]
+        path, body = f"/approvals/{id}", {"approved": True}
+        if ag_ui:
+            resume = [{"interruptId": id, "status": "resolved"}]
+            path, body = "/ag-ui", {"threadId": "chat", "runId": "r", "messages": []}
+            body["resume"] = resume
+        request = asyncio.create_task(client.post(path, json=body, headers=signed("maria")))
+        await until(lambda: shop.refunds)
+        await hang_up(request)
+    shop.go.set()
+    await app.drain()
+    assert (await shop.agent.store.sessions.read("ada", "chat"))[-1].text == "Refunded."
+
+
+async def test_requests_are_answered_while_sync_tools_have_every_thread():
+    go, waiting = threading.Event(), []
+
+    def block() -> str:
+        """Wait."""
+        waiting.append(True)
+        return str(go.wait())
+
+    shop = Shop([[call("block")] * MAX_THREADS, "Done."], tools=[block])
+    async with calling(shop.app(max_runs=1)) as client:
+        request = asyncio.create_task(ask(client, "ada"))
+        try:
+            await until(lambda: len(waiting) == MAX_THREADS)
+            refused = await asyncio.wait_for(ask(client, "bob"), 30)
+        finally:
+            go.set()
+        assert failure(refused) == (429, "too_many_runs") and (await request).is_success
+
+
+async def test_the_commands_server_answers_a_run_that_outlasts_the_drain(caplog):
+    shop = Shop([call("ship", order="9")])
+    server = Server(shop.app(drain_timeout=0.1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        running = asyncio.create_task(server.serve([listener]))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with httpx.AsyncClient(base_url=url, timeout=60) as client:
+            request = asyncio.create_task(ask(client, "ada"))
+            await until(lambda: shop.shipped)
+            server.should_exit = True
+            assert failure(await request) == (503, "shutting_down")
+        await running
+    assert "Traceback" not in caplog.text

@@ -17,7 +17,6 @@ from shirube.errors import ConfigError, ShirubeError
 mcp_app = Typer(help="Offer an agent or tools to MCP clients.")
 
 _TOKEN_VARIABLE = "SHIRUBE_MCP_TOKEN"
-_DRAIN_SECONDS = 25
 
 _Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
 _Port = Annotated[int, Option("--port", metavar="N", min=0, max=65535, help="0 takes a free one.")]
@@ -62,18 +61,21 @@ def serve(
 ) -> None:
     """Serve an agent over HTTP: JSON, server-sent events and AG-UI.
 
-    Without --auth, only callers on this machine are answered.
+    Without --auth, only callers on this machine are answered. After Ctrl-C, runs under way get
+    25 seconds to finish, unless you press it again.
     """
     from shirube.mcp.serving import is_loopback
     from shirube.serve import create_app
 
     if auth is None and not is_loopback(host):
         raise ConfigError(f"Serving other machines, on {host!r}, needs --auth FILE:NAME.")
-    uvicorn = import_extra("uvicorn", "serve")
+    import_extra("uvicorn", "serve")
     loaded = loading.load_agent(agent)
     given: Any = {"auth": auth and importing.named(auth), "deps": deps and importing.named(deps)}
-    app = create_app(loaded, drain_timeout=_DRAIN_SECONDS, **given)
-    config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=_DRAIN_SECONDS)
+    app = create_app(loaded, **given)
+    from shirube.serve.server import Server
+
+    server = Server(app)
     output.show_log("uvicorn.access")
     # uvicorn would report a taken port or a broken store with a traceback.
     with _listen(host, port) as listener, loading.closing(loaded):
@@ -81,7 +83,7 @@ def serve(
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         output.note(f"Serving {loaded.name} at {url} (see /openapi.json). Ctrl-C stops it.")
         with contextlib.suppress(KeyboardInterrupt):
-            run_blocking(uvicorn.Server(config).serve([listener]))
+            run_blocking(server.serve([listener]))
 
 
 @mcp_app.command("serve")

@@ -1,11 +1,14 @@
 """Decides who a request is from, or refuses it."""
 
+import inspect
 import ipaddress
+from typing import Any
 from urllib.parse import urlsplit
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from shirube._concurrency import off_loop
+from shirube._concurrency import settle
 from shirube.serve.identity import OPERATOR, Caller, Identity
 from shirube.serve.problems import Problem
 from shirube.serve.settings import Auth
@@ -22,7 +25,10 @@ async def identify(request: Request, auth: Auth | None) -> Caller:
         if not _is_local(request):
             raise Problem("forbidden", _LOCAL_ONLY)
         return OPERATOR
-    found = await off_loop(auth, request)
+    # Not in the threads of sync tools: when those are all busy, no request would be answered.
+    is_async = inspect.iscoroutinefunction(auth)
+    answer = auth(request) if is_async else await run_in_threadpool(auth, request)
+    found: Any = await settle(answer)
     if found is None or found is False or found == "":
         raise Problem("unauthorized")
     # Anything that is not an id raises here, so a mistake in `auth` lets nobody in.

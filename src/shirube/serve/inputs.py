@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal, TypeVar
@@ -19,6 +20,8 @@ M = TypeVar("M", bound=BaseModel)
 
 BODY_SECONDS = 30
 _MOST_PARTS = 100
+# In JSON text: an escaped backslash, a surrogate pair or, as group 1, half of one.
+_SURROGATES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.IGNORECASE)
 
 
 def _id(value: str) -> str:
@@ -118,6 +121,8 @@ async def body_of(request: Request, shape: type[M]) -> M:
             body = await request.body()
     except TimeoutError:
         raise Problem("body_timeout") from None
+    # JavaScript cuts an emoji in two with ease, and an AG-UI client would send it with every turn.
+    body = _SURROGATES.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
     with validating():
         return shape.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
 

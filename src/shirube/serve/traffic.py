@@ -93,14 +93,14 @@ class Traffic:
 
 
 async def outcome_of(task: asyncio.Task[T], receive: Receive | None) -> T:
-    """Wait for a run. Given `receive`, cancel the run if its caller hangs up."""
+    """Wait for a run. Given `receive`, cancel it if its caller hangs up or this is cancelled."""
     watch = asyncio.create_task(_cancel_on_disconnect(task, receive)) if receive else None
     try:
         await asyncio.wait([task])
     finally:
         if watch:
             watch.cancel()
-        await _stop(task)
+            await _stop(task)
     if task.cancelled():
         raise Problem("shutting_down")  # Or the caller has left, and will not read this.
     return task.result()
@@ -139,10 +139,10 @@ class EventStream(Response):
                 await send({"type": "http.response.body", "body": body, "more_body": True})
             await send({"type": "http.response.body", "body": b""})
         except OSError:  # How some servers say that the caller has left.
-            if self._outlives_caller:
-                await asyncio.wait([ending])
+            pass
         finally:
-            await _stop(self._task)
+            if not self._outlives_caller:
+                await _stop(self._task)
 
     async def _end(self, receive: Receive | None) -> None:
         try:

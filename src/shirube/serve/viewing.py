@@ -14,10 +14,11 @@ from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.screen import Screen
 from shirube.messages import Image, Message, ToolCall
 from shirube.runtime.conversation import vault_for, vault_owner
-from shirube.runtime.handoffs import path_to
+from shirube.runtime.handoffs import path_to, reachable
 from shirube.runtime.history import mark
 from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec
+from shirube.runtime.toolsets import transfer_name
 from shirube.serve.replies import Call, SessionMessage
 from shirube.store.records import StoredApproval
 
@@ -52,13 +53,16 @@ class SessionView:
         self._spec, self._tool_details = spec, tool_details
         self._owner, self._vault = vault_owner(user_id, session_id), vault_for(spec, session_id)
         self._screens: dict[str | None, Screen] = {}
+        team = [path[-1] for path in reachable(spec)]
+        tools = {name for agent in team for name in agent.tools}  # Such as `transfer_to_savings`.
+        self._transfers = {transfer_name(agent.name) for agent in team} - tools
 
     async def messages(self, stored: Sequence[Message], limit: int) -> list[SessionMessage]:
         """The first `limit` of `stored`, without what the loop wrote for the model alone."""
         kept = [
             message
             for message, following in zip(stored[:limit], [*stored[1:], None], strict=False)
-            if not _is_internal(message) and not (following and mark(following, "repair"))
+            if not self._is_internal(message) and not (following and mark(following, "repair"))
         ]
         texts = [message.text for message in kept]
         await self._learn(*texts, *(call.arguments for each in kept for call in each.tool_calls))
@@ -81,6 +85,11 @@ class SessionView:
         for text in texts:
             screen.notice(text)
         screen.placeholders.learn(await self._vault.load(self._owner, screen.placeholders.wanted))
+
+    def _is_internal(self, message: Message) -> bool:
+        if message.role == "tool":
+            return message.name in self._transfers
+        return message.role == "system" or bool(mark(message, "notice") or mark(message, "repair"))
 
     def _screen(self, agent: str | None) -> Screen:
         """A specialist may be stricter than the entry agent about what is shown."""
@@ -116,7 +125,7 @@ class SessionView:
                 for p in message.content
                 if not isinstance(p, str)
             ]
-        if calls := [call for call in message.tool_calls if not _is_transfer(call.name)]:
+        if calls := [call for call in message.tool_calls if call.name not in self._transfers]:
             seen["tool_calls"] = [self._call(call, screen) for call in calls]
         return seen
 
@@ -131,16 +140,6 @@ def _result_text(masked: str, status: str, tool_details: bool) -> str:
         return json.dumps({"status": status})
     fenced = _FENCED.fullmatch(masked)
     return fenced[2] if fenced else masked
-
-
-def _is_internal(message: Message) -> bool:
-    if message.role == "tool":
-        return _is_transfer(message.name or "")
-    return message.role == "system" or bool(mark(message, "notice") or mark(message, "repair"))
-
-
-def _is_transfer(tool: str) -> bool:
-    return tool.startswith("transfer_to_")
 
 
 def _says_something(message: SessionMessage) -> bool:
