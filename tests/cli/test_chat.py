@@ -137,3 +137,7 @@ def test_piped_lines_are_the_turns_of_one_conversation():
 
 def test_a_chat_with_no_terminal_and_no_input_says_so():
     assert "no terminal to chat on" in refusal("chat", "shop.py:forgetful", stdin=b"\r\n")
+
+
+def test_exit_ends_a_piped_chat_too():
+    assert shirube("chat", "shop.py", stdin=b"Hi\n/exit\nMore\n").stdout == "Echo: Hi\n"

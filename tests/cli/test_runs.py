@@ -80,3 +80,13 @@ async def test_an_unknown_run_fails_and_an_empty_list_does_not(agent):
     assert "no run 'run_9'" in refusal("runs", "show", "run_9", "shop.py", code=1)
     done = shirube("runs", "shop.py")
     assert not done.stdout and "No runs found" in done.stderr
+
+
+async def test_the_start_of_an_id_will_do_if_it_fits_one_run(location):
+    async with Store(location) as store:
+        for at, id in enumerate(["lasting", "run_1", "run_12", "run_1B", "run_2a"]):
+            await store.runs.put(RunRecord(id, "u", "s", "a", at))
+    for given, id in {"run_2": "run_2a", "run_1": "run_1", "last": "run_2a"}.items():
+        shown = shirube("runs", "show", given, "--json", SHIRUBE_STORE=location)
+        assert json.loads(shown.stdout)["id"] == id
+    assert "Both run_1 and run_12" in refusal("runs", "show", "run", code=1, SHIRUBE_STORE=location)

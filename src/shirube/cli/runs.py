@@ -12,6 +12,7 @@ from shirube.cli.text import dollars, duration, moment
 from shirube.errors import ShirubeError
 from shirube.runtime.records import sent_to_model
 from shirube.store import Store
+from shirube.store.database import Statement
 from shirube.store.records import RunRecord
 from shirube.traces import Trace
 
@@ -75,7 +76,7 @@ def list_runs(
 
 @app.command()
 def show(
-    id: Annotated[str, Argument(metavar="ID", help="A run's id, or `last` for the newest.")],
+    id: Annotated[str, Argument(metavar="ID", help="A run's id, the start of one, or `last`.")],
     agent: options.StoreOwner = None,
     store: options.StoreLocation = None,
     sent: Annotated[bool, Option("--sent", help="Add what each model call was sent.")] = False,
@@ -98,14 +99,25 @@ def show(
 
 
 def _find(store: Store, id: str) -> RunRecord:
-    record = run_blocking(store.runs.get(id))
-    if not record and id == "last" and (newest := run_blocking(store.runs.list(limit=1))):
-        record = run_blocking(store.runs.get(newest[0].id))
-    if not record:
+    if not (record := run_blocking(store.runs.get(run_blocking(_whole_id(store, id))))):
         raise ShirubeError(
             f"There is no run {id!r} in {loading.name_of(store)}. `shirube runs` lists them."
         )
     return record
+
+
+async def _whole_id(store: Store, given: str) -> str:
+    """The id that `given` stands for. A run of that very id comes first."""
+    following = Statement("SELECT id FROM runs WHERE id >= ? ORDER BY id LIMIT 2", (given,))
+    [rows] = await store.db.read(following)
+    ids: list[str] = [id for (id,) in rows if given and id.startswith(given)]
+    if given in ids:
+        return given
+    if given == "last":
+        ids = [newest.id for newest in await store.runs.list(limit=1)]
+    if len(ids) > 1:
+        raise ShirubeError(f"Both {ids[0]} and {ids[1]} begin with {given!r}. Give more of the id.")
+    return ids[0] if ids else given
 
 
 def _json(record: RunRecord, *without: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`shirube run` and `shirube chat`."""
 
 import contextlib
+import itertools
 import secrets
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -88,8 +89,9 @@ def chat(
 
     with talking_to(loaded):
         if not reading.is_typed():
-            if not (codes := {reply_to(text) for text in reading.piped_lines() if text}):
-                raise ConfigError("There is no terminal to chat on, and no line was piped in.")
+            lines = itertools.takewhile(lambda text: text not in _GOODBYES, reading.piped_lines())
+            if not (codes := {reply_to(text) for text in lines if text}):
+                raise ConfigError("There is no terminal to chat on, and no message was piped in.")
             return max(codes)
         run_blocking(loaded.store.vault.key())  # A store that cannot be used is best known now.
         _greet(loaded, user)
