@@ -131,6 +131,11 @@ class Message:
                 raise ValueError("a message's content is text or a list of parts")
             if not isinstance(when, str | datetime | None):
                 raise ValueError(f"a message's created_at is an ISO 8601 time, not {when!r}")
+            for key in ("name", "tool_call_id", "agent", "run_id"):
+                if not isinstance(data.get(key), str | None):
+                    raise ValueError(f"a message's {key} is text")
+            if not isinstance(data.get("extra"), Mapping | None):
+                raise ValueError("a message's extra is a dict")
             return cls(
                 role,
                 content if isinstance(content, str) else [*map(_part_from_json, content)],

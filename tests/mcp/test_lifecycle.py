@@ -258,3 +258,11 @@ async def test_a_server_may_print_rubbish_or_have_no_tools(plain):
 async def test_a_listing_without_end_is_refused(plain):
     with pytest.raises(McpError, match="more than 100 pages"):
         await offered(mcp=[plain("plain", "endless").server])
+
+
+async def test_an_agent_connects_and_closes_those_that_it_consults(plain):
+    one = plain()
+    consulted, _ = agent_calling(mcp=[one.server])
+    async with Agent("front", provider=ScriptedProvider([]), tools=[consulted.as_tool()]):
+        assert one.running
+    assert not one.running

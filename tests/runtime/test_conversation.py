@@ -14,6 +14,7 @@ from shirube import (
     ModelError,
     RunConflictError,
     RunContext,
+    StoreError,
     ToolCall,
     get_session,
     tool,
@@ -185,6 +186,7 @@ async def test_a_file_that_the_vendor_refuses_does_not_end_the_session(go, tmp_p
     "fields",
     [
         {"created_at": 1.7e9},
+        {"extra": "text"},
         {"tool_calls": [{"id": "1", "name": None}]},
         {"tool_calls": [{"name": "refund"}]},
         {"tool_calls": [{"id": "1", "name": "refund", "arguments": {}}]},
@@ -192,7 +194,7 @@ async def test_a_file_that_the_vendor_refuses_does_not_end_the_session(go, tmp_p
 )
 async def test_a_history_with_a_field_of_the_wrong_kind_is_refused(fields):
     agent, _ = scripted([])
-    with pytest.raises(ConfigError, match=r"created_at is|a tool call has"):
+    with pytest.raises(ConfigError, match=r"(created_at|extra) is|a tool call has"):
         await agent.run("Hello", history=[{"role": "assistant", **fields}])
 
 
@@ -409,3 +411,27 @@ async def test_metadata_that_cannot_be_stored_is_refused_and_never_holds_the_ses
 async def test_a_message_with_no_content_is_refused():
     with pytest.raises(ConfigError, match="content is text"):
         await scripted([])[0].run("Hi", history=[Message("assistant", None)])
+
+
+async def test_mem_4_a_run_under_way_leaves_nothing_of_a_user_who_is_forgotten(store):
+    async def forgetting(request):
+        await agent.forget("ada")
+        return "Noted."
+
+    agent, _ = scripted(forgetting, store=store, memory=True)
+    with pytest.raises(StoreError):
+        await agent.run("I live in Zanzibar", user_id="ada", session_id="chat", run_id="one")
+    assert "Zanzibar" not in json.dumps(await agent.export("ada"))
+
+
+async def test_a_memory_that_is_empty_is_still_used():
+    class Notes(list):
+        async def search(self, *, query, user_id, limit):
+            return []
+
+        async def add(self, *, messages, user_id, agent_id=None, run_id=None):
+            self.extend(messages)
+
+    agent, _ = scripted(["Noted."], memory=Notes())
+    await agent.run("I like tea", user_id="ada")
+    assert agent.memory[0].text == "I like tea"

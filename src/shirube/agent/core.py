@@ -17,9 +17,8 @@ from shirube.context import RunContext
 from shirube.events import Event
 from shirube.messages import Content
 from shirube.results import OutputT, RunResult
-from shirube.runtime.consulting import consult, only_reads
+from shirube.runtime.consulting import consult, involved, only_reads
 from shirube.runtime.driver import drive, run_to_end
-from shirube.runtime.handoffs import reachable
 from shirube.runtime.plugins import log
 from shirube.runtime.run import Run
 from shirube.runtime.toolsets import transfer_name
@@ -232,15 +231,15 @@ class Agent(Generic[OutputT]):
     async def connect(self) -> None:
         """Open the store and MCP servers now, so that a fault shows at start-up."""
         await self._spec.store.vault.key()
-        for path in reachable(self._spec):
-            if toolset := path[-1].toolset:
-                await toolset.tools(log.warning)
+        for agent in involved(self._spec):
+            if agent.toolset:
+                await agent.toolset.tools(log.warning)
 
     async def close(self) -> None:
         """Stop MCP servers and release the store's connections. A later run opens them again."""
-        for path in reachable(self._spec):
-            if toolset := path[-1].toolset:
-                await toolset.close()
+        for agent in involved(self._spec):
+            if agent.toolset:
+                await agent.toolset.close()
         if self._spec.store.persistent:
             await self._spec.store.close()
 

@@ -14,6 +14,7 @@ from shirube.model.cost import Charge, price
 from shirube.model.output import Output
 from shirube.model.retry import Retry
 from shirube.model.targets import fallback_target, primary_target
+from shirube.runtime.consulting import involved
 from shirube.runtime.handoffs import reachable
 from shirube.runtime.plugins import collect_hooks
 from shirube.runtime.spec import AgentSpec
@@ -209,11 +210,7 @@ def _check_names(spec: AgentSpec) -> None:
 
 
 def _check_prices(spec: AgentSpec) -> None:
-    agents = [path[-1] for path in reachable(spec)]
-    consulted = [tool._memo.get("consults") for agent in agents for tool in agent.tools.values()]
-    for other in filter(None, consulted):
-        _check_prices(other)
-    for target in (target for agent in agents for target in agent.models.targets):
+    for target in (target for agent in involved(spec) for target in agent.models.targets):
         for model in [target.model] if target.model else (target.catalog or {}).values():
             if price(Charge(target.vendor, model, Usage())) is None:
                 raise ConfigError(

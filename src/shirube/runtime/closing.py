@@ -24,7 +24,8 @@ async def persist(run: Run) -> RunResult[Any]:
     assert run.ending
     conversation, entry = run.conversation, run.entry
     answer = conversation.messages[-1] if conversation.messages else None
-    if answer and (entry.memory or entry.graph) and not run.replayed:
+    if answer and (entry.memory is not None or entry.graph) and not run.replayed:
+        await conversation.confirm_turn()
         # Before the answer is saved. A retry after a crash then adds again, which counts once.
         await remember_turn(run)
     if answer and run.recorder.mirror:

@@ -1,5 +1,6 @@
 """One agent as another's tool. The caller keeps control, and answers for what the other does."""
 
+from collections.abc import Iterator
 from contextvars import ContextVar
 
 from shirube.approvals import Approver
@@ -46,6 +47,15 @@ async def consult(spec: AgentSpec, tool_name: str, prompt: str, context: RunCont
             f"a call by {spec.name} was interrupted. It said: {run.ending.masked}"
         )
     return run.ending.masked if parent else result.output
+
+
+def involved(entry: AgentSpec) -> Iterator[AgentSpec]:
+    """Every agent that a run can reach, by handoffs or by consulting."""
+    for *_, agent in reachable(entry):
+        yield agent
+        for tool in agent.tools.values():
+            if consulted := tool._memo.get("consults"):
+                yield from involved(consulted)
 
 
 def only_reads(spec: AgentSpec) -> bool:

@@ -126,6 +126,11 @@ class Conversation:
             )
             self.earlier = self._turn.earlier
 
+    async def confirm_turn(self) -> None:
+        """Raise if the turn is lost, as it is once the user has been forgotten."""
+        if self._turn:
+            await self._turn.write(Changes())
+
     def add(self, message: Message) -> None:
         self.messages.append(message)
         self._log.append(message)
@@ -177,6 +182,7 @@ class Conversation:
             turn, lock, self._turn, self._lock = self._turn, self._lock, None, None
             try:
                 if turn:
+                    self.keeps_record = False  # If this fails, the record may have been erased.
                     await turn.finish(last, kept)
                 elif kept:
                     await self.store.runs.put(kept)

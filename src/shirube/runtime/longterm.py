@@ -23,7 +23,7 @@ async def recall_for(run: Run) -> None:
     if not user_id or run.parent:  # No identity must never mean everyone's.
         return
     query, blocks = Message("user", run.prompt).text, []
-    if memory:
+    if memory is not None:
         async with _best_effort(run, "memory.search") as trace:
             window = run.conversation.messages
             recalled = await recall(memory, query=query, user_id=user_id, window=window)
@@ -49,7 +49,7 @@ async def remember_turn(run: Run) -> None:
     said = [] if run.request.ruling else [run.rewritten_prompt or run.opening]
     turn = [Message(m.role, m.text, created_at=m.created_at) for m in (*said, answer) if m.text]
     session_id = run.conversation.named_id
-    if memory:
+    if memory is not None:
         async with _best_effort(run, "memory.add"):
             await remember(
                 memory,

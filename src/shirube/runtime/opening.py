@@ -50,7 +50,7 @@ async def load_context(run: Run) -> None:
     if attempted:  # A model that cannot see what this run has already done might do it again.
         unseen = (message for message in attempted if message not in conversation.messages)
         run.doubts |= {call.name for message in unseen for call in message.tool_calls}
-    if run.entry.memory or run.entry.graph:
+    if run.entry.memory is not None or run.entry.graph:
         await recall_for(run)
 
 
