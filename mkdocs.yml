@@ -73,7 +73,9 @@ nav:
   - API reference:
       - reference/shirube.md
       - reference/guardrails.md
+      - reference/providers.md
       - reference/routing.md
+      - reference/store.md
       - reference/graph.md
       - reference/mcp.md
       - reference/decisions.md

@@ -118,8 +118,8 @@ async def with_and_without(store, model_url):
 
 async def traffic(store):
     async def counts():
-        [[(size,)]] = await store.db.read(Statement(SIZE[store.db.dialect]))
-        return store.db.round_trips, store.db.statements, size
+        [[(size,)]] = await store._db.read(Statement(SIZE[store._db.dialect]))
+        return store._db.round_trips, store._db.statements, size
 
     agent, turns = make_agent(store, None, True), ROUNDS * TURNS
     before = await counts()
@@ -141,7 +141,7 @@ async def populate(store, sessions, length):
     )
     batch = []
     for table in ("sessions", "messages", "runs"):
-        columns = await store.db.submit(lambda connection, table=table: connection.columns(table))
+        columns = await store._db.submit(lambda connection, table=table: connection.columns(table))
         varied = {"user_id": "'user' || i", "session_id": "'chat' || i", "id": "'run' || i"}
         varied["started_at"] = "started_at - i"
         values = ", ".join(varied.get(column, column) for column in columns)
@@ -151,9 +151,9 @@ async def populate(store, sessions, length):
         f"{numbers} INSERT INTO messages SELECT user_id, session_id, i, turn, body"
         " FROM n, messages WHERE user_id = 'ada' AND session_id = 'long' AND seq = i % 2"
     )
-    await store.db.write(*batch, Statement(longer, (2, length)))
-    if store.db.dialect == "postgres":  # As autovacuum would have by now.
-        await store.db.write(Statement("ANALYZE sessions, messages, runs"))
+    await store._db.write(*batch, Statement(longer, (2, length)))
+    if store._db.dialect == "postgres":  # As autovacuum would have by now.
+        await store._db.write(Statement("ANALYZE sessions, messages, runs"))
 
 
 async def small_and_large(small, large, sessions):
@@ -166,7 +166,7 @@ async def small_and_large(small, large, sessions):
     async def rewind():
         where = "user_id = 'ada' AND session_id = 'long'"
         for store, length in lengths.items():
-            await store.db.write(
+            await store._db.write(
                 Statement(f"DELETE FROM messages WHERE {where} AND seq >= ?", (length,)),
                 Statement(
                     f"UPDATE sessions SET length = ?, window_start = ? WHERE {where}",
@@ -218,7 +218,7 @@ async def fresh_store(postgres):
         try:
             yield store
         finally:
-            await store.db.write(Statement(f"DROP SCHEMA {schema} CASCADE"))
+            await store._db.write(Statement(f"DROP SCHEMA {schema} CASCADE"))
 
 
 async def main(options, model_url):

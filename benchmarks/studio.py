@@ -54,12 +54,12 @@ async def populate(store, count):
         " UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)"
     )
     for table, which in {"runs": "true", "sessions": "i % 5 = 0", "messages": "i % 5 = 0"}.items():
-        columns = await store.db.submit(lambda connection, table=table: connection.columns(table))
+        columns = await store._db.submit(lambda connection, table=table: connection.columns(table))
         values = ", ".join(VARIED.get(column, column) for column in columns)
         copies = f"SELECT {values} FROM n, {table} WHERE {which} ORDER BY i DESC"
-        await store.db.write(Statement(f"{numbers} INSERT INTO {table} {copies}", (count,)))
-    if store.db.dialect == "postgres":  # As autovacuum would have by now.
-        await store.db.write(Statement("ANALYZE sessions, messages, runs"))
+        await store._db.write(Statement(f"{numbers} INSERT INTO {table} {copies}", (count,)))
+    if store._db.dialect == "postgres":  # As autovacuum would have by now.
+        await store._db.write(Statement("ANALYZE sessions, messages, runs"))
     return await store.runs.get("real")
 
 
@@ -100,7 +100,7 @@ async def fresh_store(postgres):
         try:
             yield store
         finally:
-            await store.db.write(Statement(f"DROP SCHEMA {schema} CASCADE"))
+            await store._db.write(Statement(f"DROP SCHEMA {schema} CASCADE"))
 
 
 @contextlib.asynccontextmanager

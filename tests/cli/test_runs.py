@@ -33,9 +33,9 @@ async def test_every_filter_narrows_the_list(location):
     others = {"user_id": "x", "session_id": "x", "agent": "x", "status": "running", "cost_usd": 0}
     async with Store(location) as store:
         for at in range(4):
-            await store.runs.put(RunRecord(f"r{at}", started_at=at, **wanted))
+            await store.runs._put(RunRecord(f"r{at}", started_at=at, **wanted))
         for name, value in others.items():
-            await store.runs.put(RunRecord(name, started_at=2.5, **wanted | {name: value}))
+            await store.runs._put(RunRecord(name, started_at=2.5, **wanted | {name: value}))
     filters = "-u u -s s --started-by a --status failed --min-cost 1 --before r3 -n 2 --json"
     listed = json.loads(shirube("runs", *filters.split(), SHIRUBE_STORE=location).stdout)
     assert [run["id"] for run in listed] == ["r2", "r1"]
@@ -85,7 +85,7 @@ async def test_an_unknown_run_fails_and_an_empty_list_does_not(agent):
 async def test_the_start_of_an_id_will_do_if_it_fits_one_run(location):
     async with Store(location) as store:
         for at, id in enumerate(["lasting", "run_1", "run_12", "run_1B", "run_2a"]):
-            await store.runs.put(RunRecord(id, "u", "s", "a", at))
+            await store.runs._put(RunRecord(id, "u", "s", "a", at))
     for given, id in {"run_2": "run_2a", "run_1": "run_1", "last": "run_2a"}.items():
         shown = shirube("runs", "show", given, "--json", SHIRUBE_STORE=location)
         assert json.loads(shown.stdout)["id"] == id

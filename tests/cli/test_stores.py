@@ -79,7 +79,7 @@ async def test_forgetting_asks_first(agent, answer, code, left):
 async def test_pruning_deletes_only_what_is_older(agent):
     for days in (13, 15):
         at = time.time() - days * 86_400
-        await agent.store.runs.put(RunRecord(f"r{days}", "ada", "s", "a", at, status="completed"))
+        await agent.store.runs._put(RunRecord(f"r{days}", "ada", "s", "a", at, status="completed"))
     done = shirube("store", "prune", "shop.py", "--older-than", "2w", "--yes")
     assert done.stdout == "Deleted 1 row: runs 1.\n"
     assert [run.id for run in await agent.store.runs.list()] == ["r13"]

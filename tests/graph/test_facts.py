@@ -181,7 +181,7 @@ async def test_unrepeated_facts_decay_and_are_pruned_but_a_name_lasts(make, stor
     await say(graph, "I'm Ada and I use Go")
 
     async def after(seconds):
-        await store.db.write(
+        await store._db.write(
             Statement("UPDATE graph_edges SET weighed_at = weighed_at - ?", [seconds])
         )
         await graph.flush()
@@ -190,12 +190,12 @@ async def test_unrepeated_facts_decay_and_are_pruned_but_a_name_lasts(make, stor
     assert await after(1000) == pytest.approx({"Ada": 0.7, "Go": 0.35}, rel=0.05)
     assert await after(3000) == {"Ada": 0.7}
     assert graph.stats.pruned == 1
-    assert await store.db.read(Statement("SELECT 1 FROM graph_terms WHERE node = 'go'")) == [[]]
+    assert await store._db.read(Statement("SELECT 1 FROM graph_terms WHERE node = 'go'")) == [[]]
 
 
 async def test_pruning_the_store_drops_history_and_keeps_what_holds(graph, store):
     await say(graph, "I live in Oslo", "hello", "I live in Rome")
-    await store.db.write(*migration.prune(time.time() + 1))
+    await store._db.write(*migration.prune(time.time() + 1))
     export = await graph.export("ada")
     assert [turn["text"] for turn in export["turns"]] == ["I live in Rome"]
     assert [fact.object for fact in await graph.facts("ada", history=True)] == ["Rome"]
@@ -203,7 +203,7 @@ async def test_pruning_the_store_drops_history_and_keeps_what_holds(graph, store
 
 async def test_a_fact_outlives_a_node_that_was_pruned_as_it_was_written(graph, store):
     await say(graph, "I use Rust")
-    await store.db.write(Statement("DELETE FROM graph_nodes WHERE id = 'rust'"))
+    await store._db.write(Statement("DELETE FROM graph_nodes WHERE id = 'rust'"))
     assert await held(graph) == {"USES rust"}
     await say(graph, "I use Rust")
     assert await held(graph) == {"USES Rust"}

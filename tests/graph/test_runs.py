@@ -108,7 +108,7 @@ async def test_mem_5_a_broken_graph_is_visible_and_the_answer_still_returns(grap
     agent, _ = scripted(["One.", "Two."], store=store, graph=graph)
     assert traced(await agent.run("Hello", user_id="ada"), "graph.read").error is None
     await graph.stop()
-    await store.db.write(Statement("DROP TABLE graph_turns"), Statement("DROP TABLE graph_terms"))
+    await store._db.write(Statement("DROP TABLE graph_turns"), Statement("DROP TABLE graph_terms"))
     result = await agent.run("I use Go", user_id="ada")
     assert result.output == "Two." and "graph.updated" not in kinds(result.events)
     assert traced(result, "graph.read").error and traced(result, "graph.queue").error

@@ -31,7 +31,7 @@ class Gate:
 
 async def rows_of(store, user):
     reads = (Statement(f"SELECT * FROM {table} WHERE user_id = ?", [user]) for table in TABLES)
-    return [row for rows in await store.db.read(*reads) for row in rows]
+    return [row for rows in await store._db.read(*reads) for row in rows]
 
 
 async def test_the_workers_need_no_flush_and_report_their_steps(make):
@@ -159,11 +159,11 @@ async def test_mem_4_a_write_in_flight_does_not_bring_a_user_back(graph, store, 
 async def test_mem_5_workers_outlive_a_failing_store(make, store):
     graph = make(**FAST | {"extract_interval": 0.3})
     await queue(graph, "I use Go")
-    await store.db.write(Statement("ALTER TABLE graph_turns RENAME TO away"))
+    await store._db.write(Statement("ALTER TABLE graph_turns RENAME TO away"))
     with pytest.raises(StoreError):
         await queue(graph, "I use Perl")
     await until(lambda: graph.stats.failures)
-    await store.db.write(Statement("ALTER TABLE away RENAME TO graph_turns"))
+    await store._db.write(Statement("ALTER TABLE away RENAME TO graph_turns"))
     await queue(graph, "I use Rust")
     await until(lambda: graph.stats.processed == 2)
     assert await held(graph) == {"USES Go", "USES Rust"}

@@ -16,7 +16,7 @@ from tests.support import needs
 
 
 async def rows(store, sql):
-    return (await store.db.read(Statement(sql)))[0]
+    return (await store._db.read(Statement(sql)))[0]
 
 
 async def test_a_hit_has_the_speaker_the_text_and_the_time(memory):
@@ -101,7 +101,7 @@ async def test_forgetting_and_pruning_leave_nothing_behind(store):
     await say(memory, "old walrus", on="2020-01-01")
     await say(memory, "old walrus", user="bob", on="2020-01-01")
     await say(memory, "new heron")
-    await store.db.write(*tables.prune(datetime(2021, 1, 1).timestamp()))
+    await store._db.write(*tables.prune(datetime(2021, 1, 1).timestamp()))
     assert await rows(store, "SELECT user_id, notes, length FROM memory_users") == [("ada", 1, 2)]
     assert await rows(store, "SELECT 1 FROM memory_terms WHERE term = 'walru'") == []
     assert len(await rows(store, "SELECT 1 FROM memory_vectors")) == 1

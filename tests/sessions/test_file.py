@@ -105,13 +105,13 @@ async def test_a_full_disk_leaves_the_file_as_it_was(session):
 
 async def test_the_vault_outlasts_the_process_and_clear_erases_it(session):
     owner, entries = Owner("zebedee"), {"p": VaultEntry("ada@example.com", True)}
-    await session.vault.save(owner, entries)
+    await session._vault.save(owner, entries)
     body = """
-        print(await FileSession("chat", sys.argv[1]).vault.load(Owner("zebedee"), ["p"]))
+        print(await FileSession("chat", sys.argv[1])._vault.load(Owner("zebedee"), ["p"]))
     """
     with child(body, session.path) as reader:
         assert "ada@example.com" in hear(reader)
     await session.clear()
-    assert await session.vault.load(owner, entries) == {}
+    assert await session._vault.load(owner, entries) == {}
     assert not session.path.exists()
     assert not any(b"zebedee" in file.read_bytes() for file in session.path.parent.iterdir())

@@ -44,13 +44,13 @@ def texts(messages):
 
 
 async def take(store, user="ada", session="chat"):
-    return await store.take_turn(run(user, session), keep_record=False)
+    return await store._take_turn(run(user, session), keep_record=False)
 
 
 async def say(store, *lines, user="ada", session="chat", **changes):
     """One whole turn, with a run record."""
     record = run(user, session, status="completed", prompt=lines[0] if lines else "")
-    turn = await store.take_turn(record, keep_record=True)
+    turn = await store._take_turn(record, keep_record=True)
     await turn.finish(Changes(said(*lines), **changes), record)
     return record
 
@@ -66,11 +66,11 @@ async def fill(store, user, mark):
     )
     await QueuedRuns(store).add(mark, user, "chat", {"prompt": mark})
     for table in set(migrations.tables()) - {*migrations.conversations.TABLES, "queued_runs"}:
-        [columns] = await store.db.read(Statement(_COLUMNS[store.db.dialect], (table,)))
+        [columns] = await store._db.read(Statement(_COLUMNS[store._db.dialect], (table,)))
         samples = {"text": mark, "blob": mark.encode(), "bytea": mark.encode()}
         row = {name: samples.get(kind.lower(), 1) for name, kind in columns} | {"user_id": user}
         sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
-        await store.db.write(Statement(sql, list(row.values())))
+        await store._db.write(Statement(sql, list(row.values())))
 
 
 _COLUMNS = {
@@ -84,7 +84,7 @@ async def dump(store, user=None):
     """Every row, or every row of one user, by table."""
     where, values = ("WHERE user_id = ?", (user,)) if user else ("", ())
     tables = migrations.tables()
-    found = await store.db.read(*(Statement(f"SELECT * FROM {t} {where}", values) for t in tables))
+    found = await store._db.read(*(Statement(f"SELECT * FROM {t} {where}", values) for t in tables))
     return {table: set(rows) for table, rows in zip(tables, found, strict=True)}
 
 

@@ -31,9 +31,9 @@ async def test_every_row_reaches_postgres_and_comes_back(source, tmp_path, monke
             assert "source.db.key" in report.advice
             monkeypatch.setenv("SHIRUBE_VAULT_KEY", "not the key")
             with pytest.raises(StoreError, match="wrong"):
-                await target.vault.key()
+                await target._vault.key()
             monkeypatch.setenv("SHIRUBE_VAULT_KEY", (tmp_path / "source.db.key").read_text())
-            [entry] = (await target.vault.load(Owner("ada"), ["[EMAIL_1]"])).values()
+            [entry] = (await target._vault.load(Owner("ada"), ["[EMAIL_1]"])).values()
             assert entry.value == "apple@example.com"
             await say(target, "more")
             assert texts(await target.sessions.read("ada", "chat")) == ["apple", "more"]

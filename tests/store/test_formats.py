@@ -54,12 +54,12 @@ SCHEMA = {
 
 
 async def schema(store):
-    [rows] = await store.db.read(Statement(SCHEMA[store.db.dialect]))
+    [rows] = await store._db.read(Statement(SCHEMA[store._db.dialect]))
     return {name: sql and sql.split() for name, sql in rows}
 
 
 async def test_no_released_migration_has_changed(old, tmp_path, monkeypatch):
-    with fresh_location(old.db.dialect, tmp_path, monkeypatch) as location:
+    with fresh_location(old._db.dialect, tmp_path, monkeypatch) as location:
         async with Store(location) as new:
             assert await schema(old) == await schema(new)
 
@@ -132,7 +132,7 @@ def test_a_short_key_is_stretched_as_it_always_was():
 
 
 async def test_a_finished_run_replays_and_a_pending_approval_still_runs(old):
-    await old.db.write(Statement("UPDATE approvals SET expires_at = 4e9 WHERE status = 'pending'"))
+    await old._db.write(Statement("UPDATE approvals SET expires_at = 4e9 WHERE status = 'pending'"))
     refunded = []
     agent = support(["Order 9 is refunded."], refunded, store=old)
     again = await agent.run(

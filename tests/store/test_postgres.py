@@ -71,7 +71,7 @@ async def test_waiting_for_a_turn_puts_no_prompt_in_the_servers_log(server):
     async with Store(server.url) as first, Store(server.url) as second:
         held = await take(first, "queuer")
         waiter = asyncio.create_task(say(second, "a private matter", user="queuer"))
-        await until(lambda: second.db.round_trips > 1)
+        await until(lambda: second._db.round_trips > 1)
         assert await first.runs.list(user_id="queuer") == []
         await held.release()
         await waiter
@@ -81,17 +81,17 @@ async def test_waiting_for_a_turn_puts_no_prompt_in_the_servers_log(server):
 async def test_a_connection_lost_in_a_batch_undoes_the_batch(server):
     async with Store(server.url) as store:
         with pytest.raises(StoreError, match="lost its connection"):
-            await store.db.write(
+            await store._db.write(
                 Statement("INSERT INTO shirube VALUES ('half', '')"),
                 Statement("SELECT pg_terminate_backend(pg_backend_pid())"),
             )
-        assert await store.db.read(Statement("SELECT 1 FROM shirube WHERE name = 'half'")) == [[]]
+        assert await store._db.read(Statement("SELECT 1 FROM shirube WHERE name = 'half'")) == [[]]
 
 
 async def test_a_deadlock_is_retried(server):
     def both(first, second):
         lock = "SELECT pg_advisory_xact_lock(?)"
-        return store.db.write(
+        return store._db.write(
             Statement(lock, (first,)),
             Statement("SELECT pg_sleep(0.2)"),
             Statement(lock, (second,)),
@@ -105,9 +105,9 @@ async def test_a_deadlock_is_retried(server):
 
 async def test_the_store_keeps_out_of_an_applications_tables(server):
     async with Store(server.url) as store:
-        await store.db.write(Statement("CREATE TABLE public.sessions (cookie TEXT)"))
+        await store._db.write(Statement("CREATE TABLE public.sessions (cookie TEXT)"))
         await say(store, "hi", user="neighbour")
-        [rows] = await store.db.read(Statement("SELECT DISTINCT user_id FROM shirube.messages"))
+        [rows] = await store._db.read(Statement("SELECT DISTINCT user_id FROM shirube.messages"))
         assert ("neighbour",) in rows
     async with Store(f"{server.url}?options=-csearch_path%3Dpublic") as store:
         with pytest.raises(StoreError, match="another program's tables"):

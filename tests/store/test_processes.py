@@ -55,7 +55,7 @@ async def test_a_killed_holder_frees_the_session_and_keeps_what_it_wrote(locatio
     with child(body, location) as holder:
         assert hear(holder) == "holding"
     async with Store(location) as store:
-        [[(until,)]] = await store.db.read(Statement("SELECT held_until FROM sessions"))
+        [[(until,)]] = await store._db.read(Statement("SELECT held_until FROM sessions"))
         assert until < time.time() + 9
         await say(store, "after")
         assert time.time() > until - 0.01
@@ -88,9 +88,9 @@ async def test_a_paused_holder_cannot_write_after_losing_its_turn(location):
 
 async def test_waiting_and_running_turns_hold_no_connection(location):
     async with Store(location) as holder, Store(location, max_connections=1) as store:
-        turn = await holder.hold("ada", "chat")
+        turn = await holder._hold("ada", "chat")
         waiter = asyncio.create_task(say(store, "second"))
-        running = await store.hold("bob", "chat")
+        running = await store._hold("bob", "chat")
         await say(store, "meanwhile", session="other")
         assert not waiter.done()
         await asyncio.gather(turn.release(), running.release(), waiter)

@@ -30,8 +30,8 @@ async def test_a_record_comes_back_whole_and_put_never_replaces_one(store):
         traces=(Trace("model.call", 1.0, 2.0, "oops", {"sent": [1, "\ud800"]}),),
         details={"metadata": {"a": None}},
     )
-    await store.runs.put(record)
-    await store.runs.put(replace(record, output="other"))
+    await store.runs._put(record)
+    await store.runs._put(replace(record, output="other"))
     assert await store.runs.get("r") == record
     assert await store.runs.list() == [replace(record, traces=())]
     assert await store.runs.get("unknown") is None
@@ -57,7 +57,7 @@ async def test_every_mix_of_filters_pages_through_exactly_its_runs(store, few, m
         for n in range(80)
     ]
     for record in records:
-        await store.runs.put(record)
+        await store.runs._put(record)
     records.sort(key=lambda it: (it.started_at, it.id), reverse=True)
 
     def matches(record, name):
@@ -79,10 +79,10 @@ async def test_listing_does_no_more_work_in_a_larger_table(filters):
     async def work(size):
         steps = []
         async with Store() as store:
-            await store.runs.put(run("u1", "s1", agent="a1", status="failed", cost_usd=1.0))
+            await store.runs._put(run("u1", "s1", agent="a1", status="failed", cost_usd=1.0))
             for n in range(size):
-                await store.runs.put(run(started_at=n, status="completed", cost_usd=0))
-            await store.db.submit(
+                await store.runs._put(run(started_at=n, status="completed", cost_usd=0))
+            await store._db.submit(
                 lambda it: it._open.set_progress_handler(lambda: steps.append(1), 1)
             )
             assert await store.runs.list(**filters)

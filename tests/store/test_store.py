@@ -87,7 +87,7 @@ async def test_an_older_store_is_brought_up_to_date(location, monkeypatch):
 
 async def test_a_store_from_a_newer_release_is_refused(location):
     async with Store(location) as store:
-        await store.db.write(Statement("UPDATE shirube SET value = '999' WHERE name = 'format'"))
+        await store._db.write(Statement("UPDATE shirube SET value = '999' WHERE name = 'format'"))
     async with Store(location) as store:
         with pytest.raises(StoreError, match="newer release"):
             await say(store, "hi")
@@ -151,7 +151,7 @@ async def test_a_full_disk_is_reported_and_loses_nothing(tmp_path):
         await say(store, "kept")
         turn = await take(store)
         # SQLite's own limit gives the very error that a full disk does.
-        await store.db.write(Statement("PRAGMA max_page_count = 1"))
+        await store._db.write(Statement("PRAGMA max_page_count = 1"))
         with pytest.raises(StoreError, match="disk is full"):
             await turn.finish(Changes(said("small", "x" * 100_000)), None)
         await store.close()

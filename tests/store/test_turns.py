@@ -58,7 +58,7 @@ async def test_moving_the_window_drops_nothing_from_the_store(store):
 
 async def test_a_turn_that_does_not_load_still_knows_the_end(store):
     await say(store, "a", "b")
-    turn = await store.take_turn(run(), keep_record=False, load=False)
+    turn = await store._take_turn(run(), keep_record=False, load=False)
     assert (turn.messages, turn.end) == ([], 2)
     await turn.release()
 
@@ -82,11 +82,11 @@ async def test_the_window_is_right_whatever_other_processes_have_done(location):
 
 async def test_an_uncontended_turn_is_one_batch_for_each_call(store):
     await say(store, "warm", vault={"p": VaultEntry("v", True)})
-    before, record = store.db.round_trips, run()
-    turn = await store.take_turn(record, keep_record=True)
+    before, record = store._db.round_trips, run()
+    turn = await store._take_turn(record, keep_record=True)
     await turn.write(Changes(said("a"), {"q": VaultEntry("w", True)}, [approval()]))
     await turn.finish(Changes(said("b")), record)
-    assert store.db.round_trips - before == 3
+    assert store._db.round_trips - before == 3
 
 
 async def test_ses_2_waiters_are_served_in_the_order_that_they_came(store):
@@ -131,7 +131,7 @@ async def test_cancelling_at_any_moment_leaks_no_lease(store, monkeypatch):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
     await brief()
-    assert await store.db.read(Statement("SELECT holder FROM sessions")) == [[(None,)]]
+    assert await store._db.read(Statement("SELECT holder FROM sessions")) == [[(None,)]]
 
 
 async def test_a_waiter_whose_loop_has_closed_is_passed_over(store):
@@ -152,7 +152,7 @@ async def test_a_lease_is_renewed_while_the_loop_is_blocked(store, monkeypatch):
     turn, seen = await take(store), set()
     query = Statement("SELECT held_until FROM sessions")
     while len(seen) < 2:
-        store.db.submit(lambda connection: seen.add(connection.read(query)[0][0])).wait()
+        store._db.submit(lambda connection: seen.add(connection.read(query)[0][0])).wait()
         time.sleep(0.02)
     await turn.finish(Changes(said("still mine")), None)
     assert turn.end == 1
@@ -171,14 +171,14 @@ async def test_a_finish_that_fails_still_passes_the_turn_on(store, monkeypatch):
 async def test_a_retry_finds_the_earlier_attempt_and_a_completed_record_stands(store):
     await say(store, "a", "b", window=Window(1))
     record = run(id="r", fingerprint="f")
-    await (await store.take_turn(record, keep_record=True)).release()
+    await (await store._take_turn(record, keep_record=True)).release()
 
-    retry = await store.take_turn(record, keep_record=True)
+    retry = await store._take_turn(record, keep_record=True)
     assert retry.earlier == replace(record, first_seq=1, end_seq=2)
     done = replace(record, status="completed", output="done")
     await retry.finish(Changes(said("c")), done)
 
-    again = await store.take_turn(replace(record, fingerprint=""), keep_record=True)
+    again = await store._take_turn(replace(record, fingerprint=""), keep_record=True)
     assert again.earlier == replace(done, end_seq=3)
     await again.finish(Changes(), replace(record, status="failed"))
     assert await store.runs.get("r") == replace(done, end_seq=3)
@@ -188,10 +188,10 @@ async def test_a_retry_finds_the_earlier_attempt_and_a_completed_record_stands(s
 async def test_a_run_id_cannot_be_reused_for_something_else(store, field, monkeypatch):
     monkeypatch.setattr(waiting, "LEASE_SECONDS", 3600)
     record = run(id="r", fingerprint="f", status="failed")
-    await store.runs.put(record)
+    await store.runs._put(record)
     other = replace(record, **{field: "other"})
     with pytest.raises(RunConflictError):
-        await store.take_turn(other, keep_record=True)
+        await store._take_turn(other, keep_record=True)
     await (await take(store, other.user_id, other.session_id)).release()
     assert await store.runs.get("r") == record
 
@@ -212,7 +212,7 @@ async def test_app_3_an_approval_is_claimed_once_and_a_refused_claim_writes_noth
     assert (it.status, it.decided_by, it.note) == ("approved", "maria", "fine")
     assert request.created_at <= it.decided_at <= time.time()
     assert await store.approvals.pending() == []
-    assert await store.vault.load(Owner("ada"), ["p"]) == {}
+    assert await store._vault.load(Owner("ada"), ["p"]) == {}
     assert texts(await store.sessions.read("ada", "chat")) == ["yes", "end"]
 
 

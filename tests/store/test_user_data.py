@@ -18,7 +18,9 @@ VALUE = {"p": VaultEntry("value", True)}
 
 async def test_the_migrations_declare_every_table(tmp_path):
     async with Store(tmp_path / "a.db") as store:
-        [rows] = await store.db.read(Statement("SELECT name FROM sqlite_master WHERE type='table'"))
+        [rows] = await store._db.read(
+            Statement("SELECT name FROM sqlite_master WHERE type='table'")
+        )
     assert {name for (name,) in rows} == {"shirube", *migrations.tables()}
 
 
@@ -42,8 +44,8 @@ async def test_forget_erases_one_user_from_every_table(store):
     bob = await dump(store, "bob")
     await store.forget("ada")
     assert await dump(store) == bob
-    assert await store.vault.load(Owner("ada"), ["[EMAIL_1]"]) == {}
-    assert await store.vault.load(Owner("bob"), ["[EMAIL_1]"])
+    assert await store._vault.load(Owner("ada"), ["[EMAIL_1]"]) == {}
+    assert await store._vault.load(Owner("bob"), ["[EMAIL_1]"])
 
 
 async def test_forget_leaves_none_of_the_bytes_in_the_files(tmp_path):
@@ -53,7 +55,7 @@ async def test_forget_leaves_none_of_the_bytes_in_the_files(tmp_path):
         return b"".join(file.read_bytes() for file in sorted(tmp_path.iterdir()))
 
     async with Store(tmp_path / "a.db") as store, Store(tmp_path / "a.db") as other:
-        await store.db.submit(lambda it: it._execute("PRAGMA secure_delete = OFF"))
+        await store._db.submit(lambda it: it._execute("PRAGMA secure_delete = OFF"))
         await fill(store, "zebedee", "quince")
         for n in range(100):
             user, word = rng.choice([("zebedee", "quince"), ("bob", "banana")])
@@ -68,12 +70,12 @@ async def test_forget_leaves_none_of_the_bytes_in_the_files(tmp_path):
 
 async def test_a_run_under_way_cannot_bring_a_forgotten_user_back(store):
     record = run()
-    turn = await store.take_turn(record, keep_record=True)
+    turn = await store._take_turn(record, keep_record=True)
     await store.forget("ada")
     with pytest.raises(StoreError):
         await turn.finish(Changes(said("late"), VALUE), record)
     assert not any((await dump(store)).values())
-    assert await store.vault.load(Owner("ada"), VALUE) == {}
+    assert await store._vault.load(Owner("ada"), VALUE) == {}
 
 
 @pytest.mark.parametrize("user", ["", " ", None, 7])
@@ -87,7 +89,7 @@ async def test_users_are_listed_from_wherever_they_have_data(store):
     for user in ["ab", "a%", "b", None]:
         await say(store, "hi", user=user)
         await say(store, "hi", user=user)
-    await store.runs.put(run("ac"))
+    await store.runs._put(run("ac"))
     await QueuedRuns(store).add("waiting", "c", None, {})
     assert await store.users() == ["a%", "ab", "ac", "b", "c"]
     assert await store.users(limit=2) == ["a%", "ab"]
@@ -108,8 +110,8 @@ async def test_clearing_a_session_leaves_the_users_others(store):
     assert [it.id for it in await store.runs.list()] == [kept.id]
     assert await store.approvals.pending() == []
     assert [bool(await queue.get(id)) for id in ("chat", "other")] == [False, True]
-    assert await store.vault.load(Owner("ada"), VALUE) == VALUE
-    assert await store.vault.load(Owner(None, "chat"), VALUE) == {}
+    assert await store._vault.load(Owner("ada"), VALUE) == VALUE
+    assert await store._vault.load(Owner(None, "chat"), VALUE) == {}
 
 
 async def test_prune_takes_what_is_old_and_spares_what_is_needed(store, monkeypatch):
@@ -136,11 +138,11 @@ async def test_prune_takes_what_is_old_and_spares_what_is_needed(store, monkeypa
     assert [it.id for it in await store.approvals.pending()] == ["new"]
     assert await store.users() == ["back", "waiting"]
     for owner in (Owner("back"), Owner("waiting"), Owner(None, "held")):
-        assert await store.vault.load(owner, VALUE) == VALUE
+        assert await store._vault.load(owner, VALUE) == VALUE
 
 
 async def test_values_with_no_user_or_session_stay_while_an_approval_may_need_them(store):
-    await store.vault.save(Owner(None), VALUE)
+    await store._vault.save(Owner(None), VALUE)
     await say(store, user=None, approvals=[approval(user=None)])
     assert (await store.prune(older_than=0))["vault"] == 0
     await say(store, user=None, claim=Claim("a1", "denied", None))
@@ -163,28 +165,28 @@ async def test_a_store_in_memory_evicts_whole_idle_users_and_sessions(monkeypatc
         assert "in-memory store passed 1 MiB" in caplog.text
         assert await dump(store, "waiting") == waiting
         assert not any((await dump(store, "idle")).values())
-        assert await store.vault.load(Owner("idle"), ["[EMAIL_1]"]) == {}
+        assert await store._vault.load(Owner("idle"), ["[EMAIL_1]"]) == {}
         assert texts(await store.sessions.read("held", "chat")) == ["mine"]
         lengths = [len(await store.sessions.read(None, f"s{n}")) for n in range(100)]
         assert lengths == sorted(lengths)
         assert set(lengths) == {0, 2}
         assert lengths.count(2) * 30_000 < 2**20
-        assert await store.vault.load(Owner(None, "s0"), VALUE) == {}
+        assert await store._vault.load(Owner(None, "s0"), VALUE) == {}
 
 
 async def test_a_vault_in_memory_is_bounded_but_keeps_what_an_approval_needs(monkeypatch, caplog):
     monkeypatch.setattr(memory_vault, "MAX_BYTES", 20_000)
     async with Store() as store:
         await say(store, vault=VALUE, approvals=[approval()])
-        await store.vault.save(Owner(None), VALUE)
+        await store._vault.save(Owner(None), VALUE)
         await say(store, user=None, approvals=[approval("a2", None)])
         for n in range(200):
             await say(store, user=f"u{n}", vault=VALUE)
-        kept = [n for n in range(200) if await store.vault.load(Owner(f"u{n}"), VALUE)]
+        kept = [n for n in range(200) if await store._vault.load(Owner(f"u{n}"), VALUE)]
         assert 15 < len(kept) <= 30
         assert kept == list(range(kept[0], 200))
-        assert await store.vault.load(Owner("ada"), VALUE) == VALUE
-        assert await store.vault.load(Owner(None), VALUE) == VALUE
+        assert await store._vault.load(Owner("ada"), VALUE) == VALUE
+        assert await store._vault.load(Owner(None), VALUE) == VALUE
         assert "in-memory vault" in caplog.text
 
 
@@ -193,14 +195,14 @@ async def test_values_with_no_user_or_session_are_evicted_one_by_one(monkeypatch
     nobody, entry = Owner(None), VaultEntry("value", True)
     names = [f"[EMAIL_n{n}]" for n in range(1000)]
     async with Store() as store:
-        await store.vault.save(nobody, {"[EMAIL_waiting]": entry, "[EMAIL_busy]": entry})
+        await store._vault.save(nobody, {"[EMAIL_waiting]": entry, "[EMAIL_busy]": entry})
         asked = approval(user=None, arguments='{"to":"email_WAITING"}')
         await say(store, user=None, approvals=[asked])
         for name in names:
-            await store.vault.save(nobody, {name: entry})
-            assert await store.vault.load(nobody, ["[EMAIL_busy]"])
-        kept = list(await store.vault.load(nobody, names))
+            await store._vault.save(nobody, {name: entry})
+            assert await store._vault.load(nobody, ["[EMAIL_busy]"])
+        kept = list(await store._vault.load(nobody, names))
         assert 50 < len(kept) <= 80
         assert kept == names[-len(kept) :]
-        assert await store.vault.load(nobody, ["[EMAIL_waiting]"])
+        assert await store._vault.load(nobody, ["[EMAIL_waiting]"])
         assert "no user or session" in caplog.text

@@ -22,7 +22,7 @@ async def fill(store, count, seconds):
     pick, now = random.Random(9), time.time()
     for number in range(count):
         status = pick.choice(["completed", "completed", "failed", "running"])
-        await store.runs.put(
+        await store.runs._put(
             RunRecord(
                 f"run{number}",
                 *map(pick.choice, (["ada", "bob"], ["s1", "s2"], ["triage", "billing"])),
@@ -62,7 +62,7 @@ async def test_the_chart_reaches_back_a_number_of_runs_or_of_days(studio, store)
     client, now = await studio(store=store), time.time()
     assert (await client.get("activity"))["periods"] == []
     for hours in range(510):
-        await store.runs.put(RunRecord(f"r{hours}", "ada", "s", "a", now - (hours + 0.5) * 3600))
+        await store.runs._put(RunRecord(f"r{hours}", "ada", "s", "a", now - (hours + 0.5) * 3600))
     for reach, count in (({}, 500), ({"days": 1}, 24), ({"days": 30}, 510)):
         periods = (await client.get("activity", **reach))["periods"]
         assert sum(period["runs"] for period in periods) == count

@@ -235,7 +235,7 @@ async def test_a_store_alone_by_keyboard_in_the_dark_and_on_a_phone(studio, page
     for n in range(60):
         user, status = ("ada", "failed") if n % 20 == 0 else ("bob", "completed")
         record = RunRecord(f"r{n}", user, "s", "desk", 1e9 + n, "", f"Job {n}", status, cost_usd=n)
-        await store.runs.put(record)
+        await store.runs._put(record)
     await page.keyboard.press("2")
     rows = page.locator("tbody a")
     await expect(rows).to_have_count(50)

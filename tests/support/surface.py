@@ -12,6 +12,12 @@ import typing
 
 import typer.main
 
+from shirube._scanning import Span
+from shirube.store.approvals import Approvals
+from shirube.store.records import RunRecord, SessionInfo, StoredApproval
+from shirube.store.runs import Runs
+from shirube.store.sessions import Sessions
+
 MODULES = [
     "shirube",
     "shirube.decisions",
@@ -26,6 +32,16 @@ MODULES = [
     "shirube.temporal",
     "shirube.testing",
 ]
+# Programs are handed these, and never import or make them.
+HANDED_OUT = {
+    "Store.approvals": Approvals,
+    "Store.approvals[]": StoredApproval,
+    "Store.runs": Runs,
+    "Store.runs[]": RunRecord,
+    "Store.sessions": Sessions,
+    "Store.sessions[]": SessionInfo,
+    "guardrails.find_pii[]": Span,
+}
 
 
 def surface():
@@ -33,6 +49,8 @@ def surface():
 
 
 def _python():
+    for path, cls in HANDED_OUT.items():
+        yield from _class(f"shirube.{path}", cls)
     first_names = {}
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
@@ -88,6 +106,7 @@ def _made_only_by_us(cls):
     names = inspect.signature(cls).parameters
     return (
         getattr(cls, "_is_protocol", False)
+        or cls in HANDED_OUT.values()
         or cls.__name__ in ("AgentBuilder", "RunHandle", "RunStream", "Tool")
         or any(name.startswith("_") for name in names)
     )

@@ -230,7 +230,7 @@ class Agent(Generic[OutputT]):
 
     async def connect(self) -> None:
         """Open the store and MCP servers now, so that a fault shows at start-up."""
-        await self._spec.store.vault.key()
+        await self._spec.store._vault.key()
         for agent in involved(self._spec):
             if agent.toolset:
                 await agent.toolset.tools(log.warning)

@@ -109,7 +109,7 @@ def _find(store: Store, id: str) -> RunRecord:
 async def _whole_id(store: Store, given: str) -> str:
     """The id that `given` stands for. A run of that very id comes first."""
     following = Statement("SELECT id FROM runs WHERE id >= ? ORDER BY id LIMIT 2", (given,))
-    [rows] = await store.db.read(following)
+    [rows] = await store._db.read(following)
     ids: list[str] = [id for (id,) in rows if given and id.startswith(given)]
     if given in ids:
         return given

@@ -50,11 +50,11 @@ class Pipeline:
     @property
     def queue(self) -> GraphQueue:
         """Its queue."""
-        return GraphQueue(self.store.db)
+        return GraphQueue(self.store._db)
 
     def graph(self, user_id: str) -> UserGraph:
         """One user's graph in it."""
-        return UserGraph(self.store.db, user_id)
+        return UserGraph(self.store._db, user_id)
 
     async def extract(self, leave_to: Sequence[str], hurry_until: float) -> bool:
         """Extract from one batch of each user's. Turns queued by `hurry_until` skip any pause."""
@@ -181,7 +181,7 @@ class Pipeline:
     async def maintain(self, started: float) -> bool:
         """Merge, decay and prune the graphs that have changed, or were stale at `started`."""
         stale_before = started - self.settings.half_life / _DECAY_STEPS
-        users = await users_to_maintain(self.store.db, stale_before)
+        users = await users_to_maintain(self.store._db, stale_before)
         for user_id in users:
             with (
                 contextlib.suppress(Conflict),

@@ -186,7 +186,7 @@ class GraphRuntime:
         """
         await self._pipeline.graph(_user(user_id)).forget()
         self._forget_traces(user_id)
-        await self.store.db.submit(lambda connection: connection.erase_deleted())
+        await self.store._db.submit(lambda connection: connection.erase_deleted())
 
     def _forget_traces(self, user_id: str) -> None:
         self._pipeline.journal.forget(user_id)

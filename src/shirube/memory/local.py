@@ -124,7 +124,7 @@ class LocalMemory:
         """Delete this user's notes. A SQLite file is rewritten, so none of the bytes remain."""
         with _as_memory_error():
             await self._notes(user_id).forget()
-            await self.store.db.submit(lambda connection: connection.erase_deleted())
+            await self.store._db.submit(lambda connection: connection.erase_deleted())
 
     # What follows is for `recall.py`.
 
@@ -168,7 +168,7 @@ class LocalMemory:
         return await _work(large, ranking.rank, query, matches, scores, notes)
 
     def _notes(self, user_id: str) -> Notes:
-        return Notes(self.store.db, check_user(user_id))
+        return Notes(self.store._db, check_user(user_id))
 
 
 def _new_in(answer: str, known: Sequence[Note]) -> str:

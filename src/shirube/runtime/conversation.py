@@ -29,8 +29,8 @@ def vault_owner(user_id: str | None, session_id: str) -> Owner:
 def vault_for(spec: AgentSpec, session_id: str) -> Vault:
     """The store's, unless that would be lost on exit while the bound session's own would not."""
     if spec.session and spec.session.id == session_id and not spec.store.persistent:
-        return spec.session.vault or spec.store.vault
-    return spec.store.vault
+        return spec.session.vault or spec.store._vault
+    return spec.store._vault
 
 
 def user_mark(session_id: str, user_id: str | None) -> str:
@@ -121,7 +121,7 @@ class Conversation:
     async def take_turn(self, record: RunRecord) -> None:
         """Hold the session in the store, unless this run already does."""
         if self._turn is None:
-            self._turn = await self.store.take_turn(
+            self._turn = await self.store._take_turn(
                 record, keep_record=self.keeps_record, load=not self.bound
             )
             self.earlier = self._turn.earlier
@@ -185,7 +185,7 @@ class Conversation:
                     self.keeps_record = False  # If this fails, the record may have been erased.
                     await turn.finish(last, kept)
                 elif kept:
-                    await self.store.runs.put(kept)
+                    await self.store.runs._put(kept)
             finally:
                 if lock:
                     await lock.aclose()

@@ -172,7 +172,7 @@ class _Turn:
     async def _recount(self, approval: StoredApproval) -> None:
         """Tell the user what came of a decision that was made elsewhere."""
         desk, writer, store = self._desk, self._writer, self._desk.spec.store
-        turn = await store.hold(approval.user_id, approval.session_id)  # Its run may be under way.
+        turn = await store._hold(approval.user_id, approval.session_id)  # Its run may be under way.
         await turn.release()
         asked = await store.runs.get(approval.run_id)
         since = await desk.messages(approval.session_id, asked.first_seq if asked else 0, None)

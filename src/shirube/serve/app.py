@@ -86,8 +86,8 @@ class AgentApp(Starlette):
     async def _probe_store(self) -> Problem | None:
         store = self._settings.agent.store
         try:
-            await store.vault.key()
-            await store.db.read(Statement("SELECT 1"))
+            await store._vault.key()
+            await store._db.read(Statement("SELECT 1"))
         except Exception as error:
             return problem_for(error)
         return None

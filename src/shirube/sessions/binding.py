@@ -47,7 +47,7 @@ class Binding:
     @property
     def vault(self) -> Vault | None:
         """The session's own vault, if it keeps one."""
-        vault = getattr(self.session, "vault", None)
+        vault = getattr(self.session, "_vault", None)
         return vault if hasattr(vault, "unseal") else None
 
     @contextlib.asynccontextmanager

@@ -50,9 +50,9 @@ class FileSession:
         return f"FileSession({self.id!r}, {str(self.path)!r})"
 
     @property
-    def vault(self) -> Vault:
+    def _vault(self) -> Vault:
         """The real values behind the file's placeholders."""
-        return self._sidecar.vault
+        return self._sidecar._vault
 
     async def get_history(self) -> list[Message]:
         """Every message, oldest first. Raises `StoreError` if the file is damaged."""
@@ -74,7 +74,7 @@ class FileSession:
         """Delete the file, and erase the values in its vault."""
         async with self._turn() as turn:
             await turn.while_held(self._delete)
-            await self._sidecar.db.submit(erasure.empty_vault)
+            await self._sidecar._db.submit(erasure.empty_vault)
 
     @contextlib.asynccontextmanager
     async def lock(self) -> AsyncIterator[None]:

@@ -37,7 +37,7 @@ class HeldTurn:
 
     @contextlib.asynccontextmanager
     async def _taken(self) -> AsyncIterator[Turn]:
-        turn = await self._store.hold(*self._key)
+        turn = await self._store._hold(*self._key)
         try:
             yield turn
         finally:

@@ -68,15 +68,15 @@ async def copy_store(
 
     # On connections of its own: the stores' workers must never wait for an event loop.
     def work() -> dict[str, int]:
-        if old.db.dialect == "sqlite" and not Path(old.location or "").exists():
+        if old._db.dialect == "sqlite" and not Path(old.location or "").exists():
             raise StoreError(f"There is no store at {old.location}. Check the path.")
         with (
-            contextlib.closing(old.db.connect()) as reader,
-            contextlib.closing(new.db.connect()) as writer,
+            contextlib.closing(old._db.connect()) as reader,
+            contextlib.closing(new._db.connect()) as writer,
             reader.transaction(write=False),
             writer.transaction(write=True),
         ):
-            _claim(reader, writer, repr(new), lock=new.db.dialect == "postgres")
+            _claim(reader, writer, repr(new), lock=new._db.dialect == "postgres")
             return _copy(reader, writer, progress)
 
     try:
@@ -84,7 +84,7 @@ async def copy_store(
     finally:
         cancelled.set()
     advice = f"Set {keys.VARIABLE}, wherever the copy is used, to the original's key."
-    if old.db.dialect == "sqlite" and (file := keys.key_file(old.location)).exists():
+    if old._db.dialect == "sqlite" and (file := keys.key_file(old.location)).exists():
         advice += f" That is the text in {file}."
     return CopyReport(rows, advice)
 

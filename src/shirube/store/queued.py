@@ -32,11 +32,11 @@ class QueuedRuns:
         """Queue a run unless its id is known. Either way, return what the id now stands for."""
         sealed = await self._seal(id, "request", request)
         add = Statement(_ADD, (id, user_id or "", session_id or "", time.time(), sealed))
-        _, [row] = await self._store.db.write(add, Statement(_FIND, (id,)))
+        _, [row] = await self._store._db.write(add, Statement(_FIND, (id,)))
         return await self._open(id, *row)
 
     async def get(self, id: str) -> QueuedRun | None:
-        [rows] = await self._store.db.read(Statement(_FIND, (id,)))
+        [rows] = await self._store._db.read(Statement(_FIND, (id,)))
         return await self._open(id, *rows[0]) if rows else None
 
     async def update(
@@ -54,13 +54,13 @@ class QueuedRuns:
             None if value is None else await self._seal(id, column, value)
             for column, value in (("request", request), ("outcome", outcome))
         ]
-        await self._store.db.write(Statement(sql, (*values, id)))
+        await self._store._db.write(Statement(sql, (*values, id)))
 
     async def _seal(self, id: str, column: str, value: dict[str, Any]) -> bytes:
-        return await self._store.vault.seal(json.dumps(value), _binding(id, column))
+        return await self._store._vault.seal(json.dumps(value), _binding(id, column))
 
     async def _open(self, id: str, request: bytes, outcome: bytes | None) -> QueuedRun:
-        unseal = self._store.vault.unseal
+        unseal = self._store._vault.unseal
         return QueuedRun(
             json.loads(await unseal(request, _binding(id, "request"))),
             json.loads(await unseal(outcome, _binding(id, "outcome"))) if outcome else None,

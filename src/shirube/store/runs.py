@@ -58,7 +58,7 @@ class Runs:
         [rows] = await self._db.read(find(run_id))
         return from_row(rows[0]) if rows else None
 
-    async def put(self, record: RunRecord) -> None:
+    async def _put(self, record: RunRecord) -> None:
         """Record a run that took no turn. If its id is known, this does nothing."""
         await self._db.write(
             Statement(_PUT, (*_identity(record), record.end_seq, *_outcome(record)))

@@ -54,12 +54,12 @@ class Store:
         return f"Store({locations.describe(self.location)!r})" if self.location else "Store()"
 
     @property
-    def db(self) -> ThreadedDatabase:
+    def _db(self) -> ThreadedDatabase:
         """The database, for batches of SQL."""
         return self._engine.db
 
     @property
-    def vault(self) -> StoreVault:
+    def _vault(self) -> StoreVault:
         """The real values behind placeholders."""
         return self._memory_vault or self._engine.vault
 
@@ -78,7 +78,7 @@ class Store:
         """Deferred calls: `get`, `pending` and `decided`."""
         return self._engine.approvals
 
-    async def take_turn(self, record: RunRecord, *, keep_record: bool, load: bool = True) -> Turn:
+    async def _take_turn(self, record: RunRecord, *, keep_record: bool, load: bool = True) -> Turn:
         """Wait until no other run, in any process, holds the session of `record`, and hold it.
 
         Args:
@@ -95,7 +95,7 @@ class Store:
             leases.lent[record.user_id or "", record.session_id] = turn
         return turn
 
-    async def hold(self, user_id: str | None, session_id: str) -> Turn:
+    async def _hold(self, user_id: str | None, session_id: str) -> Turn:
         """Take a session's turn for something other than a run."""
         return await self._engine.leases.take(user_id, session_id, None, load=False)
 
@@ -154,7 +154,7 @@ class Store:
             from shirube.store.engine import Engine  # An import must not hold the guard.
 
             if self.location is None:
-                engine = Engine.in_memory(self.vault)
+                engine = Engine.in_memory(self._vault)
             else:
                 engine = Engine.at(self.location, self._max_connections)
             with process.guard:

@@ -62,7 +62,7 @@ async def _overview(request: web.Request) -> web.Response:
         {
             "agent": subject.agent and subject.agent.name,
             "store": location and locations.describe(location),
-            "pending": await count_pending(subject.store.db),
+            "pending": await count_pending(subject.store._db),
         }
     )
 

@@ -29,7 +29,7 @@ async def approvals(request: web.Request) -> web.Response:
     decided = await subject.store.approvals.decided(_MOST)
     return reply(
         {
-            "waiting": await count_pending(subject.store.db),
+            "waiting": await count_pending(subject.store._db),
             "pending": [await _pending(subject, stored) for stored in pending],
             "decided": [await _decided(subject, stored) for stored in decided],
         }

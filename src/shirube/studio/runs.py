@@ -76,7 +76,7 @@ async def list_runs(request: web.Request) -> web.Response:
 @routes.get("/api/activity")
 async def chart(request: web.Request) -> web.Response:
     asked, now = await read(request, _Chart), time.time()
-    activity = Activity(request.app[SUBJECT].store.db, **asked.filters())
+    activity = Activity(request.app[SUBJECT].store._db, **asked.filters())
     reach = (now - asked.days * _DAY, now) if asked.days else await activity.latest(_LATEST)
     if reach is None:
         return reply({"step": _MINUTE, "periods": []})

@@ -66,7 +66,7 @@ class Subject:
     async def opened(self) -> AsyncIterator[None]:
         """Shows a fault at start-up, and releases everything afterwards."""
         async with self.agent or self.store:
-            await count_pending(self.store.db)
+            await count_pending(self.store._db)
             if self.graph and not self.agent:
                 await self.graph.stop()  # Or a search would start work on the agent's queue.
             yield
@@ -77,7 +77,7 @@ class Subject:
         return self.agent
 
     def vault(self, session_id: str) -> Vault:
-        return vault_for(self.agent._spec, session_id) if self.agent else self.store.vault
+        return vault_for(self.agent._spec, session_id) if self.agent else self.store._vault
 
     async def masked(self, text: str, owner: Owner) -> str:
         """Text that no run has checked, with the placeholders that a run would give it."""
@@ -85,7 +85,7 @@ class Subject:
         found = mask(text, scanner, Placeholders(self._spare_key, owner), False, False)
         if found and found.kinds:
             with contextlib.suppress(StoreError, ConfigError):
-                placeholders = Placeholders(await self.store.vault.key(), owner)
+                placeholders = Placeholders(await self.store._vault.key(), owner)
                 found = mask(text, scanner, placeholders, False, False)
         return found.text if found else text
 

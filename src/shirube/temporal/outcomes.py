@@ -129,7 +129,7 @@ async def _parsed(spec: AgentSpec, record: RunRecord) -> Any:
 async def _restored(spec: AgentSpec, record: RunRecord) -> str:
     if not (wanted := set(placeholders_in(record.output))):
         return record.output
-    vault, owner = spec.store.vault, vault_owner(record.user_id, record.session_id)
+    vault, owner = spec.store._vault, vault_owner(record.user_id, record.session_id)
     placeholders = Placeholders(await vault.key(), owner)
     placeholders.learn(await vault.load(owner, wanted))
     return placeholders.restore(record.output, in_json=True)
