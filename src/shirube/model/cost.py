@@ -50,6 +50,17 @@ class Bill:
         return total
 
 
+class _Rates(NamedTuple):
+    """A model's prices, under genai-prices' names. Its own object is slow to say one is absent."""
+
+    input_mtok: Any
+    output_mtok: Any
+    cache_read_mtok: Any
+    cache_write_mtok: Any
+    output_reasoning_mtok: Any
+    requests_kcount: Any
+
+
 def price(charge: Charge) -> float | None:
     """Dollars, or `None` if the model's price is unknown."""
     # Looking a model up costs as much as a whole run. Some prices vary by time of day, though.
@@ -57,7 +68,7 @@ def price(charge: Charge) -> float | None:
     if rates is None:
         return None
     usage = charge.usage
-    if getattr(rates, "output_reasoning_mtok", None) is not None:
+    if rates.output_reasoning_mtok is not None:
         rest = _dollars(rates.output_reasoning_mtok, usage.reasoning_tokens, usage)
         output = usage.output_tokens - usage.reasoning_tokens
     else:
@@ -85,7 +96,7 @@ def _dollars(rate: Any, tokens: int, usage: Usage) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def _rates(vendor: str | None, model: str, minute: int) -> Any:
+def _rates(vendor: str | None, model: str, minute: int) -> _Rates | None:
     if vendor == "local":
         return None
     import genai_prices
@@ -93,8 +104,8 @@ def _rates(vendor: str | None, model: str, minute: int) -> Any:
     # A compatible server may offer another vendor's model, which its name alone then finds.
     for provider_id in dict.fromkeys((vendor, None)):
         try:
-            usage = genai_prices.Usage()
-            return genai_prices.calc_price(usage, model, provider_id=provider_id).model_price
+            found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider_id)
         except LookupError:
             continue
+        return _Rates(*(getattr(found.model_price, name, None) for name in _Rates._fields))
     return None
