@@ -158,6 +158,11 @@ def is_text_file(part: Part) -> TypeGuard[Document]:
     return isinstance(part, Document) and not part.url and part.media_type.startswith(_TEXT_TYPES)
 
 
+def first_user(messages: Sequence[Message]) -> str | None:
+    """The mark by which the loop says whose bound session this is."""
+    return next(filter(None, (m.extra.get("user") for m in messages if m.extra)), None)
+
+
 def timestamp(when: datetime) -> float:
     """Seconds since the epoch, taking a time with no zone as UTC."""
     return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()

@@ -5,8 +5,8 @@ from typing import Any
 from shirube._concurrency import off_loop
 from shirube.agent.requests import check_id
 from shirube.errors import MemoryStoreError
-from shirube.messages import Message
-from shirube.runtime.conversation import first_user, user_mark
+from shirube.messages import Message, first_user
+from shirube.runtime.conversation import user_mark
 from shirube.runtime.spec import AgentSpec
 from shirube.store import Store
 

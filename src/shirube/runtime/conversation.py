@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack
 from shirube.errors import RunConflictError
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.screen import Screen
-from shirube.messages import Message
+from shirube.messages import Message, first_user
 from shirube.runtime import history
 from shirube.runtime.spec import AgentSpec, RunRequest
 from shirube.store.records import Changes, Owner, RunRecord, Window
@@ -36,10 +36,6 @@ def vault_for(spec: AgentSpec, session_id: str) -> Vault:
 def user_mark(session_id: str, user_id: str | None) -> str:
     """Says whose bound session this is, without naming them."""
     return hashlib.sha256(f"{session_id}\n{user_id or ''}".encode()).hexdigest()[:16]
-
-
-def first_user(messages: Sequence[Message]) -> str | None:
-    return next(filter(None, (history.mark(message, "user") for message in messages)), None)
 
 
 class Conversation:

@@ -11,9 +11,9 @@ from shirube._concurrency import off_loop
 from shirube.agent.deciding import run_for_decision
 from shirube.agent.requests import request_for
 from shirube.approvals import ApprovalRequest
-from shirube.messages import Content, Message
+from shirube.messages import Content, Message, first_user
 from shirube.results import RunResult
-from shirube.runtime.conversation import first_user, user_mark, vault_for
+from shirube.runtime.conversation import user_mark, vault_for
 from shirube.runtime.handoffs import agent_named
 from shirube.runtime.rulings import as_request
 from shirube.runtime.run import Run

@@ -9,7 +9,7 @@ from typing import Any
 
 from shirube._concurrency import off_loop, settle
 from shirube.errors import ConfigError, ShirubeError, StoreError
-from shirube.messages import Message
+from shirube.messages import Message, first_user
 from shirube.sessions.file import FileSession
 from shirube.sessions.protocol import as_messages, check_id
 from shirube.sessions.steps import Steps
@@ -71,7 +71,7 @@ class Binding:
             messages = _results_after_calls(as_messages(await self._call(self.session.get_history)))
             if not messages:
                 self._user = None
-            elif self._user and not _user_in(messages):
+            elif self._user and not first_user(messages):
                 # A class that keeps only roles and text must still not serve a second user.
                 extra = {**(messages[0].extra or {}), "user": self._user}
                 messages[0] = replace(messages[0], extra=extra)
@@ -80,7 +80,7 @@ class Binding:
     async def append(self, messages: Sequence[Message]) -> None:
         """Add messages. Appends land in the order of the calls, even if a caller is cancelled."""
         if messages:
-            self._user = _user_in(messages) or self._user
+            self._user = first_user(messages) or self._user
             write = asyncio.create_task(self._append(list(messages), self._last_write))
             self._last_write = write
             await asyncio.shield(write)
@@ -143,11 +143,6 @@ class Binding:
                 f"{type(self.session).__name__}.{method}() failed for the session {self.id!r}: "
                 f"{type(error).__name__}: {error}"
             ) from error
-
-
-def _user_in(messages: Sequence[Message]) -> str | None:
-    """The mark by which the loop says whose session this is."""
-    return next(filter(None, (m.extra.get("user") for m in messages if m.extra)), None)
 
 
 def _results_after_calls(messages: list[Message]) -> list[Message]:
