@@ -12,7 +12,6 @@ from shirube.cli.text import dollars, duration, moment
 from shirube.errors import ShirubeError
 from shirube.runtime.records import sent_to_model
 from shirube.store import Store
-from shirube.store.database import Statement
 from shirube.store.records import RunRecord
 from shirube.traces import Trace
 
@@ -108,9 +107,7 @@ def _find(store: Store, id: str) -> RunRecord:
 
 async def _whole_id(store: Store, given: str) -> str:
     """The id that `given` stands for. A run of that very id comes first."""
-    following = Statement("SELECT id FROM runs WHERE id >= ? ORDER BY id LIMIT 2", (given,))
-    [rows] = await store._db.read(following)
-    ids: list[str] = [id for (id,) in rows if given and id.startswith(given)]
+    ids = await store.runs._ids_beginning(given, limit=2)
     if given in ids:
         return given
     if given == "last":

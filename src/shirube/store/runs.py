@@ -58,6 +58,14 @@ class Runs:
         [rows] = await self._db.read(find(run_id))
         return from_row(rows[0]) if rows else None
 
+    async def _ids_beginning(self, start: str, *, limit: int) -> builtins.list[str]:
+        """In order, so an id that is `start` itself comes first. An empty `start` finds none."""
+        following = Statement(
+            "SELECT id FROM runs WHERE id >= ? ORDER BY id LIMIT ?", (start, limit)
+        )
+        [rows] = await self._db.read(following)
+        return [id for (id,) in rows if start and id.startswith(start)]
+
     async def _put(self, record: RunRecord) -> None:
         """Record a run that took no turn. If its id is known, this does nothing."""
         await self._db.write(
