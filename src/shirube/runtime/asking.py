@@ -74,9 +74,8 @@ def _count(run: Run, replied: Replied) -> ModelReply:
     run.model = replied.charge.model
     run.bill.add(replied.charge)
     if reply.finish == "refusal":
-        said = (
-            "" if run.screen.rails.output else run.scrub(reply.text[:500])
-        )  # No rail has seen it.
+        # The user's own output rails have not seen this text.
+        said = "" if run.screen.rails.output else run.scrub(reply.text[:500])
         raise ModelError(f"{run.model} refused to answer. {said}".strip(), kind="refusal")
     if reply.finish == "length" and not (reply.text or reply.tool_calls):
         raise ModelError(

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import inspect
 import json
 import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -99,7 +100,7 @@ class Gate:
         needs_approval = tool.require_approval
         if callable(needs_approval):
             try:
-                needs_approval = await settle(tool._needs_approval(arguments))
+                needs_approval = await settle(_ask_rule(needs_approval, arguments))
             except Exception as error:
                 self._log(f"The approval rule of {tool.name!r}", error)
                 raise _PolicyFailed(f"Not run: its approval rule raised {error!r}.") from None
@@ -200,6 +201,14 @@ def _in_order(value: Any) -> Any:
 
 class _PolicyFailed(Exception):
     pass
+
+
+def _ask_rule(rule: Callable[..., Any], arguments: Any) -> Any:
+    """An approval rule is given only the arguments that it names."""
+    given, named = dict(arguments), inspect.signature(rule).parameters
+    if all(each.kind is not each.VAR_KEYWORD for each in named.values()):
+        given = {name: value for name, value in given.items() if name in named}
+    return rule(**given)
 
 
 def _validate(tool: Tool, text: str) -> Any:

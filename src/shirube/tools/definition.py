@@ -87,14 +87,6 @@ class Tool(Generic[P, R]):
             check_number(f"timeout of {self.name!r}", self.timeout, above=True)
         check_number("max_result_chars", self.max_result_chars, least=1, whole=True)
 
-    def _needs_approval(self, arguments: Any) -> bool | Awaitable[bool]:
-        if not callable(self.require_approval):
-            return self.require_approval
-        given, named = dict(arguments), inspect.signature(self.require_approval).parameters
-        if all(each.kind is not each.VAR_KEYWORD for each in named.values()):
-            given = {name: value for name, value in given.items() if name in named}
-        return self.require_approval(**given)
-
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self._function is None:
             raise TypeError(f"Tool {self.name!r} has no function to call. Give it to an agent.")
