@@ -10,22 +10,19 @@ is a server on loopback in another process or, which leaves only Shirube's own w
 
 import argparse
 import asyncio
-import contextlib
 import itertools
 import logging
 import multiprocessing
-import os
 import resource
 import socket
 import statistics
 import sys
-import tempfile
 import time
 import uuid
-from pathlib import Path
+
+from scratch import fresh_store, isolate
 
 from shirube import Agent
-from shirube.store import Store
 from shirube.store.database import Statement
 from shirube.testing import ScriptedProvider, call
 
@@ -206,21 +203,6 @@ async def growth(kind, runs):
             print(f"After {number:>7,} runs: {peaks[-1] - peaks[0]:+.1f} MiB", flush=True)
 
 
-@contextlib.asynccontextmanager
-async def fresh_store(postgres):
-    if not postgres:
-        with tempfile.TemporaryDirectory() as folder:
-            async with Store(Path(folder, "store.db")) as store:
-                yield store
-        return
-    schema = f"benchmark_{uuid.uuid4().hex}"
-    async with Store(f"{postgres}?options=-csearch_path%3D{schema}") as store:
-        try:
-            yield store
-        finally:
-            await store._db.write(Statement(f"DROP SCHEMA {schema} CASCADE"))
-
-
 async def main(options, model_url):
     if options.growth:
         await growth(options.growth, 100 if options.quick else 100_000)
@@ -240,11 +222,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.quick:
         ROUNDS, TURNS = 1, AT_ONCE
-    for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL"))]:
-        del os.environ[name]
-    os.environ.update(
-        SHIRUBE_VAULT_KEY=uuid.uuid4().hex, NO_PROXY="127.0.0.1", no_proxy="127.0.0.1"
-    )
+    isolate()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         multiprocessing.Process(target=serve_model, args=(listener,), daemon=True).start()
         asyncio.run(main(options, f"http://127.0.0.1:{listener.getsockname()[1]}"))

@@ -10,17 +10,13 @@ quickest of the rounds, which is the one that other programs disturbed least.
 import argparse
 import asyncio
 import contextlib
-import os
-import tempfile
 import time
-import uuid
-from pathlib import Path
 
 import aiohttp
+from scratch import fresh_store, isolate
 from yarl import URL
 
 from shirube import Agent
-from shirube.store import Store
 from shirube.store.database import Statement
 from shirube.studio.launching import serving
 from shirube.studio.subject import Subject
@@ -89,21 +85,6 @@ def pages(run):
 
 
 @contextlib.asynccontextmanager
-async def fresh_store(postgres):
-    if not postgres:
-        with tempfile.TemporaryDirectory() as folder:
-            async with Store(Path(folder, "store.db")) as store:
-                yield store
-        return
-    schema = f"benchmark_{uuid.uuid4().hex}"
-    async with Store(f"{postgres}?options=-csearch_path%3D{schema}") as store:
-        try:
-            yield store
-        finally:
-            await store._db.write(Statement(f"DROP SCHEMA {schema} CASCADE"))
-
-
-@contextlib.asynccontextmanager
 async def studio_with(count, postgres):
     """Gives the names of the pages, and a function that loads one."""
     async with fresh_store(postgres) as store:
@@ -149,7 +130,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.quick:
         MANY, ROUNDS = 2 * FEW, 1
-    for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL"))]:
-        del os.environ[name]
-    os.environ["SHIRUBE_VAULT_KEY"] = uuid.uuid4().hex
+    isolate()
     asyncio.run(main(options.postgres))
