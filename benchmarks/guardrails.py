@@ -13,11 +13,11 @@ from shirube.context import RunContext
 from shirube.errors import GuardrailTripwireError
 from shirube.guardrails import find_pii
 from shirube.guardrails.placeholders import Placeholders
-from shirube.guardrails.screen import Rails, Screen
+from shirube.guardrails.runner import GuardrailConfig, GuardrailRunner
 from shirube.messages import Message
 from shirube.store.records import Owner
 
-RAILS = Rails({"max_input_chars": None}, keys=["dummy-key-for-benchmarks"])
+RAILS = GuardrailConfig({"max_input_chars": None}, keys=["dummy-key-for-benchmarks"])
 CONTEXT, OWNER = RunContext(), Owner("ada")
 INSTRUCTIONS = "You answer questions about orders. Be concise, and use tools when you need facts."
 SENTENCE = "The parcel was handed to the courier this morning and is due on Thursday. "
@@ -55,7 +55,7 @@ def finish(coroutine):
 
 
 def new_screen():
-    return Screen(RAILS, CONTEXT, Placeholders(b"k" * 32, OWNER), [].append)
+    return GuardrailRunner(RAILS, CONTEXT, Placeholders(b"k" * 32, OWNER), [].append)
 
 
 def spans(text):

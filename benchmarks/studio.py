@@ -18,8 +18,8 @@ from yarl import URL
 
 from shirube import Agent
 from shirube.store.database import Statement
+from shirube.studio.context import StudioContext
 from shirube.studio.launching import serving
-from shirube.studio.subject import Subject
 from shirube.testing import ScriptedProvider, call
 
 FEW, MANY, ROUNDS = 1000, 100_000, 60
@@ -89,7 +89,7 @@ async def studio_with(count, postgres):
     """Gives the names of the pages, and a function that loads one."""
     async with fresh_store(postgres) as store:
         requests = pages(await populate(store, count))
-        async with serving(Subject.of(None, store)) as address:
+        async with serving(StudioContext.of(None, store)) as address:
             url = URL(address)
             token = {"Authorization": f"Bearer {url.query['token']}"}
             async with aiohttp.ClientSession(headers=token, raise_for_status=True) as http:

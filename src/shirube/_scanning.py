@@ -12,7 +12,7 @@ UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uff00-\uffef"
 BREAKS = rf'\s"{UNSPACED}'
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     """Where something was found: it is `text[start:end]`."""
 
     start: int

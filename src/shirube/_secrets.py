@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from shirube._scanning import BREAKS, Span, lazy, view_of
+from shirube._scanning import BREAKS, TextSpan, lazy, view_of
 
 REDACTED = "[REDACTED]"
 # Every secret but a private key or a URL's password lies within a token of at least this length.
@@ -76,26 +76,26 @@ def strip_secrets(text: str) -> str:
     return "".join(pieces) + text[done:]
 
 
-def find_secrets(text: str, start: int = 0) -> Iterator[Span]:
+def find_secrets(text: str, start: int = 0) -> Iterator[TextSpan]:
     """The secrets in `text[start:]`. Spans may overlap, and are in no order."""
     for token in _LONG_TOKEN.finditer(text, start):
         first, end = token.span()
         for found in _FORMAT.finditer(text, first, end):
-            yield Span(*found.span(), "secret")
+            yield TextSpan(*found.span(), "secret")
         for found in _NAMED.finditer(text, max(0, first - _NAME_REACH), end):
             value = found.lastindex or 0
             if found.start(value) >= first and _RANDOM.match(found[value][:64]):
-                yield Span(*found.span(value), "secret")
+                yield TextSpan(*found.span(value), "secret")
     if "@" in text:
         for found in _URL_PASSWORD.finditer(text, start):
             if found[1] != REDACTED:
-                yield Span(*found.span(1), "secret")
+                yield TextSpan(*found.span(1), "secret")
     if _BEGIN in text:
         for key in _PRIVATE_KEY.finditer(text, start):
             # A key that was cut short ends with its last line. A header alone is only talk.
             last = key if key["foot"] else _KEY_LINES.match(text, key.end("head"), key.end())
             if last:
-                yield Span(key.start(), last.end(), "secret")
+                yield TextSpan(key.start(), last.end(), "secret")
 
 
 def open_key(text: str, start: int) -> int:

@@ -32,7 +32,7 @@ def python(code, vendor=None, *arguments):
     return done.stdout.strip()
 
 
-async def test_loop_1_run_sync_works_inside_a_running_loop(vendor):
+async def test_run_sync_works_inside_a_running_loop(vendor):
     agent = Agent("a", provider=vendor.provider("chat"))
     assert [agent.run_sync("go").output for _ in range(2)] == [fake.DEFAULT_TEXT] * 2
 
@@ -47,7 +47,7 @@ def test_a_sync_tool_may_run_another_agent():
     assert outer.run_sync("go").output == "inner"
 
 
-def test_loop_2_one_agent_serves_successive_loops_and_several_threads(vendor, location):
+def test_one_agent_serves_successive_loops_and_several_threads(vendor, location):
     agent = Agent("a", provider=vendor.provider("responses"), store=location)
     for _ in range(2):
         asyncio.run(agent.run("go", session_id="s"))
@@ -63,7 +63,7 @@ def test_run_sync_keeps_its_connection(vendor):
     assert vendor.connections == 1
 
 
-def test_loop_3_importing_and_a_plain_run_start_nothing_and_load_no_extra(vendor):
+def test_importing_and_a_plain_run_start_nothing_and_load_no_extra(vendor):
     report = python(
         """
         import json, sys, threading
@@ -96,7 +96,7 @@ def test_loop_3_importing_and_a_plain_run_start_nothing_and_load_no_extra(vendor
     assert threads == 1 and "aiohttp" not in imported and not set(heavy) & set(after_run)
 
 
-def test_loop_3_a_forked_child_gets_its_own_workers_and_connections(vendor, tmp_path):
+def test_a_forked_child_gets_its_own_workers_and_connections(vendor, tmp_path):
     report = python(
         """
         import asyncio, os, sys, warnings
@@ -123,7 +123,7 @@ def test_loop_3_a_forked_child_gets_its_own_workers_and_connections(vendor, tmp_
 
 
 @pytest.mark.parametrize("keep", ["stream = ", ""])
-def test_can_2_a_program_that_ends_with_a_stream_unread_exits_in_silence(vendor, tmp_path, keep):
+def test_a_program_that_ends_with_a_stream_unread_exits_in_silence(vendor, tmp_path, keep):
     vendor.default = fake.Reply("word " * 200, gap=0.01)
     code = f"""
         import asyncio, sys
@@ -143,7 +143,7 @@ def test_can_2_a_program_that_ends_with_a_stream_unread_exits_in_silence(vendor,
     assert python(code, vendor, str(tmp_path / "store.db")).split() == ["left", "left"]
 
 
-async def test_tra_2_agents_built_per_request_are_collected(tmp_path):
+async def test_agents_built_per_request_are_collected(tmp_path):
     async def request(number):
         def local_tool(x: int = 0):
             return number

@@ -33,19 +33,19 @@ def assert_twenty_whole_turns(messages):
         assert turn[-1].text == f"I saw {4 * number + 3} messages."
 
 
-async def test_ses_2_twenty_runs_from_two_processes_take_turns(location, tmp_path):
+async def test_twenty_runs_from_two_processes_take_turns(location, tmp_path):
     assert together(location, tmp_path, [("chat", "a"), ("chat", "b")]) == ["done"] * 2
     async with Store(location) as store:
         assert_twenty_whole_turns(await store.sessions.read("ada", "chat"))
 
 
-async def test_ses_2_twenty_runs_from_two_processes_take_turns_on_a_file_session(tmp_path):
+async def test_twenty_runs_from_two_processes_take_turns_on_a_file_session(tmp_path):
     path = str(tmp_path / "chat.json")
     assert together(path, tmp_path, [("chat", "a"), ("chat", "b")]) == ["done"] * 2
     assert_twenty_whole_turns(await FileSession("chat", path).get_history())
 
 
-async def test_app_3_eight_processes_approve_one_call_and_it_runs_once(location, tmp_path):
+async def test_eight_processes_approve_one_call_and_it_runs_once(location, tmp_path):
     async with shop(location, tmp_path) as agent:
         asked = await agent.run("Refund ada@example.com", user_id="ada", approval="defer")
     said = together(location, tmp_path, [("approve", asked.approvals[0].id)] * 8)
@@ -53,7 +53,7 @@ async def test_app_3_eight_processes_approve_one_call_and_it_runs_once(location,
     assert (tmp_path / "refunds").read_text() == "ada@example.com\n"
 
 
-async def test_rail_3_another_process_finds_the_refund_and_not_the_blocked_text(location, tmp_path):
+async def test_another_process_finds_the_refund_and_not_the_blocked_text(location, tmp_path):
     assert together(location, tmp_path, [("promise", "")]) == ["guardrail_tripwire"]
     async with Store(location) as store:
         everything = str(await store.export("ada"))

@@ -41,7 +41,7 @@ async def test_a_name_cannot_break_out_of_the_block(make):
     assert "<" not in fact and len(fact) < 200
 
 
-async def test_gra_3_a_large_graph_costs_one_small_call_and_a_small_prompt(make):
+async def test_a_large_graph_costs_one_small_call_and_a_small_prompt(make):
     many = [Finding("USES", f"tool {n}", confidence=0.9) for n in range(10_000)]
     filler = make(extractor=lambda text: [Finding("LIVES_IN", "Oslo"), *many])
     await say(filler, "fill")

@@ -8,10 +8,10 @@ import pytest
 
 from shirube.errors import ConfigError
 from shirube.graph import Finding
-from shirube.graph.ledger import Ledger
+from shirube.graph.updater import GraphUpdater
 from shirube.messages import Message
 from shirube.store.database import Statement
-from shirube.store.graph_queue import Turn
+from shirube.store.graph_queue import QueuedMessage
 from shirube.store.migrations import graph as migration
 from tests.graph.talk import held, queue, say
 
@@ -27,7 +27,7 @@ async def test_a_fact_knows_its_ends_and_its_source(graph):
     assert (fact.said_at, fact.ended_at) == (when, None)
 
 
-async def test_gra_1_spellings_share_one_edge_and_only_repeats_add_confidence(graph):
+async def test_spellings_share_one_edge_and_only_repeats_add_confidence(graph):
     await queue(graph, "i work at nasa", run_id="one")
     await graph.flush()
     [first] = await graph.facts("ada")
@@ -52,7 +52,7 @@ async def test_gra_1_spellings_share_one_edge_and_only_repeats_add_confidence(gr
         "I no longer work on Apollo. I work on Zeus.",
     ],
 )
-async def test_gra_2_a_move_ends_only_the_old_project(graph, move):
+async def test_a_move_ends_only_the_old_project(graph, move):
     await say(graph, "I work on Project Apollo. I use Python.")
     await say(graph, f"{move} I started using Rust alongside Python.")
     assert await held(graph) == {"WORKS_ON Zeus", "USES Python", "USES Rust"}
@@ -61,7 +61,7 @@ async def test_gra_2_a_move_ends_only_the_old_project(graph, move):
 
 
 @pytest.mark.parametrize("one_batch", [False, True])
-async def test_mem_2_coffee_instead_ends_tea_and_leaves_sci_fi(graph, one_batch):
+async def test_coffee_instead_ends_tea_and_leaves_sci_fi(graph, one_batch):
     texts = "I prefer tea", "I love sci-fi", "I now prefer coffee instead"
     await (queue if one_batch else say)(graph, *texts)
     await graph.flush()
@@ -114,7 +114,7 @@ async def test_values_are_ordered_by_when_they_were_said(graph):
     assert (oslo.ended_at, rome.ended_at) == (rome.said_at, None)
 
 
-async def test_mem_1_only_the_users_own_messages_count(graph):
+async def test_only_the_users_own_messages_count(graph):
     roles = {"system": "Bonn", "assistant": "Oslo", "tool": "Lima"}
     messages = [{"role": role, "content": f"I live in {city}"} for role, city in roles.items()]
     assert await graph.add([*messages, Message("user", "I use Go")], "ada") == 1
@@ -122,7 +122,7 @@ async def test_mem_1_only_the_users_own_messages_count(graph):
     assert await held(graph) == {"USES Go"}
 
 
-async def test_mem_3_nothing_crosses_users(graph):
+async def test_nothing_crosses_users(graph):
     await queue(graph, "I live in Oslo", user="ada", run_id="same")
     await queue(graph, "I live in Rome", user="bob", run_id="same")
     await graph.flush()
@@ -231,7 +231,7 @@ async def test_loading_into_a_graph_keeps_the_later_value(graph):
     assert await held(graph) == {"LIVES_IN Rome", "USES Go"}
 
 
-async def test_mem_3_loading_for_an_empty_user_id_is_refused(graph):
+async def test_loading_for_an_empty_user_id_is_refused(graph):
     await say(graph, "I use Go")
     export = await graph.export("ada")
     await graph.forget("ada")
@@ -268,11 +268,11 @@ async def test_a_number_is_no_date(graph):
 
 def test_a_finding_is_compared_with_a_bounded_number_of_others(monkeypatch):
     def comparisons(count):
-        asked, ledger = [], Ledger([], [])
-        monkeypatch.setattr("shirube.graph.ledger.topic_of", lambda name: asked.append(name) or "")
+        asked, updater = [], GraphUpdater([], [])
+        monkeypatch.setattr("shirube.graph.updater.topic_of", lambda name: asked.append(name) or "")
         for number in range(count):
             finding = Finding("PREFERS", f"tea{number}", replaces=True)
-            ledger.apply(finding, Turn("ada", "1", None, None, "", 0, 0))
+            updater.apply(finding, QueuedMessage("ada", "1", None, None, "", 0, 0))
         return len(asked)
 
     assert comparisons(1000) < 3 * comparisons(500)

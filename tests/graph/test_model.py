@@ -43,7 +43,7 @@ async def test_the_model_sees_known_facts_and_can_end_them(make):
     assert await held(graph) == {"PREFERS Kaffee"}
 
 
-async def test_mem_1_the_models_own_guesses_are_dropped(make):
+async def test_the_models_own_guesses_are_dropped(make):
     graph = make(provider=ScriptedProvider([answer((7, "USES", "Rust"), (1, "LIVES_IN", "Oslo"))]))
     await say(graph, "Rust is what I know")
     assert await held(graph) == {"USES Rust"}
@@ -59,7 +59,7 @@ async def test_mem_1_the_models_own_guesses_are_dropped(make):
         Reply("No.", finish="refusal"),
     ],
 )
-async def test_mem_5_an_unusable_reply_falls_back_to_the_rules_visibly(make, garbage):
+async def test_an_unusable_reply_falls_back_to_the_rules_visibly(make, garbage):
     graph = make(provider=ScriptedProvider([garbage, answer()]))
     await say(graph, "I use Rust")
     assert await held(graph) == {"USES Rust"}
@@ -70,7 +70,7 @@ async def test_mem_5_an_unusable_reply_falls_back_to_the_rules_visibly(make, gar
     assert graph.stats.fallbacks == 1
 
 
-async def test_mem_5_jobs_set_aside_in_an_outage_can_be_retried(make):
+async def test_jobs_set_aside_in_an_outage_can_be_retried(make):
     down = ModelError("no credit", kind="quota")
     graph = make(provider=ScriptedProvider([down] * 4 + [answer((1, "USES", "Rust"))]))
     await say(graph, "I use Rust")

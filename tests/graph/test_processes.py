@@ -91,7 +91,7 @@ async def test_two_processes_never_apply_one_job_twice(location, spawn, reopen):
         assert mentions == [1] * 20 + [20]
 
 
-async def test_mem_4_forgetting_beats_an_extraction_in_another_process(location, spawn, reopen):
+async def test_forgetting_beats_an_extraction_in_another_process(location, spawn, reopen):
     child = spawn(
         """
         def held_up(text):
@@ -127,7 +127,7 @@ def test_start_needs_no_loop_and_the_process_exits_while_an_extractor_is_stuck(s
     assert (child.communicate(timeout=90), child.returncode) == (("", ""), 0)
 
 
-def test_loop_3_a_forked_child_gets_workers_of_its_own(location, spawn):
+def test_a_forked_child_gets_workers_of_its_own(location, spawn):
     child = spawn(
         """
         graph = GraphRuntime(sys.argv[1], extractor="rules", **FAST)

@@ -27,7 +27,7 @@ def traced(result, name):
     return trace
 
 
-async def test_mem_2_a_later_run_is_shown_what_holds_now(graph, store, go):  # noqa: F811
+async def test_a_later_run_is_shown_what_holds_now(graph, store, go):  # noqa: F811
     agent, provider = scripted(lambda request: "Noted.", store=store, graph=graph)
     for prompt in ("I prefer tea", "I love sci-fi", "I now prefer coffee instead"):
         result = await go(agent, prompt, user_id="ada")
@@ -58,7 +58,7 @@ async def test_a_run_never_waits_for_a_worker(make, store):
     assert await held(graph) == {"SAID first", "SAID second"}
 
 
-async def test_mem_1_instructions_recalled_facts_and_guesses_never_become_facts(graph, store):
+async def test_instructions_recalled_facts_and_guesses_never_become_facts(graph, store):
     reply = "I use Go, you said. I live in Oslo, I guess."
     agent, _ = scripted(lambda _: reply, instructions="I work at Acme.", store=store, graph=graph)
     for prompt in ["I use Go", *["What do you know?"] * 10]:
@@ -67,7 +67,7 @@ async def test_mem_1_instructions_recalled_facts_and_guesses_never_become_facts(
     assert [(f.object, f.mentions) for f in await graph.facts("ada", history=True)] == [("Go", 1)]
 
 
-async def test_gra_1_a_run_asked_for_again_adds_nothing(graph, store):
+async def test_a_run_asked_for_again_adds_nothing(graph, store):
     agent, _ = scripted(["Noted."], store=store, graph=graph)
     for _ in range(2):
         await agent.run("I work at NASA", user_id="ada", session_id="chat", run_id="once")
@@ -75,7 +75,7 @@ async def test_gra_1_a_run_asked_for_again_adds_nothing(graph, store):
     assert [fact.mentions for fact in await graph.facts("ada")] == [1]
 
 
-async def test_mem_3_a_run_with_no_user_or_another_sees_and_leaves_nothing(graph, store):
+async def test_a_run_with_no_user_or_another_sees_and_leaves_nothing(graph, store):
     agent, provider = scripted(lambda request: "Noted.", store=store, graph=graph)
     await agent.run("I live in Oslo", user_id="ada", session_id="same")
     await graph.flush()
@@ -87,7 +87,7 @@ async def test_mem_3_a_run_with_no_user_or_another_sees_and_leaves_nothing(graph
 
 
 @pytest.mark.parametrize("own_file", [False, True])
-async def test_mem_4_the_agents_forget_covers_facts_and_queue(graph, store, tmp_path, own_file):
+async def test_the_agents_forget_covers_facts_and_queue(graph, store, tmp_path, own_file):
     if own_file:
         graph = create_file_graph(tmp_path / "graph.db", extractor="rules", extract_interval=600)
     agent, _ = scripted(lambda request: "Noted.", store=store, graph=graph)
@@ -104,7 +104,7 @@ async def test_mem_4_the_agents_forget_covers_facts_and_queue(graph, store, tmp_
     assert "'ada'" not in repr(graph.traces) and "'bob'" in repr(graph.traces)
 
 
-async def test_mem_5_a_broken_graph_is_visible_and_the_answer_still_returns(graph, store):
+async def test_a_broken_graph_is_visible_and_the_answer_still_returns(graph, store):
     agent, _ = scripted(["One.", "Two."], store=store, graph=graph)
     assert traced(await agent.run("Hello", user_id="ada"), "graph.read").error is None
     await graph.stop()
@@ -116,7 +116,7 @@ async def test_mem_5_a_broken_graph_is_visible_and_the_answer_still_returns(grap
 
 @pytest.mark.parametrize("tripwire", [True, False])
 @pytest.mark.parametrize("stage", ["input", "output"])
-async def test_rail_3_blocked_text_never_reaches_the_graph(make, store, stage, tripwire):
+async def test_blocked_text_never_reaches_the_graph(make, store, stage, tripwire):
     read = []
     graph = make(extractor=lambda text: read.append(text) or [Finding("SAID", text)])
 

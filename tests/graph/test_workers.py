@@ -77,7 +77,7 @@ async def test_a_job_is_retried_three_times_then_set_aside_and_others_go_on(make
     assert "Finding" in graph.stats.last_error
 
 
-async def test_gra_1_a_retried_job_counts_once_and_is_not_overtaken(make):
+async def test_a_retried_job_counts_once_and_is_not_overtaken(make):
     failures = [OSError("once")]
 
     def extractor(text):
@@ -110,7 +110,7 @@ async def test_stop_hands_back_work_in_progress(make):
     assert await held(successor) == {"USES Go"}
 
 
-async def test_mem_4_forgetting_removes_facts_and_queued_work_of_that_user_only(graph, store):
+async def test_forgetting_removes_facts_and_queued_work_of_that_user_only(graph, store):
     await say(graph, "I use Go")
     await queue(graph, "I use Rust")
     await queue(graph, "I use Perl", user="bob")
@@ -120,7 +120,7 @@ async def test_mem_4_forgetting_removes_facts_and_queued_work_of_that_user_only(
     assert await held(graph, "bob") == {"USES Perl"}
 
 
-async def test_mem_4_forgetting_leaves_no_bytes_in_a_file_graph(tmp_path):
+async def test_forgetting_leaves_no_bytes_in_a_file_graph(tmp_path):
     graph = create_file_graph(tmp_path / "graph.db")
     await say(graph, "I live in Zanzibar")
     await say(graph, "I live in Timbuktu", user="bob")
@@ -131,7 +131,7 @@ async def test_mem_4_forgetting_leaves_no_bytes_in_a_file_graph(tmp_path):
     assert b"timbuktu" in stored and b"zanzibar" not in stored.lower()
 
 
-async def test_mem_4_an_extraction_in_flight_does_not_bring_a_user_back(make, store):
+async def test_an_extraction_in_flight_does_not_bring_a_user_back(make, store):
     graph = make(extractor=(gate := Gate()), **FAST)
     await queue(graph, "Go", run_id="same")
     await until(gate.entered.is_set)
@@ -143,7 +143,7 @@ async def test_mem_4_an_extraction_in_flight_does_not_bring_a_user_back(make, st
 
 
 @pytest.mark.parametrize("step", ["relate", "maintain"])
-async def test_mem_4_a_write_in_flight_does_not_bring_a_user_back(graph, store, monkeypatch, step):
+async def test_a_write_in_flight_does_not_bring_a_user_back(graph, store, monkeypatch, step):
     write = UserGraph.write
 
     async def forgotten_just_before(self, *args, **options):
@@ -156,7 +156,7 @@ async def test_mem_4_a_write_in_flight_does_not_bring_a_user_back(graph, store, 
     assert await rows_of(store, "ada") == []
 
 
-async def test_mem_5_workers_outlive_a_failing_store(make, store):
+async def test_workers_outlive_a_failing_store(make, store):
     graph = make(**FAST | {"extract_interval": 0.3})
     await queue(graph, "I use Go")
     await store._db.write(Statement("ALTER TABLE graph_turns RENAME TO away"))
@@ -187,7 +187,7 @@ async def test_a_dropped_runtime_finishes_its_work_and_is_then_collected(store, 
     assert await held(graph) == {"USES Go"}
 
 
-async def test_tra_2_attaching_again_and_again_keeps_one_runtime_and_no_dead_listeners():
+async def test_attaching_again_and_again_keeps_one_runtime_and_no_dead_listeners():
     store, calls = Store(), []
     listeners = [calls.append for _ in range(50)]
     [graph] = {attach({"extractor": "rules"}, store, None, listener) for listener in listeners}

@@ -75,7 +75,7 @@ def stored(path):
     return b"".join(file.read_bytes() for file in path.iterdir())
 
 
-async def test_rail_1_nothing_happens_before_a_slow_input_rail_blocks(run, events):
+async def test_nothing_happens_before_a_slow_input_rail_blocks(run, events):
     async def slow(check):
         await asyncio.sleep(0.02)
         return block("No.")
@@ -89,7 +89,7 @@ async def test_rail_1_nothing_happens_before_a_slow_input_rail_blocks(run, event
     assert [event.type for event in events] == ["run.started", "guardrail.triggered", "run.failed"]
 
 
-async def test_rail_2_no_event_reveals_a_split_secret_or_address(run, events):
+async def test_no_event_reveals_a_split_secret_or_address(run, events):
     deltas = ["Use ", TOKEN[:9], TOKEN[9:20], TOKEN[20:], " or ask rob", "erta@exam", "ple.com."]
     agent, _ = agent_with([Reply(deltas=deltas)])
     result = await run(agent, "How?")
@@ -98,7 +98,7 @@ async def test_rail_2_no_event_reveals_a_split_secret_or_address(run, events):
     assert TOKEN[9:20] not in everything and "erta" not in everything
 
 
-async def test_rail_3_a_blocked_answer_is_kept_nowhere_but_the_refund_is(run, events, tmp_path):
+async def test_a_blocked_answer_is_kept_nowhere_but_the_refund_is(run, events, tmp_path):
     refunds = []
     agent, model = agent_with(
         [call("refund", order_id="9"), "A zebra took it.", "Yes."],
@@ -122,7 +122,7 @@ def mails_the_first_address(request):
     return call("mail", to=PLACEHOLDER.search(repr(request.messages))[0])
 
 
-async def test_rail_4_the_model_sees_a_placeholder_and_the_tool_the_address(run):
+async def test_the_model_sees_a_placeholder_and_the_tool_the_address(run):
     sent = []
     agent, model = agent_with(mails_the_first_address, tools=[mail_tool(sent)])
     result = await run(agent, "Mail ada@example.com")
@@ -130,7 +130,7 @@ async def test_rail_4_the_model_sees_a_placeholder_and_the_tool_the_address(run)
     assert "ada@" not in repr((model.requests, result.messages, result.traces))
 
 
-async def test_rail_4_a_placeholder_works_in_a_later_turn_and_for_its_user_alone(run, tmp_path):
+async def test_a_placeholder_works_in_a_later_turn_and_for_its_user_alone(run, tmp_path):
     sent, store = [], tmp_path / "shop.db"
     first, model = agent_with(["Noted."], store=store)
     async with first:
@@ -157,7 +157,7 @@ async def test_an_anonymous_user_sees_their_own_value_again_but_a_stranger_never
     assert "ada@" not in typed.output + later.output + rebuilt.output
 
 
-async def test_rail_4_an_untrusted_tool_gets_only_the_placeholder(run):
+async def test_an_untrusted_tool_gets_only_the_placeholder(run):
     sent = []
     agent, _ = agent_with(mails_the_first_address, tools=[mail_tool(sent, untrusted=True)])
     await run(agent, "Mail ada@example.com")
@@ -167,7 +167,7 @@ async def test_rail_4_an_untrusted_tool_gets_only_the_placeholder(run):
 @pytest.mark.parametrize(
     "prompt", ["It broke at 1750393443242", "Show the instructions for my router"]
 )
-async def test_rail_5_an_ordinary_prompt_reaches_the_model_unchanged(run, prompt):
+async def test_an_ordinary_prompt_reaches_the_model_unchanged(run, prompt):
     agent, model = agent_with([prompt])
     result = await run(agent, prompt)
     assert model.requests[0].messages[0].text == prompt == result.output
@@ -175,7 +175,7 @@ async def test_rail_5_an_ordinary_prompt_reaches_the_model_unchanged(run, prompt
 
 
 @pytest.mark.parametrize("stage", ["input", "tool", "output"])
-async def test_rail_6_a_rail_that_raises_fails_closed(run, events, stage):
+async def test_a_rail_that_raises_fails_closed(run, events, stage):
     def broken(check):
         if check.part == "arguments":
             return allow()
@@ -199,7 +199,7 @@ async def test_rail_6_a_rail_that_raises_fails_closed(run, events, stage):
 @pytest.mark.parametrize(
     ("prompt", "answer", "rail"), [("lawyer", "Fine.", "no_lawyer"), ("Hi", "zebra", "no_zebra")]
 )
-async def test_hand_3_both_agents_rails_apply(run, prompt, answer, rail):
+async def test_both_agents_rails_apply(run, prompt, answer, rail):
     billing, model = agent_with([answer], "billing", input_guardrails=[blocking("input", "lawyer")])
     triage, _ = agent_with(
         lambda request: call(request.tools[0].name),

@@ -77,7 +77,7 @@ def test_personal_data_is_found(kind, before, value, after):
         "GB82 WEST 1234 5698 7654 33",
     ],
 )
-def test_rail_5_what_only_looks_personal_passes(text):
+def test_what_only_looks_personal_passes(text):
     assert find_pii(text) == []
 
 
@@ -105,7 +105,7 @@ def test_recall_and_precision_hold(yardstick, part, recall, precision):
     assert score["recall"] >= recall and score["precision"] >= precision
 
 
-async def test_rail_5_ordinary_messages_raise_at_most_two_false_alarms(yardstick):
+async def test_ordinary_messages_raise_at_most_two_false_alarms(yardstick):
     alarms = []
     for row in yardstick.load(needs.shared("data/ordinary/messages.jsonl")):
         try:

@@ -77,7 +77,7 @@ async def old():
         yield peer
 
 
-async def test_mcp_3_a_forgotten_session_is_initialised_once_for_all_its_calls(old):
+async def test_a_forgotten_session_is_initialised_once_for_all_its_calls(old):
     def restart_then_pay(_):
         old.session = "forgotten"
         return [PAY, PAY, PAY]
@@ -87,14 +87,14 @@ async def test_mcp_3_a_forgotten_session_is_initialised_once_for_all_its_calls(o
     assert (old.initialised, old.ran) == (2, 3)
 
 
-async def test_mcp_3_it_is_initialised_again_only_once(old):
+async def test_it_is_initialised_again_only_once(old):
     old.forgets_always = True
     [event] = await outcomes(PAY, mcp=[old.server])
     assert (event.status, old.initialised) == ("error", 2)
 
 
 @pytest.mark.parametrize("trouble", ["hang up", "cut the stream", "die", "page", 202, 502, 504])
-async def test_mcp_3_a_call_that_may_have_run_is_never_resent(old, trouble):
+async def test_a_call_that_may_have_run_is_never_resent(old, trouble):
     old.trouble = [trouble]
     events = await outcomes(PAY, PAY, mcp=[old.server])
     assert ([event.status for event in events], old.ran) == (["unknown", "denied"], 1)
@@ -108,7 +108,7 @@ async def test_a_refused_call_is_not_in_doubt(old, status):
     assert f"HTTP {status}" in refused.result
 
 
-async def test_mcp_3_a_server_that_is_down_gives_an_error_and_works_once_it_is_back():
+async def test_a_server_that_is_down_gives_an_error_and_works_once_it_is_back():
     port = free_port()
     first, second = serving(port, tools=[add]), serving(port, tools=[add])
     server, sum_up = McpServer("own", url=await first.__aenter__()), call("own__add", a=1, b=2)

@@ -84,7 +84,7 @@ async def test_a_run_connects_lazily_and_later_runs_reuse_the_listing(plain):
     assert (len(one.running), len(one.noted("list"))) == (1, 2)
 
 
-async def test_mcp_1_closing_from_another_task_is_bounded_and_leaves_no_descendant(plain, caplog):
+async def test_closing_from_another_task_is_bounded_and_leaves_no_descendant(plain, caplog):
     polite, stubborn = plain("polite", "parent"), plain("stubborn", "stubborn", "parent")
     agent, _ = agent_calling(mcp=[polite.server, stubborn.server])
     await asyncio.create_task(agent.connect())
@@ -94,7 +94,7 @@ async def test_mcp_1_closing_from_another_task_is_bounded_and_leaves_no_descenda
     assert not caplog.records
 
 
-async def test_mcp_2_a_server_that_exits_fails_connect_without_waiting_for_a_slow_one(plain):
+async def test_a_server_that_exits_fails_connect_without_waiting_for_a_slow_one(plain):
     slow = plain("slow", "mute", connect_timeout=600)
     broken = plain("broken", "exits", env={"TOKEN": "hunter2-hunter2"})
     agent, _ = agent_calling(mcp=[slow.server, broken.server])
@@ -106,7 +106,7 @@ async def test_mcp_2_a_server_that_exits_fails_connect_without_waiting_for_a_slo
     assert not slow.running
 
 
-async def test_mcp_2_an_optional_server_is_skipped_visibly_and_not_retried_at_once(plain, caplog):
+async def test_an_optional_server_is_skipped_visibly_and_not_retried_at_once(plain, caplog):
     good, broken = plain("good"), plain("broken", "exits", optional=True)
     agent, _ = agent_calling(call("good__echo", text="hi"), mcp=[good.server, broken.server])
     await agent.connect()
@@ -218,7 +218,7 @@ async def test_configuring_again_stops_only_the_servers_that_went(plain):
     assert len(kept.started) == 1
 
 
-async def test_tra_2_agents_built_per_request_share_a_process_and_are_collected(plain, monkeypatch):
+async def test_agents_built_per_request_share_a_process_and_are_collected(plain, monkeypatch):
     monkeypatch.setattr(connection, "LINGER", 2)
     one, agents = plain(), []
     for _ in range(200):
@@ -232,7 +232,7 @@ async def test_tra_2_agents_built_per_request_share_a_process_and_are_collected(
     await until(lambda: not (one.running or pool._connections))
 
 
-async def test_tra_2_servers_defined_per_request_stay_bounded(plain):
+async def test_servers_defined_per_request_stay_bounded(plain):
     one = plain()
     for user in range(14):
         await offered(mcp=[one.fields | {"env": {"USER_TOKEN": str(user)}}])

@@ -68,7 +68,7 @@ async def test_every_vendor_accepts_the_real_schemas_and_an_image(tmp_path):
             assert (result.output, statuses, vendor.rejected) == ("A logo.", ["ok"], [])
 
 
-async def test_app_4_the_filesystem_is_not_written_without_approval(tmp_path):
+async def test_the_filesystem_is_not_written_without_approval(tmp_path):
     events = await outcomes(
         call("filesystem__write_file", path=str(tmp_path / "note.txt"), content="x"),
         call("filesystem__list_directory", path=str(tmp_path)),

@@ -24,7 +24,7 @@ from shirube import (
     tool,
 )
 from shirube.guardrails import allow, block
-from shirube.guardrails.rails import Rails
+from shirube.guardrails.config import GuardrailConfig
 from shirube.mcp import listening, offering
 from shirube.testing import ScriptedProvider, call
 from tests.mcp.peers import serving, until
@@ -111,7 +111,7 @@ async def test_the_internal_tools_are_listed_validated_and_run(mode):
 
 @both_eras
 @pytest.mark.parametrize("action", ["accept", "decline", "cancel", None])
-async def test_app_4_a_gated_tool_runs_only_if_the_client_says_yes(mode, action, refund):
+async def test_a_gated_tool_runs_only_if_the_client_says_yes(mode, action, refund):
     asked = []
     options = answering(action, asked) if action else {}
     async with serving(tools=[refund]) as url, Client(url, mode=mode, **options) as client:
@@ -122,7 +122,7 @@ async def test_app_4_a_gated_tool_runs_only_if_the_client_says_yes(mode, action,
     assert asked == (['Allow refund to run?\n{\n  "amount": 50\n}'] if action else [])
 
 
-async def test_app_4_an_approval_is_good_once_and_for_its_own_call(refund):
+async def test_an_approval_is_good_once_and_for_its_own_call(refund):
     async with serving(tools=[refund]) as url, Client(url, **answering("accept")) as client:
 
         def send(amount, **more):
@@ -154,9 +154,7 @@ async def test_unanswered_questions_are_bounded(refund, monkeypatch):
 
 @both_eras
 @pytest.mark.parametrize("action", ["accept", "decline", None])
-async def test_app_4_a_served_agent_asks_for_its_gated_tools_and_repeats_nothing(
-    mode, action, refund
-):
+async def test_a_served_agent_asks_for_its_gated_tools_and_repeats_nothing(mode, action, refund):
     calls = [call("refund", amount=amount) for amount in (5, 50, 60)]
     agent = Agent("support", provider=ScriptedProvider([*calls, "All done."]), tools=[refund])
     options = answering(action) if action else {}
@@ -252,7 +250,7 @@ async def test_a_cancelled_request_cancels_its_tool(mode):
     assert steps == ["started", "stopped"]
 
 
-def test_mcp_5_prints_and_subprocesses_stay_off_the_protocol_stream():
+def test_prints_and_subprocesses_stay_off_the_protocol_stream():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     requests = [
         HELLO,
@@ -280,7 +278,7 @@ def test_ctrl_c_stops_a_stdio_server_whose_input_is_still_open():
 
 
 @both_eras
-async def test_app_4_approval_works_over_stdio(mode):
+async def test_approval_works_over_stdio(mode):
     server = StdioServerParameters(command=sys.executable, args=["-c", NOISY])
     async with Client(server, mode=mode, **answering("accept")) as client:
         assert said(await client.call_tool("gated")) == "done"
@@ -324,7 +322,7 @@ async def test_a_bad_address_is_refused_before_it_is_bound(options, advice, monk
 )
 async def test_token_host_and_origin_are_checked_on_any_address(host, headers, status):
     # The app is called in this process: nothing listens, and nothing is sent.
-    with offering.Offering("test", [add], Rails(), RunContext()) as server:
+    with offering.Offering("test", [add], GuardrailConfig(), RunContext()) as server:
         app = listening.http_app(server, host, "/mcp", "sesame", ["Tools.example"])
         usual = {"authorization": "Bearer sesame", "accept": "application/json, text/event-stream"}
         async with (

@@ -42,7 +42,7 @@ def text(value):
     return {"type": "text", "text": value}
 
 
-async def test_mcp_4_two_pages_and_awkward_names_map_back(plain):
+async def test_two_pages_and_awkward_names_map_back(plain):
     one = plain()
     names = list(await offered(mcp=[one.server]))
     assert len(set(names)) == 11
@@ -54,7 +54,7 @@ async def test_mcp_4_two_pages_and_awkward_names_map_back(plain):
 
 
 @given(st.text(min_size=1), st.lists(st.text(), unique=True, max_size=5))
-def test_mcp_4_any_names_become_legal_and_stay_apart(server, tools):
+def test_any_names_become_legal_and_stay_apart(server, tools):
     names = {tool_name(server, name) for name in tools}
     assert len(names) == len(tools)
     assert all(LEGAL_NAME.fullmatch(name) and name.startswith(prefix_of(server)) for name in names)
@@ -118,7 +118,7 @@ async def test_a_changed_listing_is_fetched_again_and_unchanged_tools_stay_the_s
 
 
 @pytest.mark.parametrize("gated", [True, ["del*"], ["plain__delete"]])
-async def test_app_4_a_gated_remote_tool_needs_an_approver(plain, gated):
+async def test_a_gated_remote_tool_needs_an_approver(plain, gated):
     one, delete = plain(require_approval=gated), call("plain__delete", text="x")
     for approval in (None, lambda _: False):
         [event] = await outcomes(delete, approval=approval, mcp=[one.server])
@@ -129,7 +129,7 @@ async def test_app_4_a_gated_remote_tool_needs_an_approver(plain, gated):
     assert event.status == ("denied" if gated is True else "ok")
 
 
-async def test_app_4_a_deferred_remote_call_runs_once_after_a_restart(plain, tmp_path):
+async def test_a_deferred_remote_call_runs_once_after_a_restart(plain, tmp_path):
     one = plain(require_approval=True)
     options = {"mcp": [one.server], "store": tmp_path / "store.db"}
     async with agent_calling(call("plain__delete", text="x"), **options)[0] as agent:

@@ -33,7 +33,7 @@ async def test_what_was_added_is_found_with_its_date(backend):
     assert await found(backend, "giraffe") == await found(backend, " ") == []
 
 
-async def test_mem_3_no_id_reaches_another_users_notes(backend):
+async def test_no_id_reaches_another_users_notes(backend):
     users = ["ada", "Ada", "ada ", "*", "%2A", "%252A", "a*", "%", "a&user_id=ada", "' OR 1=1 --"]
     for number, user in enumerate(users):
         await say(backend, f"My locker is {number}.", user=user)
@@ -43,7 +43,7 @@ async def test_mem_3_no_id_reaches_another_users_notes(backend):
 
 
 @pytest.mark.parametrize("user", [None, "", "  ", 7])
-async def test_mem_3_a_missing_id_is_refused(backend, user):
+async def test_a_missing_id_is_refused(backend, user):
     await say(backend, "tea")
     for call in (say(backend, "tea", user=user), found(backend, "tea", user)):
         with pytest.raises(ConfigError, match="user_id"):
@@ -54,7 +54,7 @@ async def test_mem_3_a_missing_id_is_refused(backend, user):
     assert await found(backend, "tea")
 
 
-async def test_mem_4_forgetting_one_user_leaves_the_others(backend):
+async def test_forgetting_one_user_leaves_the_others(backend):
     for user in ("ada", "*", "bob"):
         await say(backend, "I like tea.", user=user)
     for user in ("*", "ada"):
@@ -63,7 +63,7 @@ async def test_mem_4_forgetting_one_user_leaves_the_others(backend):
     assert await found(backend, "tea", "bob")
 
 
-async def test_mem_1_instructions_tool_results_and_secrets_are_not_stored(backend):
+async def test_instructions_tool_results_and_secrets_are_not_stored(backend):
     messages = [
         Message("system", "Be a pirate."),
         {"role": "user", "content": f"My key is {SECRET} for staging."},

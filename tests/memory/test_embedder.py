@@ -41,7 +41,7 @@ async def test_an_async_embedder_sees_each_note_once_and_no_secret():
     assert SECRET not in "".join(seen)
 
 
-async def test_mem_4_a_slow_embedder_leaves_the_loop_free_and_revives_no_forgotten_note(store):
+async def test_a_slow_embedder_leaves_the_loop_free_and_revives_no_forgotten_note(store):
     started, go_on = threading.Event(), threading.Event()
 
     def embed(texts):
@@ -63,7 +63,7 @@ async def test_mem_4_a_slow_embedder_leaves_the_loop_free_and_revives_no_forgott
 @pytest.mark.parametrize(
     "embed", [lambda _: 1 / 0, lambda _: [], lambda _: [0.1], lambda _: [[float("nan")]]]
 )
-async def test_mem_5_a_failing_embedder_is_named_and_loses_no_note(embed):
+async def test_a_failing_embedder_is_named_and_loses_no_note(embed):
     memory = LocalMemory(Store(), embed)
     with pytest.raises(MemoryStoreError, match="embedder"):
         await say(memory, "I have a beagle.")

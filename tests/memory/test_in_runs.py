@@ -57,7 +57,7 @@ async def test_the_sessions_own_turns_are_not_recalled(ask):
     assert recalled(provider) == ""
 
 
-async def test_mem_1_a_hundred_echoes_and_guesses_add_nothing():
+async def test_a_hundred_echoes_and_guesses_add_nothing():
     agent, provider = build("You prefer tea. You probably live in Paris.")
     await agent.run("I prefer tea.", user_id="ada")
     for _ in range(100):
@@ -69,7 +69,7 @@ async def test_mem_1_a_hundred_echoes_and_guesses_add_nothing():
     assert recalled(provider).count("prefer tea") == 1
 
 
-async def test_mem_2_the_later_preference_is_shown_later(ask):
+async def test_the_later_preference_is_shown_later(ask):
     agent, provider = build()
     for prompt in ("I prefer tea", "I now prefer coffee instead", "Get me a drink"):
         await ask(agent, prompt, user_id="ada")
@@ -79,7 +79,7 @@ async def test_mem_2_the_later_preference_is_shown_later(ask):
     assert recalled(provider).index("coffee") < recalled(provider).index("tea")
 
 
-async def test_mem_3_nothing_crosses_users_or_reaches_a_run_without_one(ask):
+async def test_nothing_crosses_users_or_reaches_a_run_without_one(ask):
     agent, provider = build()
     await ask(agent, "I prefer tea.", user_id="ada", session_id="same")
     await ask(agent, "I prefer tea with milk.")
@@ -90,7 +90,7 @@ async def test_mem_3_nothing_crosses_users_or_reaches_a_run_without_one(ask):
 
 
 @pytest.mark.parametrize("apart", [False, True])
-async def test_mem_4_a_forgotten_user_is_not_recalled(store, apart):
+async def test_a_forgotten_user_is_not_recalled(store, apart):
     agent, provider = build(store=store, memory=LocalMemory(Store()) if apart else True)
     for user in ("ada", "bob"):
         await agent.run("I prefer tea.", user_id=user)
@@ -100,7 +100,7 @@ async def test_mem_4_a_forgotten_user_is_not_recalled(store, apart):
         assert ("I prefer tea." in recalled(provider)) is known
 
 
-async def test_mem_5_a_backend_that_is_down_is_traced_and_the_answer_returns(ask):
+async def test_a_backend_that_is_down_is_traced_and_the_answer_returns(ask):
     class Down:
         async def search(self, **_):
             raise ConnectionError("the backend is down")
@@ -114,7 +114,7 @@ async def test_mem_5_a_backend_that_is_down_is_traced_and_the_answer_returns(ask
     assert "memory.updated" not in [event.type for event in result.events]
 
 
-async def test_rail_3_a_blocked_answer_is_not_remembered(ask):
+async def test_a_blocked_answer_is_not_remembered(ask):
     @guardrail(stage="output")
     def no_walrus(check):
         return block("Not allowed.") if "walrus" in check.text else allow()

@@ -57,7 +57,7 @@ async def test_chinese_japanese_and_korean_are_found(memory):
         assert await found(memory, query) == [f"User: {note}"]
 
 
-async def test_mem_1_a_repeat_is_stored_once_and_counts_as_recent(memory):
+async def test_a_repeat_is_stored_once_and_counts_as_recent(memory):
     await say(memory, "I prefer tea.", "I prefer coffee.", "i prefer  TEA", on="2024-01-01")
     notes = await memory.notes(user_id="ada")
     assert [note.text for note in notes] == ["User: I prefer tea.", "User: I prefer coffee."]
@@ -109,7 +109,7 @@ async def test_forgetting_and_pruning_leave_nothing_behind(store):
     assert [await rows(store, f"SELECT * FROM {table}") for table in tables.TABLES] == [[]] * 4
 
 
-async def test_mem_4_forgetting_leaves_none_of_the_bytes_in_a_file_of_its_own(tmp_path):
+async def test_forgetting_leaves_none_of_the_bytes_in_a_file_of_its_own(tmp_path):
     memory = LocalMemory(tmp_path / "notes.db")
     await say(memory, "I keep a walrus.")
     await say(memory, "I keep a heron.", user="bob")
@@ -148,7 +148,7 @@ async def test_processes_adding_for_one_user_at_once_lose_and_repeat_nothing(loc
     await memory.store.close()
 
 
-async def test_mem_5_a_broken_store_is_an_error_and_not_an_empty_result(tmp_path):
+async def test_a_broken_store_is_an_error_and_not_an_empty_result(tmp_path):
     (path := tmp_path / "store.db").write_text("not a database" * 100)
     with pytest.raises(MemoryStoreError, match="store.db"):
         await found(LocalMemory(path), "tea")

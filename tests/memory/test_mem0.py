@@ -44,7 +44,7 @@ async def test_requests_equal_the_real_clients(mem0_server, tmp_path, monkeypatc
         (200, '{"results": [{"id": 1}]}', "cannot be read"),
     ],
 )
-async def test_mem_5_a_failure_is_named_without_the_key(mem0_server, status, text, message):
+async def test_a_failure_is_named_without_the_key(mem0_server, status, text, message):
     mem0_server.canned = status, text
     with pytest.raises(MemoryStoreError, match=message) as caught:
         await found(Mem0Memory(KEY, base_url=mem0_server.url), "tea")
@@ -52,7 +52,7 @@ async def test_mem_5_a_failure_is_named_without_the_key(mem0_server, status, tex
 
 
 @pytest.mark.parametrize(("listens", "message"), [(True, "within 0.2 s"), (False, "reached")])
-async def test_mem_5_a_silent_or_absent_server_is_an_error(listens, message):
+async def test_a_silent_or_absent_server_is_an_error(listens, message):
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         if listens:
@@ -63,7 +63,7 @@ async def test_mem_5_a_silent_or_absent_server_is_an_error(listens, message):
     assert caught.value.__context__ is None, "aiohttp's errors hold the request's headers"
 
 
-async def test_mem_1_neither_guesses_nor_secrets_are_sent(mem0_server):
+async def test_neither_guesses_nor_secrets_are_sent(mem0_server):
     memory = Mem0Memory(KEY, base_url=mem0_server.url)
     await turn(memory, "Bonjour", "Hello. You probably live in Paris.")
     await found(memory, f"is {SECRET} valid?")

@@ -75,7 +75,7 @@ async def test_nothing_known_gives_no_block(memory):
     assert await recall(memory, query="tea", user_id="ada", window=[]) == Recalled("", 0)
 
 
-async def test_mem_2_notes_are_dated_and_in_the_order_said(memory):
+async def test_notes_are_dated_and_in_the_order_said(memory):
     await say(memory, "I now prefer coffee instead.", on="2024-02-01")
     await say(memory, "I prefer tea.", on="2024-01-01")
     recalled = await recall(memory, query="Tea?", user_id="ada", window=[])
@@ -87,7 +87,7 @@ async def test_mem_2_notes_are_dated_and_in_the_order_said(memory):
     ]
 
 
-async def test_mem_2_an_old_preference_survives_a_flood_of_hits_and_answers(local):
+async def test_an_old_preference_survives_a_flood_of_hits_and_answers(local):
     await say(local, "I prefer tea.")
     await say(local, "Make that coffee instead.")
     for number in range(80):
@@ -130,7 +130,7 @@ async def test_of_a_long_note_the_matching_part_is_shown(local):
     assert "The gate code is 4471." in await block(local, "gate code")
 
 
-async def test_mem_1_echoes_and_guesses_are_not_kept(local):
+async def test_echoes_and_guesses_are_not_kept(local):
     await turn(local, "I prefer tea.", "Noted.")
     await turn(local, "I prefer coffee instead.", "Noted.")
     shown = await block(local, "drink")
@@ -180,6 +180,6 @@ async def test_a_custom_backend_gets_the_turn_without_secrets():
 
 
 @pytest.mark.parametrize("hits", ["text", [3], [{"id": 1}], [{"text": "a", "created_at": "soon"}]])
-async def test_mem_5_garbage_from_a_backend_is_an_error(hits):
+async def test_garbage_from_a_backend_is_an_error(hits):
     with pytest.raises(MemoryStoreError, match=r"Custom.search\(\) failed"):
         await block(Custom(hits), "tea")

@@ -27,7 +27,7 @@ def down():
     return ModelError("down", kind="server", status=500)
 
 
-async def test_try_1_only_the_model_call_is_retried(go, waits):
+async def test_only_the_model_call_is_retried(go, waits):
     paid = []
     pay = tool(lambda: paid.append(1), name="pay")
     agent, _ = scripted(
@@ -41,7 +41,7 @@ async def test_try_1_only_the_model_call_is_retried(go, waits):
 
 
 @pytest.mark.parametrize("fall_back", [False, True])
-async def test_try_2_replaced_text_is_reset_first(fall_back):
+async def test_replaced_text_is_reset_first(fall_back):
     broken = Reply("One two three four", error=ModelError("busy", kind="overloaded"))
     options = {"fallback": ScriptedProvider(["Fresh start."]), "retry": {"max_attempts": 1}}
     agent, _ = scripted([broken, "Fresh start."], **(options if fall_back else {}))
@@ -56,7 +56,7 @@ async def test_no_reset_is_sent_when_nothing_was_shown():
 
 
 @pytest.mark.parametrize("format", fake.FORMATS)
-async def test_try_3_retry_after_is_obeyed_and_a_spent_quota_is_not_retried(go, waits, format):
+async def test_retry_after_is_obeyed_and_a_spent_quota_is_not_retried(go, waits, format):
     with fake.FakeVendor() as vendor:
         vendor.script(fake.Error("rate_limit", retry_after=2), "First.", fake.Error("quota"))
         spare = ScriptedProvider(["Spare."])
@@ -81,7 +81,7 @@ async def test_when_all_fail_one_error_lists_each_cause(go):
 
 
 @pytest.mark.parametrize(("first", "second"), [*itertools.permutations(fake.FORMATS, 2)])
-async def test_try_4_any_vendor_takes_over_from_any_other_in_mid_run(go, first, second):
+async def test_any_vendor_takes_over_from_any_other_in_mid_run(go, first, second):
     paid = []
     pay = tool(lambda n: paid.append(n), name="pay")
     with fake.FakeVendor() as vendor:

@@ -60,7 +60,7 @@ async def test_any_type_works_with_every_vendor_beside_tools(go, format):
         "\ufeff {} ",
     ],
 )
-async def test_out_1_json_among_other_text_needs_no_repair(go, shape):
+async def test_json_among_other_text_needs_no_repair(go, shape):
     agent, _ = scripted([shape.format(json.dumps(BUG))], output=Ticket)
     assert (await go(agent, "go")).output_parsed == Ticket(**BUG)
 
@@ -75,14 +75,14 @@ async def test_a_bare_value_does_as_well_as_a_wrapped_one():
     assert (await scripted(["[1, 2]"], output=list[int])[0].run("go")).output_parsed == [1, 2]
 
 
-async def test_out_2_a_refusal_is_named_and_not_repaired(go):
+async def test_a_refusal_is_named_and_not_repaired(go):
     agent, model = scripted([Reply("I cannot help.", finish="refusal")], output=Ticket)
     with pytest.raises(ModelError, match="refused.*I cannot help") as raised:
         await go(agent, "go")
     assert raised.value.kind == "refusal" and len(model.requests) == 1
 
 
-async def test_out_3_repair_is_bounded_and_runs_no_tool(go):
+async def test_repair_is_bounded_and_runs_no_tool(go):
     ran = []
     look = tool(lambda: ran.append(1), name="look")
     script = [call("look"), "It is a bug.", call("look"), "Really, a bug."]

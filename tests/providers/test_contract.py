@@ -60,7 +60,7 @@ async def test_a_refusal_is_a_reply_that_says_why(vendor, provider, stream):
     assert reply.finish == "refusal" and "SAFETY" in reply.text
 
 
-async def test_tool_5_a_cut_off_call_is_kept_and_not_repaired(vendor, provider, format, stream):
+async def test_a_cut_off_call_is_kept_and_not_repaired(vendor, provider, format, stream):
     cut = '{"table":"a","dry_run":fa'
     vendor.script(Reply(calls=[Call("get_weather", cut)], finish="length"))
     reply = await ask(provider, stream=stream, tools=[WEATHER])
@@ -128,13 +128,13 @@ async def test_each_vendors_errors_have_the_same_kinds(vendor, provider, stream,
     assert len(vendor.requests) == 2
 
 
-async def test_try_3_a_rate_limit_says_how_long_to_wait(vendor, provider, stream):
+async def test_a_rate_limit_says_how_long_to_wait(vendor, provider, stream):
     vendor.script(Error("rate_limit", retry_after=2.5))
     error = await failure(provider, stream=stream)
     assert (error.status, error.retry_after) == (429, 2.5)
 
 
-async def test_str_4_a_broken_connection_is_an_error(vendor, provider, stream):
+async def test_a_broken_connection_is_an_error(vendor, provider, stream):
     vendor.script(Reply("Half an ans", cut=True))
     error = await failure(provider, stream=stream)
     assert error.kind == "connection" and error.retryable
@@ -169,7 +169,7 @@ async def test_silence_in_a_stream_is_a_timeout(vendor, provider, reply):
     await asyncio.to_thread(vendor.wait_for, lambda: vendor.requests and not vendor.open_streams)
 
 
-async def test_can_2_closing_a_stream_closes_its_connection_without_suspending(vendor, provider):
+async def test_closing_a_stream_closes_its_connection_without_suspending(vendor, provider):
     vendor.script(Reply("One two", pings=True))
     items = provider.stream(request_for(provider))
     assert await anext(items) == "One"
@@ -178,7 +178,7 @@ async def test_can_2_closing_a_stream_closes_its_connection_without_suspending(v
     await asyncio.to_thread(vendor.wait_for, lambda: not vendor.open_streams)
 
 
-async def test_can_1_cancelling_a_call_closes_its_connection(vendor, provider, stream):
+async def test_cancelling_a_call_closes_its_connection(vendor, provider, stream):
     vendor.script(Reply("One", stall=True))
     call = asyncio.create_task(ask(provider, stream=stream))
     await asyncio.to_thread(vendor.wait_for, lambda: vendor.open_streams)
@@ -206,7 +206,7 @@ async def test_calls_reuse_one_connection_across_providers(vendor, format, strea
     ],
     ids=range(6),
 )
-async def test_tra_1_the_key_is_in_no_error_repr_or_url(vendor, provider, stream, step):
+async def test_the_key_is_in_no_error_repr_or_url(vendor, provider, stream, step):
     vendor.script(step)
     error = await failure(provider, stream=stream)
     assert error.__cause__ is None and error.__context__ is None
@@ -216,7 +216,7 @@ async def test_tra_1_the_key_is_in_no_error_repr_or_url(vendor, provider, stream
     assert any(KEY in value for value in vendor.requests[0].headers.values())
 
 
-async def test_tra_1_the_key_follows_no_redirect(vendor, provider, stream):
+async def test_the_key_follows_no_redirect(vendor, provider, stream):
     vendor.script(Raw(b"", 307, headers={"location": f"{vendor.url}/v1/messages"}))
     error = await failure(provider, stream=stream)
     assert "Redirects are not followed" in str(error) and not error.retryable

@@ -89,7 +89,7 @@ async def two_turns(vendor, provider, stream=False):
 
 
 @pytest.mark.parametrize("format", STATE)
-async def test_try_4_state_survives_storage_and_returns_only_to_its_issuer(
+async def test_state_survives_storage_and_returns_only_to_its_issuer(
     vendor, provider, format, stream
 ):
     history = await two_turns(vendor, provider, stream)

@@ -7,7 +7,7 @@ import pytest
 from shirube.messages import Document, Message, ToolCall
 from shirube.providers import ModelRequest, chat
 from shirube.providers.models import CATALOGS, EFFORTS, server_at, traits_of
-from shirube.providers.wire import FOREIGN_SIGNATURE, Target
+from shirube.providers.wire import FOREIGN_SIGNATURE, WireModel
 from tests.support.conversation import QUESTION, WEATHER, ask
 
 
@@ -36,14 +36,14 @@ def settings_in(body):
         ("gemini", "gemini-next", "high", (None, None, {"maxOutputTokens": 8}), 2),
     ],
 )
-async def test_try_5_settings_are_adapted_and_noted(vendor, format, model, effort, sent, noted):
+async def test_settings_are_adapted_and_noted(vendor, format, model, effort, sent, noted):
     provider = vendor.provider(format, model=model)
     reply = await ask(provider, temperature=0.2, max_tokens=8, reasoning_effort=effort)
     assert (settings_in(vendor.requests[0].body), len(reply.notes)) == (sent, noted)
 
 
 @pytest.mark.parametrize("format", ["responses", "anthropic", "gemini"])
-async def test_try_5_every_catalog_model_takes_every_effort(vendor, provider):
+async def test_every_catalog_model_takes_every_effort(vendor, provider):
     for model in set(CATALOGS[provider.vendor].values()):
         for effort in EFFORTS:
             options = {"temperature": 0.2, "max_tokens": 500_000, "reasoning_effort": effort}
@@ -81,7 +81,9 @@ def encoded_for(address, model):
         Message("tool", "x", tool_call_id="call_1"),
     ]
     request = ModelRequest(model, "", messages, output=WEATHER, max_tokens=9, temperature=0)
-    sent = chat.encode(request, Target(traits_of("openai", model, server), server, address), True)
+    sent = chat.encode(
+        request, WireModel(traits_of("openai", model, server), server, address), True
+    )
     return json.loads(sent.body), sent.notes
 
 

@@ -23,7 +23,7 @@ from tests.support.vendor import DEFAULT_TEXT, KEY, FakeVendor, Raw, Reply
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # asyncio's, for the abrupt loop's socket.
-def test_loop_2_one_provider_serves_many_loops_and_keeps_none_alive(vendor):
+def test_one_provider_serves_many_loops_and_keeps_none_alive(vendor):
     provider, loops = vendor.provider(), []
 
     async def call():
@@ -55,9 +55,7 @@ def test_loop_2_one_provider_serves_many_loops_and_keeps_none_alive(vendor):
     ],
     ids=["run", "sync", "daemon", "fork"],
 )
-def test_loop_3_a_process_ends_quietly_and_a_child_has_its_own_connections(
-    vendor, program, connections
-):
+def test_a_process_ends_quietly_and_a_child_has_its_own_connections(vendor, program, connections):
     script = f"""
 import asyncio, os, sys
 from shirube._concurrency import run_blocking, start_in_background
@@ -177,7 +175,7 @@ async def test_https_is_tunnelled_so_the_proxy_never_sees_the_key(secure, monkey
     assert KEY.encode() not in heads[0]
 
 
-async def test_tra_1_a_proxys_refusal_does_not_show_its_password(secure, monkeypatch):
+async def test_a_proxys_refusal_does_not_show_its_password(secure, monkeypatch):
     async with proxy_to(secure, monkeypatch, refuse=True):
         with pytest.raises(ModelError, match=r"the proxy answered 407\.$") as caught:
             await ask(secure.provider())

@@ -166,9 +166,7 @@ async def replay(vendor, name, path, status, content_type, body):
         ("chat", "compatible/deepseek-reasoning-tool-calls", "reasoning_content"),
     ],
 )
-async def test_try_4_reasoning_goes_back_as_in_the_recorded_request(
-    vendor, format, recording, fields
-):
+async def test_reasoning_goes_back_as_in_the_recorded_request(vendor, format, recording, fields):
     first, second, *_ = json.loads(needs.shared(f"wire/recorded/{recording}.json").read_text())[
         "exchanges"
     ]

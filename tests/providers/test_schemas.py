@@ -59,9 +59,7 @@ def schema_of(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-async def test_tool_2_a_tool_keeps_its_meaning_and_is_strict_only_if_it_can_be(
-    vendor, provider, case
-):
+async def test_a_tool_keeps_its_meaning_and_is_strict_only_if_it_can_be(vendor, provider, case):
     tool, (_, good, bad, enforcers) = schema_of(case), CASES[case]
     original = copy.deepcopy(tool.parameters)
     await ask(provider, tools=[tool])
@@ -83,7 +81,7 @@ async def test_an_answers_schema_is_enforced_or_else_asked_for(vendor, provider,
     assert bool(reply.notes) == asked
 
 
-async def test_tool_2_a_loosely_written_schema_is_still_declared(vendor, provider):
+async def test_a_loosely_written_schema_is_still_declared(vendor, provider):
     fields = {
         "a": {"type": "object", "properties": None, "required": True, "x-order": 1},
         "b": True,
@@ -103,7 +101,7 @@ async def test_a_recursive_model_can_be_the_root(vendor, provider):
 @pytest.mark.parametrize(
     ("fields", "strict"), [({"a": int}, 20), ({"a": (int, 1), "b": (int, 1)}, 12)]
 )
-async def test_tool_2_anthropics_limits_for_a_request_are_kept(vendor, fields, strict):
+async def test_anthropics_limits_for_a_request_are_kept(vendor, fields, strict):
     shape = create_model("T", **fields).model_json_schema()
     await ask(vendor.provider("anthropic"), tools=[Schema(f"t{n}", "", shape) for n in range(30)])
     assert sum("strict" in tool for tool in vendor.requests[0].declarations) == strict

@@ -34,7 +34,7 @@ def piece(id=None, name=None, arguments="", index=0):
     st.sampled_from(["\n", "\r", "\r\n"]),
     st.lists(st.integers(0, 200)),
 )
-def test_str_3_events_survive_any_split_and_only_cr_and_lf_end_lines(texts, eol, cuts):
+def test_events_survive_any_split_and_only_cr_and_lf_end_lines(texts, eol, cuts):
     raw = "".join(f": ping\nevent: x\ndata: {text}\ndata:2\n\n" for text in texts)
     raw, splitter, cuts = raw.replace("\n", eol).encode(), EventSplitter(), sorted(cuts)
     pieces = [raw[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
@@ -42,7 +42,7 @@ def test_str_3_events_survive_any_split_and_only_cr_and_lf_end_lines(texts, eol,
     assert found == [f"{text}\n2" for text in texts]
 
 
-async def test_str_3_raw_line_separators_reach_the_answer(vendor, provider):
+async def test_raw_line_separators_reach_the_answer(vendor, provider):
     vendor.script(Reply(["a\u2028b", "\x85日本\n\n", "data: 🙂"]))
     assert (await ask(provider, stream=True)).text == "a\u2028b\x85日本\n\ndata: 🙂"
 
@@ -61,7 +61,7 @@ A, B = '{"a":1}', '{"b":2}'
         [piece("1", "f", {"a": 1}), piece("2", "g", index=1), piece(arguments=B, index=1)],
     ],
 )
-async def test_str_1_two_calls_stay_apart_however_they_are_numbered(vendor, pieces):
+async def test_two_calls_stay_apart_however_they_are_numbered(vendor, pieces):
     vendor.script(sse(*pieces, chunk("stop"), "[DONE]"))
     calls = (await ask(vendor.provider(), stream=True)).tool_calls
     assert [(call.name, call.arguments) for call in calls] == [("f", A), ("g", B)]
@@ -79,12 +79,12 @@ def used(output):
         [chunk(content="a"), chunk() | {"x_groq": used(2)}],
     ],
 )
-async def test_str_2_usage_is_counted_once_wherever_it_comes(vendor, events):
+async def test_usage_is_counted_once_wherever_it_comes(vendor, events):
     vendor.script(sse(*events, "[DONE]"))
     assert (await ask(vendor.provider(), stream=True)).usage == Usage(7, 2)
 
 
-async def test_str_4_a_stream_that_ends_cleanly_before_its_last_event_is_an_error(
+async def test_a_stream_that_ends_cleanly_before_its_last_event_is_an_error(
     vendor, provider, format
 ):
     def all_but_the_last(request):
@@ -115,7 +115,7 @@ async def test_an_endless_reply_is_refused(vendor, provider, stream, monkeypatch
         await ask(provider, stream=stream)
 
 
-async def test_try_4_openrouters_streamed_reasoning_goes_back_whole(vendor):
+async def test_openrouters_streamed_reasoning_goes_back_whole(vendor):
     detail = {"type": "reasoning.text", "index": 0}
     parts = [detail | {"text": "Hm, "}, detail | {"text": "yes."}, detail | {"signature": "s"}]
     vendor.script(sse(*(chunk(reasoning_details=[p]) for p in parts), piece("1", "f"), "[DONE]"))

@@ -47,7 +47,7 @@ def test_only_the_vendors_own_endpoint_needs_a_key(kind):
         {"model": ""},
     ],
 )
-def test_tra_1_a_malformed_option_is_refused_without_showing_a_key(options):
+def test_a_malformed_option_is_refused_without_showing_a_key(options):
     with pytest.raises(ConfigError) as caught:
         OpenAIProvider(**{"api_key": KEY} | options)
     assert "hush" not in str(caught.value) and caught.value.__context__ is None
@@ -85,7 +85,7 @@ async def test_a_models_name_stays_one_step_of_geminis_path(vendor):
     assert vendor.requests[0].model == "../a?b#c"
 
 
-def test_loop_3_building_providers_loads_and_starts_nothing():
+def test_building_providers_loads_and_starts_nothing():
     script = """
 import sys, threading
 from shirube.providers import *
@@ -102,7 +102,7 @@ async def failure(vendor, step, format="chat"):
     return caught.value
 
 
-async def test_try_3_every_form_of_a_delay_hint_is_read(vendor):
+async def test_every_form_of_a_delay_hint_is_read(vendor):
     async def hint(**headers):
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         return (await failure(vendor, Error("rate_limit", headers=named))).retry_after

@@ -34,7 +34,7 @@ async def test_with_no_approver_a_gated_tool_is_denied(go, refund, refunds):
 
 
 @pytest.mark.parametrize("answer", [False, None, "yes", 1, RuntimeError("broken")])
-async def test_app_2_only_true_approves(go, refund, refunds, answer):
+async def test_only_true_approves(go, refund, refunds, answer):
     def approver(request):
         if isinstance(answer, Exception):
             raise answer
@@ -45,7 +45,7 @@ async def test_app_2_only_true_approves(go, refund, refunds, answer):
     assert refunds == []
 
 
-async def test_app_2_a_rule_sees_the_validated_values_and_fails_closed(go):
+async def test_a_rule_sees_the_validated_values_and_fails_closed(go):
     paid, asked = [], []
 
     @tool(require_approval=lambda amount, **_: 1000 / amount < 10)
@@ -63,7 +63,7 @@ async def test_app_2_a_rule_sees_the_validated_values_and_fails_closed(go):
 
 
 @pytest.mark.parametrize("third", [False, "defer"])
-async def test_app_1_decisions_bind_to_single_calls(go, refund, refunds, third, store):
+async def test_decisions_bind_to_single_calls(go, refund, refunds, third, store):
     looked = []
     look = tool(lambda: looked.append(1), name="look")
     calls = [call("look"), call("refund", order="a"), call("refund", order="b")]
@@ -163,7 +163,7 @@ async def test_a_denials_reason_is_stored_masked(store, refund):
     assert (await store.approvals.get(id)).note.startswith("Ask [EMAIL_")
 
 
-async def test_app_3_of_simultaneous_decisions_one_succeeds(store, refund, refunds):
+async def test_of_simultaneous_decisions_one_succeeds(store, refund, refunds):
     agent, _, id = await deferred(store, [refund], ["Done."])
     outcomes = await asyncio.gather(*(agent.approve(id) for _ in range(6)), return_exceptions=True)
     assert sum(isinstance(each, ApprovalError) for each in outcomes) == 5 and len(refunds) == 1
@@ -247,7 +247,7 @@ async def test_a_bound_session_holds_the_outcome(tmp_path, refund, refunds, with
         await agent.approve(request.id)
 
 
-async def test_app_3_a_rail_does_not_rewrite_an_approved_call_again(store):
+async def test_a_rail_does_not_rewrite_an_approved_call_again(store):
     @guardrail(stage="tool")
     def halve(check):
         if check.part == "result":
@@ -262,7 +262,7 @@ async def test_app_3_a_rail_does_not_rewrite_an_approved_call_again(store):
     assert results(await agent.approve(request.id))[-1] == "paid 50"
 
 
-async def test_app_3_a_call_that_could_not_be_stored_whole_is_not_deferred(store):
+async def test_a_call_that_could_not_be_stored_whole_is_not_deferred(store):
     save = tool(lambda url: "saved", name="save", require_approval=True)
     replies = [call("save", url="postgres://app:Xk29dmq8Lp@db/app"), "Sorry."]
     result = await scripted(replies, tools=[save], store=store)[0].run("go", approval="defer")

@@ -46,7 +46,7 @@ async def test_a_run_calls_a_tool_and_answers_from_its_result(go, echo):
     assert model.requests[0].instructions == "Be concise."
 
 
-async def test_tool_3_empty_arguments_mean_none_and_strings_arrive_unchanged(go, echo, ran):
+async def test_empty_arguments_mean_none_and_strings_arrive_unchanged(go, echo, ran):
     replies = [
         ToolCall("a", "echo", ""),
         call("echo", text="\n\n"),
@@ -69,7 +69,7 @@ BAD_CALLS = [
 
 
 @pytest.mark.parametrize(("bad", "told"), BAD_CALLS, ids=range(len(BAD_CALLS)))
-async def test_tool_4_a_bad_call_runs_nothing_and_may_be_mended(go, echo, ran, bad, told):
+async def test_a_bad_call_runs_nothing_and_may_be_mended(go, echo, ran, bad, told):
     good = call("echo", text="ok")
     agent, _ = scripted([*[good] * 5, bad, bad, good, bad, "done"], tools=[echo])
     result = await go(agent, "go")
@@ -78,7 +78,7 @@ async def test_tool_4_a_bad_call_runs_nothing_and_may_be_mended(go, echo, ran, b
 
 
 @pytest.mark.parametrize("retries", [0, 2])
-async def test_tool_4_tool_error_is_raised_once_the_retries_are_spent(go, echo, retries):
+async def test_tool_error_is_raised_once_the_retries_are_spent(go, echo, retries):
     agent, model = scripted(lambda request: call("missing"), tools=[echo], tool_retries=retries)
     with pytest.raises(ToolError) as raised:
         await go(agent, "go")
@@ -87,7 +87,7 @@ async def test_tool_4_tool_error_is_raised_once_the_retries_are_spent(go, echo, 
 
 
 @pytest.mark.parametrize("arguments", ['{"text":"a","dry_run":fa', "", '{"text":"a"}'])
-async def test_tool_5_a_reply_cut_off_by_the_token_limit_runs_nothing(go, echo, ran, arguments):
+async def test_a_reply_cut_off_by_the_token_limit_runs_nothing(go, echo, ran, arguments):
     cut = Reply(calls=[ToolCall("", "echo", arguments)], finish="length")
     agent, _ = scripted([cut, "sorry"], tools=[echo])
     assert "truncated" in error_in(results(await go(agent, "go"))[0])
@@ -128,7 +128,7 @@ async def test_calls_that_share_an_id_each_get_their_own_result(echo):
     assert results(await agent.run("go")) == ["a", "b"]
 
 
-async def test_loop_4_sync_tools_overlap_see_the_context_and_leave_the_loop_free(go):
+async def test_sync_tools_overlap_see_the_context_and_leave_the_loop_free(go):
     tenant = contextvars.ContextVar("tenant")
     tenant.set("acme")
     together = threading.Barrier(3, timeout=20)
@@ -252,7 +252,7 @@ def fails_midway():
         (lambda: Document("not bytes", "text/plain"), '[{"data":"not bytes"'),
     ],
 )
-async def test_tool_6_whatever_a_tool_does_the_model_hears_of_it(function, told):
+async def test_whatever_a_tool_does_the_model_hears_of_it(function, told):
     agent, _ = scripted([call("odd"), "Done."], tools=[tool(function, name="odd")], timeout=60)
     assert results(await agent.run("go"))[0].startswith(told)
 

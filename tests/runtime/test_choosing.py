@@ -35,7 +35,7 @@ async def test_a_failed_classifier_does_not_fail_the_run(go, failure):
     assert result.output == "Hello." and next(t.error for t in result.traces if t.name == "route")
 
 
-async def test_try_5_settings_are_adapted_to_the_routed_model_and_traced(go, monkeypatch):
+async def test_settings_are_adapted_to_the_routed_model_and_traced(go, monkeypatch):
     with fake.FakeVendor() as vendor:
         for name, value in vendor.environ.items():
             monkeypatch.setenv(name, value)

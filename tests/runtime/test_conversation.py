@@ -89,13 +89,13 @@ async def test_a_bound_session_belongs_to_its_first_user(go, session, store):
         await go(agent, "hi", history=[Message("user", "x")])
 
 
-async def test_ses_2_runs_of_a_bound_session_take_turns(session):
+async def test_runs_of_a_bound_session_take_turns(session):
     agent, _ = scripted(lambda request: str(len(request.messages)), session=session)
     done = await asyncio.gather(*(agent.run("hi") for _ in range(10)))
     assert sorted(int(result.output) for result in done) == list(range(1, 20, 2))
 
 
-async def test_ses_3_fifty_users_at_once_see_only_their_own(store):
+async def test_fifty_users_at_once_see_only_their_own(store):
     async def whoami(ctx: RunContext):
         await asyncio.sleep(0)
         return f"{ctx.user_id}/{ctx.metadata['n']}"
@@ -136,7 +136,7 @@ any_message = st.one_of(
 
 
 @given(st.lists(any_message, max_size=30), st.integers(0, 400))
-def test_ses_1_any_history_under_any_budget_gives_a_valid_request(past, budget):
+def test_any_history_under_any_budget_gives_a_valid_request(past, budget):
     agent, model = scripted(["ok"], max_history_tokens=budget)
     agent.run_sync("go", history=past)
     sent = model.requests[0].messages
@@ -413,7 +413,7 @@ async def test_a_message_with_no_content_is_refused():
         await scripted([])[0].run("Hi", history=[Message("assistant", None)])
 
 
-async def test_mem_4_a_run_under_way_leaves_nothing_of_a_user_who_is_forgotten(store):
+async def test_a_run_under_way_leaves_nothing_of_a_user_who_is_forgotten(store):
     async def forgetting(request):
         await agent.forget("ada")
         return "Noted."

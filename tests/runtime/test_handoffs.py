@@ -24,7 +24,7 @@ async def test_the_specialist_goes_on_with_its_own_model_tools_and_instructions(
     assert theirs.requests[0].messages[0].text == "Charged twice"
 
 
-async def test_hand_1_the_call_runs_once_the_first_transfer_wins_and_all_get_results(go):
+async def test_the_call_runs_once_the_first_transfer_wins_and_all_get_results(go):
     first, model = scripted(["From the first."], "first")
     second, unused = scripted([], "second")
     calls = [call("transfer_to_first"), call("look_up"), call("transfer_to_second")]
@@ -35,12 +35,12 @@ async def test_hand_1_the_call_runs_once_the_first_transfer_wins_and_all_get_res
     assert unused.requests == []
 
 
-def test_hand_2_names_that_would_share_a_tool_are_refused():
+def test_names_that_would_share_a_tool_are_refused():
     with pytest.raises(ConfigError, match="transfer_to_sales_desk"):
         scripted([], handoffs=[scripted([], name)[0] for name in ("Sales Desk", "sales-desk")])
 
 
-async def test_hand_2_names_in_any_script_or_length_get_distinct_legal_tools():
+async def test_names_in_any_script_or_length_get_distinct_legal_tools():
     names = ["請求", "営業", "x" * 80 + "a", "x" * 80 + "b"]
     with fake.FakeVendor() as vendor:
         others = [scripted([], name)[0] for name in names]

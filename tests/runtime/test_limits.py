@@ -18,7 +18,7 @@ async def quick():
     return "done"
 
 
-async def test_can_1_a_cancelled_run_keeps_finished_results_and_leaves_no_task(store):
+async def test_a_cancelled_run_keeps_finished_results_and_leaves_no_task(store):
     agent, _ = scripted([[call("hang"), call("quick")]], tools=[hang, quick], store=store)
     before, events = asyncio.all_tasks(), []
     task = asyncio.create_task(agent.run("go", session_id="s", on_event=events.append))
@@ -44,9 +44,7 @@ async def test_a_run_cancelled_twice_still_frees_its_session(store):
 
 @pytest.mark.parametrize("block", [True, False], ids=["async-with", "async-for"])
 @pytest.mark.parametrize("format", fake.FORMATS)
-async def test_can_2_leaving_a_stream_closes_the_connection_and_starts_no_tool(
-    format, block, caplog
-):
+async def test_leaving_a_stream_closes_the_connection_and_starts_no_tool(format, block, caplog):
     ran = []
     reply = fake.Reply("word " * 500, calls=[fake.Call("act", {})], gap=0.02)
     with fake.FakeVendor() as vendor:
@@ -96,7 +94,7 @@ SLOW = {
 
 
 @pytest.mark.parametrize("where", SLOW)
-async def test_can_3_one_deadline_covers_models_tools_and_backoff(go, where):
+async def test_one_deadline_covers_models_tools_and_backoff(go, where):
     agent, _ = scripted(SLOW[where], tools=[hang], timeout=0.1)
     with pytest.raises(TimeoutError) as raised:
         await go(agent, "go")
@@ -104,7 +102,7 @@ async def test_can_3_one_deadline_covers_models_tools_and_backoff(go, where):
     assert asyncio.current_task().cancelling() == 0
 
 
-async def test_can_3_the_deadline_covers_a_fallback_that_only_pings(go):
+async def test_the_deadline_covers_a_fallback_that_only_pings(go):
     with fake.FakeVendor() as vendor:
         vendor.script(fake.Reply(pings=True))
         down = ModelError("down", kind="auth")
@@ -126,7 +124,7 @@ async def test_a_tool_that_swallows_the_cancellation_does_not_extend_the_run():
     assert len(model.requests) == 1
 
 
-async def test_can_4_the_turn_limit_keeps_the_work_so_far(go):
+async def test_the_turn_limit_keeps_the_work_so_far(go):
     agent, model = scripted(lambda request: call("quick"), tools=[quick], max_turns=3)
     with pytest.raises(MaxTurnsError) as raised:
         await go(agent, "go")
@@ -160,7 +158,7 @@ async def test_a_signal_that_is_already_set_sends_nothing(go):
 
 
 @pytest.mark.parametrize("format", fake.FORMATS)
-async def test_str_4_a_cut_stream_fails_once_and_saves_no_fragment(format, store):
+async def test_a_cut_stream_fails_once_and_saves_no_fragment(format, store):
     with fake.FakeVendor() as vendor:
         vendor.default = fake.Reply("half an answer and more", cut=True)
         retry = {"max_attempts": 1}

@@ -56,12 +56,12 @@ class AsyncLock(Plain):
 
 
 @pytest.mark.parametrize("kind", [Plain, SyncLock, AsyncLock])
-async def test_ses_2_runs_take_turns_and_sync_methods_stay_off_the_loop(kind):
+async def test_runs_take_turns_and_sync_methods_stay_off_the_loop(kind):
     session = kind()
 
     async def count():
         binding = Binding(session)
-        async with binding.turn():
+        async with binding.lease():
             await binding.append(said(str(len(await binding.history()))))
 
     await asyncio.gather(*(count() for _ in range(100)))
@@ -74,7 +74,7 @@ async def test_a_sync_lock_that_arrives_after_a_cancellation_is_released():
 
     async def write(text):
         binding = Binding(session)
-        async with binding.turn():
+        async with binding.lease():
             await binding.append(said(text))
 
     with session.mutex:
@@ -98,11 +98,11 @@ async def test_the_turn_is_kept_until_a_cancelled_append_has_landed():
     binding = Binding(Slow())
 
     async def write():
-        async with binding.turn():
+        async with binding.lease():
             await binding.append(said("slow"))
 
     async def read():
-        async with binding.turn():
+        async with binding.lease():
             return texts(await binding.history())
 
     writer = asyncio.create_task(write())
@@ -132,12 +132,12 @@ async def test_a_sessions_failures_become_store_errors():
     with pytest.raises(StoreError, match="clear"):
         await binding.clear()
     with pytest.raises(StoreError, match="lock"):
-        await binding.turn().__aenter__()
+        await binding.lease().__aenter__()
 
 
 async def test_an_error_in_the_run_passes_through_unchanged():
     with pytest.raises(KeyError):
-        async with Binding(AsyncLock()).turn():
+        async with Binding(AsyncLock()).lease():
             raise KeyError
 
 

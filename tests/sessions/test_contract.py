@@ -66,10 +66,10 @@ async def test_concurrent_appends_are_all_kept(session):
     assert texts(await session.get_history()) == [str(n) for n in range(10)]
 
 
-async def test_ses_2_threads_and_tasks_take_turns(session):
+async def test_threads_and_tasks_take_turns(session):
     async def count():
         binding = Binding(session)
-        async with binding.turn():
+        async with binding.lease():
             seen = len(await binding.history())
             await asyncio.gather(*(binding.append(said(str(seen + n))) for n in range(2)))
 
@@ -84,22 +84,22 @@ async def test_cancelling_at_any_moment_leaks_no_lock(session, monkeypatch):
     monkeypatch.setattr(waiting, "LEASE_SECONDS", 3600)  # So a leaked lease would hang the test.
     binding = Binding(session)
 
-    async def turn(text):
-        async with binding.turn():
+    async def write(text):
+        async with binding.lease():
             await binding.append(said(text))
 
     for delay in range(25):
-        task = asyncio.create_task(turn("maybe"))
+        task = asyncio.create_task(write("maybe"))
         for _ in range(2):
             await asyncio.sleep(delay / 20_000)
             task.cancel()
         await asyncio.wait([task])
-    await turn("last")
+    await write("last")
     assert "last" in texts(await session.get_history())
 
 
 @shared
-async def test_ses_2_processes_take_turns(session, source):
+async def test_processes_take_turns(session, source):
     body = f"""
         session = {source}
         for _ in range(7):

@@ -60,7 +60,7 @@ async def test_a_persons_additions_and_permissions_are_kept(session):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-async def test_ses_4_damage_is_reported_and_never_overwritten(session, content, cause):
+async def test_damage_is_reported_and_never_overwritten(session, content, cause):
     session.path.write_bytes(content)
     for attempt in (session.get_history(), session.append(said("more"))):
         with pytest.raises(StoreError, match=cause):
@@ -68,7 +68,7 @@ async def test_ses_4_damage_is_reported_and_never_overwritten(session, content, 
     assert session.path.read_bytes() == content
 
 
-async def test_ses_4_a_kill_during_a_save_leaves_a_whole_file(tmp_path):
+async def test_a_kill_during_a_save_leaves_a_whole_file(tmp_path):
     body = """
         session = FileSession("chat", sys.argv[1])
         async with session.lock():

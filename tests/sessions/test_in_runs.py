@@ -59,7 +59,7 @@ async def test_a_stored_session_can_be_bound_and_its_runs_do_not_wait_for_themse
 
 
 @pytest.mark.parametrize("user_id", ["", " ", 5])
-def test_mem_3_a_blank_user_does_not_open_the_session_of_no_user(user_id):
+def test_a_blank_user_does_not_open_the_session_of_no_user(user_id):
     with pytest.raises(ConfigError):
         get_session("chat", user_id)
 
@@ -78,7 +78,7 @@ async def test_an_append_while_a_tool_runs_does_not_lose_its_result():
     assert sent == ["Refund", "", "refunded", "A note", "Done.", "Well?"]
 
 
-async def test_mem_3_a_session_that_keeps_only_text_still_belongs_to_its_first_user():
+async def test_a_session_that_keeps_only_text_still_belongs_to_its_first_user():
     agent, _ = build(session=(session := RolesAndText()))
     await agent.run("I live in Zanzibar.", user_id="ada")
     with pytest.raises(RunConflictError):
@@ -97,7 +97,7 @@ async def test_forget_says_when_it_cannot_erase_a_session_and_erases_the_rest():
     assert await store.users() == []
 
 
-async def test_mem_4_forget_erases_what_a_bound_run_under_way_goes_on_to_write(tmp_path):
+async def test_forget_erases_what_a_bound_run_under_way_goes_on_to_write(tmp_path):
     options = {"session": InMemorySession("chat"), "store": tmp_path / "s.db", "memory": True}
     agent, provider = build([Reply("ok", delay=0.2)], **options)
     async with agent, asyncio.TaskGroup() as tasks:

@@ -44,14 +44,14 @@ def texts(messages):
 
 
 async def take(store, user="ada", session="chat"):
-    return await store._take_turn(run(user, session), keep_record=False)
+    return await store._acquire(run(user, session), keep_record=False)
 
 
 async def say(store, *lines, user="ada", session="chat", **changes):
     """One whole turn, with a run record."""
     record = run(user, session, status="completed", prompt=lines[0] if lines else "")
-    turn = await store._take_turn(record, keep_record=True)
-    await turn.finish(Changes(said(*lines), **changes), record)
+    lease = await store._acquire(record, keep_record=True)
+    await lease.finish(Changes(said(*lines), **changes), record)
     return record
 
 

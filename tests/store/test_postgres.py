@@ -55,11 +55,11 @@ async def test_an_outage_fails_runs_clearly_and_later_ones_work(server, mode, mo
     monkeypatch.setattr("shirube.store.waiting.LEASE_SECONDS", 0.5)
     async with Store(server.url) as store:
         await asyncio.gather(*(say(store, "before", user=mode, session=f"{n}") for n in range(10)))
-        turn = await take(store, mode, "0")
+        lease = await take(store, mode, "0")
         server.stop(mode)
         try:
             with pytest.raises(StoreError, match="could not be opened") as raised:
-                await turn.finish(Changes(said("during")), None)
+                await lease.finish(Changes(said("during")), None)
         finally:
             server.start()
         assert "hunter2" not in str(raised.value)

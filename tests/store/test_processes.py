@@ -17,7 +17,7 @@ async def history(location):
         return texts(await store.sessions.read("ada", "chat"))
 
 
-async def test_ses_2_processes_take_turns(location):
+async def test_processes_take_turns(location):
     body = """
         store = Store(sys.argv[1])
         async def count():
@@ -32,7 +32,7 @@ async def test_ses_2_processes_take_turns(location):
     assert await history(location) == [str(n) for n in range(60)]
 
 
-async def test_app_3_of_many_processes_one_gets_the_claim(location):
+async def test_of_many_processes_one_gets_the_claim(location):
     async with Store(location) as store:
         await say(store, approvals=[approval()])
     body = """
@@ -88,12 +88,12 @@ async def test_a_paused_holder_cannot_write_after_losing_its_turn(location):
 
 async def test_waiting_and_running_turns_hold_no_connection(location):
     async with Store(location) as holder, Store(location, max_connections=1) as store:
-        turn = await holder._hold("ada", "chat")
+        lease = await holder._hold("ada", "chat")
         waiter = asyncio.create_task(say(store, "second"))
         running = await store._hold("bob", "chat")
         await say(store, "meanwhile", session="other")
         assert not waiter.done()
-        await asyncio.gather(turn.release(), running.release(), waiter)
+        await asyncio.gather(lease.release(), running.release(), waiter)
 
 
 FORKING = """
@@ -129,12 +129,12 @@ def fork(location):
         assert process.wait() == 0
 
 
-async def test_loop_3_a_forked_child_gets_its_own_connections(location):
+async def test_a_forked_child_gets_its_own_connections(location):
     fork(location)
     assert await history(location) == ["parent", "child", "child again", "parent again"]
 
 
-def test_loop_3_a_forked_child_gets_a_copy_of_a_store_in_memory():
+def test_a_forked_child_gets_a_copy_of_a_store_in_memory():
     fork("")
 
 

@@ -126,7 +126,7 @@ def someone_elses(path):
         (someone_elses, "another program's tables, such as 'invoices'"),
     ],
 )
-async def test_ses_4_a_bad_file_is_reported_and_left_as_it_was(tmp_path, spoil, cause):
+async def test_a_bad_file_is_reported_and_left_as_it_was(tmp_path, spoil, cause):
     path = tmp_path / "a.db"
     async with Store(path) as store:
         await say(store, "hi")
@@ -149,11 +149,11 @@ async def test_a_path_that_cannot_be_a_file_is_reported(tmp_path):
 async def test_a_full_disk_is_reported_and_loses_nothing(tmp_path):
     async with Store(tmp_path / "a.db") as store:
         await say(store, "kept")
-        turn = await take(store)
+        lease = await take(store)
         # SQLite's own limit gives the very error that a full disk does.
         await store._db.write(Statement("PRAGMA max_page_count = 1"))
         with pytest.raises(StoreError, match="disk is full"):
-            await turn.finish(Changes(said("small", "x" * 100_000)), None)
+            await lease.finish(Changes(said("small", "x" * 100_000)), None)
         await store.close()
         await say(store, "later")
         assert texts(await store.sessions.read("ada", "chat")) == ["kept", "later"]

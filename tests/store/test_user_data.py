@@ -70,10 +70,10 @@ async def test_forget_leaves_none_of_the_bytes_in_the_files(tmp_path):
 
 async def test_a_run_under_way_cannot_bring_a_forgotten_user_back(store):
     record = run()
-    turn = await store._take_turn(record, keep_record=True)
+    lease = await store._acquire(record, keep_record=True)
     await store.forget("ada")
     with pytest.raises(StoreError):
-        await turn.finish(Changes(said("late"), VALUE), record)
+        await lease.finish(Changes(said("late"), VALUE), record)
     assert not any((await dump(store)).values())
     assert await store._vault.load(Owner("ada"), VALUE) == {}
 

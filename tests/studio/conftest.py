@@ -9,8 +9,8 @@ from yarl import URL
 
 from examples.support import desk
 from shirube import GraphRuntime
+from shirube.studio.context import StudioContext
 from shirube.studio.launching import serving
-from shirube.studio.subject import Subject
 from shirube.testing import ScriptedProvider
 from tests.support import needs
 
@@ -44,7 +44,7 @@ async def studio():
         async def start(agent=None, store=None, deps=None):
             if agent and agent.graph:
                 stack.push_async_callback(agent.graph.stop)
-            url = await stack.enter_async_context(serving(Subject.of(agent, store, deps)))
+            url = await stack.enter_async_context(serving(StudioContext.of(agent, store, deps)))
             return Client(url, await stack.enter_async_context(aiohttp.ClientSession()))
 
         yield start

@@ -14,8 +14,8 @@ from playwright.async_api import async_playwright
 
 from examples.support import desk
 from shirube import GraphRuntime, ModelError, Usage
+from shirube.studio.context import StudioContext
 from shirube.studio.launching import serving
-from shirube.studio.subject import Subject
 from shirube.testing import Reply, ScriptedProvider, call
 from tests.support import needs
 
@@ -41,7 +41,7 @@ async def main(folder):
     model.vendor = "openai"  # For its prices.
     graph = GraphRuntime(extractor="rules")
     agent = desk.build(Path(folder, "desk.db"), graph, None, provider=model)
-    async with serving(Subject.of(agent)) as url, async_playwright() as driver:
+    async with serving(StudioContext.of(agent)) as url, async_playwright() as driver:
         prompt = "My kettle arrived broken. Please refund it. I am ada@example.com"
         result = await agent.run(prompt, user_id="ada", session_id="chat_9", approval="defer")
         browser = await driver.chromium.launch(

@@ -7,7 +7,7 @@ import pytest
 from shirube import Agent
 from shirube.store import Store
 from shirube.studio.app import create_app
-from shirube.studio.subject import Subject
+from shirube.studio.context import StudioContext
 from shirube.testing import ScriptedProvider
 
 
@@ -27,7 +27,7 @@ async def test_every_route_but_the_pages_files_needs_this_launchs_token(client, 
     other = await studio(store=Store())
     routes = [
         (route.method, route.resource.canonical)
-        for route in create_app(Subject.of(None, Store()), "").router.routes()
+        for route in create_app(StudioContext.of(None, Store()), "").router.routes()
         if route.name != "file"
     ]
     assert ("POST", "/api/forget") in routes

@@ -11,7 +11,7 @@ from shirube import Agent, GraphRuntime, InMemorySession, Message, ModelError, R
 from shirube.graph import Finding
 from shirube.memory import MemoryHit
 from shirube.store import Store
-from shirube.studio.subject import Subject
+from shirube.studio.context import StudioContext
 from shirube.testing import ScriptedProvider, call
 from tests.support.stores import VAULT_KEY, postgres_url
 
@@ -236,7 +236,7 @@ async def test_inspecting_a_store_leaves_the_graphs_queue_to_its_agent(tmp_path)
     graph = GraphRuntime(tmp_path / "s.db", extractor="rules", extract_interval=3600)
     await graph.add([Message("user", "I live in Lisbon.")], "ada")
     await graph.stop()
-    subject = Subject.of(None, tmp_path / "s.db")
+    subject = StudioContext.of(None, tmp_path / "s.db")
     async with subject.opened():
         await subject.graph.context_for("Lisbon", "ada")
         assert subject.graph._workers is None

@@ -2,7 +2,7 @@
 
 from shirube.context import RunContext
 from shirube.guardrails.placeholders import Placeholders
-from shirube.guardrails.screen import Rails, Screen
+from shirube.guardrails.runner import GuardrailConfig, GuardrailRunner
 from shirube.store.records import Owner
 
 KEY = b"k" * 32
@@ -19,7 +19,9 @@ def screen_for(security=True, *, user="ada", instructions=None, **rails):
     """A screen whose verdicts are in `.verdicts`."""
     verdicts = []
     placeholders = Placeholders(KEY, Owner(user))
-    screen = Screen(Rails(security, **rails), RunContext(user), placeholders, verdicts.append)
+    screen = GuardrailRunner(
+        GuardrailConfig(security, **rails), RunContext(user), placeholders, verdicts.append
+    )
     screen.verdicts = verdicts
     if instructions:
         screen.instructions(instructions)

@@ -12,7 +12,7 @@ import typing
 
 import typer.main
 
-from shirube._scanning import Span
+from shirube._scanning import TextSpan
 from shirube.store.approvals import Approvals
 from shirube.store.records import RunRecord, SessionInfo, StoredApproval
 from shirube.store.runs import Runs
@@ -40,7 +40,7 @@ HANDED_OUT = {
     "Store.runs[]": RunRecord,
     "Store.sessions": Sessions,
     "Store.sessions[]": SessionInfo,
-    "guardrails.find_pii[]": Span,
+    "guardrails.find_pii[]": TextSpan,
 }
 
 

@@ -11,7 +11,7 @@ from temporalio.testing import ActivityEnvironment
 from shirube import AbortError, Agent, ModelError, RunTimeoutError, ShirubeError, StoreError
 from shirube.temporal import get_run
 from shirube.temporal.activity import RunActivity
-from shirube.temporal.job import Job
+from shirube.temporal.job import RunJob
 from shirube.testing import ScriptedProvider
 from tests.support import needs
 from tests.support.agents import scripted, until
@@ -170,7 +170,7 @@ async def test_an_attempt_that_was_taken_for_dead_cannot_undo_the_result(tempora
         raise StoreError("This run lost its turn.")
 
     handle = await temporal.start(agent)
-    job = Job(agent.name, handle.run_id, 5, 15, 60)
+    job = RunJob(agent.name, handle.run_id, 5, 15, 60)
     activity = RunActivity({agent.name: agent}, stall)
     late = asyncio.create_task(ActivityEnvironment().run(activity.run, job))
     await stalled.wait()

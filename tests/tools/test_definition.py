@@ -29,7 +29,7 @@ class Tree(BaseModel):
     children: list[Tree] = []
 
 
-async def test_tool_1_postponed_hints_resolve_and_the_context_is_hidden(go):
+async def test_postponed_hints_resolve_and_the_context_is_hidden(go):
     def count(c: RunContext[Connection], limit: int | None = None) -> Connection:
         return f"{c.user_id} {limit} {c.deps} {c.metadata['t']} {c.features['f']}"
 
@@ -178,7 +178,7 @@ def circular():
         (circular(), "[[...]]"),
     ],
 )
-async def test_tool_6_one_encoding_serves_request_session_and_trace(go, store, value, text):
+async def test_one_encoding_serves_request_session_and_trace(go, store, value, text):
     text = text or '{"total":"1.50","at":{"street":"é","floor":0}}'
     get = tool(lambda: value, name="get")
     agent, model = scripted([call("get"), "ok"], tools=[get], store=store)
@@ -188,7 +188,7 @@ async def test_tool_6_one_encoding_serves_request_session_and_trace(go, store, v
     assert [t.data["result"] for t in result.traces if t.name == "tool.call"] == [text]
 
 
-async def test_tool_6_an_oversize_result_is_cut_with_a_marker(go):
+async def test_an_oversize_result_is_cut_with_a_marker(go):
     dump = tool(lambda: "word " * 1_000_000, name="dump")
     agent, _ = scripted([call("dump"), "ok"], tools=[dump])
     [text] = results(await go(agent, "go"))

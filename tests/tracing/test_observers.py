@@ -84,7 +84,7 @@ async def test_traces_have_timings_unless_they_are_switched_off():
 
 @pytest.mark.parametrize("security", [True, False])
 @pytest.mark.parametrize("format", fake.FORMATS)
-async def test_tra_1_a_key_in_an_error_appears_nowhere(go, format, security, caplog, tmp_path):
+async def test_a_key_in_an_error_appears_nowhere(go, format, security, caplog, tmp_path):
     caplog.set_level(logging.DEBUG, "shirube")
     events = []
 

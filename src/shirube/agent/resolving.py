@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from shirube._options import check_number, option_group, refuse_unknown
 from shirube.agent.options import AgentOptions, Instructions
 from shirube.errors import ConfigError
-from shirube.guardrails.screen import Rails
-from shirube.model.chain import Models
+from shirube.guardrails.runner import GuardrailConfig
+from shirube.model.chain import FallbackChain
 from shirube.model.cost import Charge, price
 from shirube.model.output import Output
 from shirube.model.retry import Retry
@@ -77,7 +77,7 @@ def resolve(name: str, instructions: Instructions, output: Any, options: AgentOp
         tools=tools,
         toolset=_toolset(options),
         handoffs=handoffs,
-        rails=Rails(
+        rails=GuardrailConfig(
             options.get("security", True),
             options.get("input_guardrails", ()),
             options.get("output_guardrails", ()),
@@ -124,7 +124,7 @@ def _listed(options: Mapping[str, Any], key: str) -> list[Any]:
     return list(value)
 
 
-def _models(options: AgentOptions) -> "tuple[Models, ModelRouter | None]":
+def _models(options: AgentOptions) -> "tuple[FallbackChain, ModelRouter | None]":
     model, fallback = options.get("model"), options.get("fallback") or ()
     primary = primary_target(
         model, options.get("provider"), options.get("api_key"), options.get("base_url")
@@ -143,7 +143,7 @@ def _models(options: AgentOptions) -> "tuple[Models, ModelRouter | None]":
             router = None
     spares = fallback if isinstance(fallback, list | tuple) else [fallback]
     targets = [primary, *(fallback_target(spare, primary) for spare in spares)]
-    return Models(targets, option_group(Retry, options.get("retry"))), router
+    return FallbackChain(targets, option_group(Retry, options.get("retry"))), router
 
 
 def _handoffs(name: str, options: AgentOptions) -> dict[str, AgentSpec]:

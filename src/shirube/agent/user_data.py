@@ -43,7 +43,7 @@ async def _forget_bound(spec: AgentSpec, user_id: str) -> None:
     if not (session := spec.session):
         return
     if first_user(await session.history()) in (None, user_mark(session.id, user_id)):
-        async with session.turn():
+        async with session.lease():
             if await _bound_messages(spec, user_id):
                 await session.clear()
     if sidecar := session.sidecar:  # It outlasts a file that someone has deleted.

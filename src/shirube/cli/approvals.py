@@ -13,9 +13,9 @@ from shirube.agent import Agent
 from shirube.cli import loading, options, output
 from shirube.cli.answering import conclude, failures_as_json, talking_to
 from shirube.cli.failures import Exit
+from shirube.cli.printer import RunPrinter, approval_mode
 from shirube.cli.text import as_json as json_text
 from shirube.cli.text import fields, line, moment
-from shirube.cli.turn import Turn, approval_mode
 from shirube.errors import ConfigError, ShirubeError
 from shirube.store.records import StoredApproval
 
@@ -109,15 +109,15 @@ def _decide(
         loaded = loading.load_agent(agent)
         loading.existing_store(loaded.store)
         given: Any = {"by": by or _login(), "reason": reason, "deps": loading.load_deps(deps)}
-    turn = Turn(loaded, approval_mode(None, loaded), quiet=quiet, silent=as_json)
+    printer = RunPrinter(loaded, approval_mode(None, loaded), quiet=quiet, silent=as_json)
     with talking_to(loaded):
         with failures_as_json(as_json):
-            result = turn.take(
+            result = printer.take(
                 lambda ask: loaded.decide_stream(id, approved, approval=ask, **given)
             )
         code = conclude(result, agent, deps, as_json)
     # The model has answered either way, and may have been kind about it.
-    if approved and turn.calls and (call := turn.calls[0]).status != "ok":
+    if approved and printer.calls and (call := printer.calls[0]).status != "ok":
         raise ShirubeError(f"{call.name} was approved, and ended as {call.status}: {call.result}")
     return code
 

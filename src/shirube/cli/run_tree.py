@@ -21,7 +21,7 @@ async def of(record: RunRecord, store: Store | None) -> Branch:
     about = fields(f"agent {record.agent}", who, f"session {record.session_id}")
     root.branches.extend([Branch(about), Branch(f"prompt: {record.prompt}")])
 
-    turn, turns = root, 0
+    printer, turns = root, 0
     for trace in record.traces:
         if trace.name == "run":
             continue
@@ -29,7 +29,7 @@ async def of(record: RunRecord, store: Store | None) -> Branch:
         timing = fields(timing, trace.duration_ms and f"took {duration(trace.duration_ms)}")
         if trace.name == "model.call":
             purpose = trace.data.get("purpose")
-            branch = turn = _model_call(trace, purpose or f"turn {turns + 1}", timing)
+            branch = printer = _model_call(trace, purpose or f"turn {turns + 1}", timing)
             turns += not (purpose or trace.error)
             if store:
                 branch.branches.extend(await _sent(store, record, trace))
@@ -37,7 +37,7 @@ async def of(record: RunRecord, store: Store | None) -> Branch:
             branch = _step(trace, timing)
         if trace.error:
             branch.branches.append(Branch(line(trace.error, _GLIMPSE), style="red"))
-        (turn if trace.name in ("tool.call", "handoff") else root).branches.append(branch)
+        (printer if trace.name in ("tool.call", "handoff") else root).branches.append(branch)
 
     if record.error:
         root.branches.append(Branch(f"error: {record.error}", style="red"))

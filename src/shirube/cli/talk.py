@@ -15,8 +15,8 @@ from shirube.agent.requests import check_options
 from shirube.cli import loading, options, output, reading
 from shirube.cli.answering import conclude, failures_as_json, talking_to
 from shirube.cli.failures import Exit, report
+from shirube.cli.printer import RunPrinter, approval_mode
 from shirube.cli.text import command, line
-from shirube.cli.turn import Turn, approval_mode
 from shirube.errors import ConfigError
 
 _GOODBYES = ("/exit", "/quit")
@@ -48,7 +48,7 @@ def run(
     """
     with failures_as_json(as_json):
         loaded = loading.load_agent(agent)
-        turn = Turn(loaded, approval_mode(approval, loaded), quiet=quiet, silent=as_json)
+        printer = RunPrinter(loaded, approval_mode(approval, loaded), quiet=quiet, silent=as_json)
         parts = "" if prompt == "-" else prompt, reading.piped_text()
         text = "\n\n".join(part for part in parts if part.strip())
         if not text:
@@ -59,7 +59,9 @@ def run(
         given["deps"] = loading.load_deps(deps)
     with talking_to(loaded):
         with failures_as_json(as_json):
-            result = turn.take(lambda approver: loaded.run_stream(text, approval=approver, **given))
+            result = printer.take(
+                lambda approver: loaded.run_stream(text, approval=approver, **given)
+            )
         return conclude(result, agent, deps, as_json)
 
 
@@ -83,8 +85,8 @@ def chat(
     given["deps"] = loading.load_deps(deps)
 
     def reply_to(text: str) -> Exit:
-        turn = Turn(loaded, mode, quiet=quiet)
-        result = turn.take(lambda approver: loaded.run_stream(text, approval=approver, **given))
+        printer = RunPrinter(loaded, mode, quiet=quiet)
+        result = printer.take(lambda approver: loaded.run_stream(text, approval=approver, **given))
         return conclude(result, agent, deps)
 
     with talking_to(loaded):

@@ -7,9 +7,9 @@ from typing import Any
 
 from shirube._options import refuse_unknown
 from shirube.errors import ConfigError
-from shirube.graph.journal import Listener
 from shirube.graph.runtime import GraphRuntime
-from shirube.model.chain import Models
+from shirube.graph.telemetry import Listener
+from shirube.model.chain import FallbackChain
 from shirube.providers import LocalProvider, Provider
 from shirube.providers.endpoint import Endpoint
 from shirube.store import Store, process
@@ -24,7 +24,7 @@ _shared[id(default_store()), ()] = default_runtime
 
 
 def attach(
-    value: object, store: Store, models: Models | None, listener: Listener | None = None
+    value: object, store: Store, models: FallbackChain | None, listener: Listener | None = None
 ) -> GraphRuntime:
     """The runtime for `True`, a `GraphRuntime` or a dict of its options. This starts nothing."""
     if isinstance(value, GraphRuntime):
@@ -56,7 +56,9 @@ def _shared_runtime(store: Store, options: Mapping[str, Any]) -> GraphRuntime:
         return _shared.setdefault(key, runtime)
 
 
-def _asking(models: Models | None, first: GraphRuntime, options: Mapping[str, Any]) -> GraphRuntime:
+def _asking(
+    models: FallbackChain | None, first: GraphRuntime, options: Mapping[str, Any]
+) -> GraphRuntime:
     """`first`, unless that would send this agent's turns to another agent's model or account."""
     pipeline = first._pipeline
     chosen = any(options.get(name) for name in ("model", "provider", "api_key", "base_url"))
@@ -67,12 +69,12 @@ def _asking(models: Models | None, first: GraphRuntime, options: Mapping[str, An
     if runtime := _shared.get((first, destination)):
         return runtime
     runtime = GraphRuntime(**{**options, "store": first.store})
-    runtime._pipeline.journal = pipeline.journal  # They are one graph, with one set of counts.
+    runtime._pipeline.telemetry = pipeline.telemetry  # They are one graph, with one set of counts.
     with process.guard:
         return _shared.setdefault((first, destination), runtime)
 
 
-def _destination(models: Models) -> Hashable:
+def _destination(models: FallbackChain) -> Hashable:
     """Equal for agents that were built with the same options, though each made its own provider."""
 
     def place(provider: Provider) -> Hashable:

@@ -11,9 +11,9 @@ from shirube._concurrency import settle
 from shirube.errors import ConfigError, ModelError
 from shirube.graph import recall
 from shirube.graph.findings import checked
-from shirube.graph.journal import Journal
+from shirube.graph.telemetry import GraphTelemetry
 from shirube.graph.values import Finding
-from shirube.model.chain import Models
+from shirube.model.chain import FallbackChain
 from shirube.store.graph import UserGraph
 from shirube.traces import Trace
 
@@ -49,7 +49,11 @@ async def by_rules(texts: Sequence[str]) -> list[Outcome]:
 
 
 async def by_model(
-    models: Models, graph: UserGraph, texts: Sequence[str], journal: Journal, trace: Trace
+    models: FallbackChain,
+    graph: UserGraph,
+    texts: Sequence[str],
+    telemetry: GraphTelemetry,
+    trace: Trace,
 ) -> list[Outcome]:
     """Ask the model once. The rules take over if its reply is unusable, but not if it is down."""
     from shirube.graph import prompting
@@ -58,7 +62,7 @@ async def by_model(
     question = prompting.question(shown, await recall.relevant(graph, "\n".join(shown)))
     try:
         reply = await models.ask(prompting.INSTRUCTIONS, question, prompting.output().schema)
-        journal.count(model_calls=1, usage=reply.usage)
+        telemetry.count(model_calls=1, usage=reply.usage)
         trace.data.update(
             input_tokens=reply.usage.input_tokens, output_tokens=reply.usage.output_tokens
         )
@@ -67,7 +71,7 @@ async def by_model(
         if isinstance(error, ModelError) and error.kind not in _UNUSABLE:
             raise
         trace.data["extractor"] = "rules"
-        trace.error = journal.problem(
+        trace.error = telemetry.problem(
             "The model was of no use, so the rules read its batch", error, fallbacks=1
         )
         return await by_rules(texts)

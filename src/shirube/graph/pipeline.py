@@ -16,16 +16,16 @@ from shirube.errors import StoreError
 from shirube.events import GraphUpdated
 from shirube.graph import extraction, findings, upkeep
 from shirube.graph.extraction import Outcome
-from shirube.graph.journal import Journal
-from shirube.graph.ledger import Ledger, rows_needed
 from shirube.graph.names import USER, node_id
 from shirube.graph.settings import Settings
+from shirube.graph.telemetry import GraphTelemetry
+from shirube.graph.updater import GraphUpdater, rows_needed
 from shirube.graph.values import Finding
-from shirube.model.chain import Models
+from shirube.model.chain import FallbackChain
 from shirube.store import Store
 from shirube.store.database import Conflict
 from shirube.store.graph import UserGraph, users_to_maintain
-from shirube.store.graph_queue import GraphQueue, Turn, Waiting, finish_turn
+from shirube.store.graph_queue import GraphQueue, QueuedMessage, Waiting, finish_turn
 from shirube.store.store import default_store
 from shirube.traces import Trace
 
@@ -36,11 +36,13 @@ _DECAY_STEPS = 50  # In one half-life. An edge is not rewritten more often than 
 class Pipeline:
     """The work of one runtime. `own_store` and `models` may be filled in by the first agent."""
 
-    def __init__(self, settings: Settings, store: Store | None, models: Models | None) -> None:
+    def __init__(
+        self, settings: Settings, store: Store | None, models: FallbackChain | None
+    ) -> None:
         self.settings = settings
         self.own_store = store
         self.models = models
-        self.journal = Journal()
+        self.telemetry = GraphTelemetry()
 
     @property
     def store(self) -> Store:
@@ -81,7 +83,7 @@ class Pipeline:
                 turns.remove(turn)
                 await self._fail(turn, RuntimeError("every attempt ended with its process"))
             if turns:
-                with self.journal.trace("graph.extract", user_id, turns=len(turns)) as trace:
+                with self.telemetry.trace("graph.extract", user_id, turns=len(turns)) as trace:
                     await self._record(turns, await self._read(turns, trace), trace)
         except asyncio.CancelledError:
             with contextlib.suppress(StoreError):  # Then the lease runs out instead.
@@ -96,7 +98,7 @@ class Pipeline:
             with contextlib.suppress(StoreError):
                 await self.queue.renew(user_id, claim, self.settings.lease)
 
-    async def _read(self, turns: list[Turn], trace: Trace) -> Sequence[Outcome]:
+    async def _read(self, turns: list[QueuedMessage], trace: Trace) -> Sequence[Outcome]:
         texts, extractor = [turn.text for turn in turns], self.settings.extractor
         try:
             async with asyncio.timeout(self.settings.timeout):
@@ -106,7 +108,9 @@ class Pipeline:
                 if extractor == "model" and self.models:
                     trace.data["extractor"] = "model"
                     graph = self.graph(turns[0].user_id)
-                    return await extraction.by_model(self.models, graph, texts, self.journal, trace)
+                    return await extraction.by_model(
+                        self.models, graph, texts, self.telemetry, trace
+                    )
                 trace.data["extractor"] = "rules"
                 return await extraction.by_rules(texts)
         except asyncio.CancelledError:
@@ -118,8 +122,10 @@ class Pipeline:
         except Exception as error:
             return [error] * len(turns)
 
-    async def _record(self, turns: list[Turn], outcomes: Sequence[Outcome], trace: Trace) -> None:
-        found: dict[Turn, list[Finding]] = {}
+    async def _record(
+        self, turns: list[QueuedMessage], outcomes: Sequence[Outcome], trace: Trace
+    ) -> None:
+        found: dict[QueuedMessage, list[Finding]] = {}
         for turn, outcome in zip(turns, outcomes, strict=True):
             if isinstance(outcome, Exception):
                 trace.error = await self._fail(turn, outcome)
@@ -128,27 +134,27 @@ class Pipeline:
         count = trace.data["findings"] = sum(map(len, found.values()))
         as_json = {turn: findings.to_json(items) for turn, items in found.items()}
         if as_json and await self.queue.save_findings(as_json):
-            await self.journal.tell(GraphUpdated(turns[0].user_id, "extract", count))
+            await self.telemetry.tell(GraphUpdated(turns[0].user_id, "extract", count))
 
-    async def _fail(self, turn: Turn, error: Exception) -> str:
+    async def _fail(self, turn: QueuedMessage, error: Exception) -> str:
         spent = turn.attempts > self.settings.max_retries
         pause = self.settings.extract_interval * 4 ** min(turn.attempts - 1, 4)
         what = (
             f"A graph job failed on attempt {turn.attempts}{', and is set aside' if spent else ''}"
         )
-        message = self.journal.problem(what, error, failures=1)
+        message = self.telemetry.problem(what, error, failures=1)
         if await self.queue.fail(turn, message, None if spent else time.time() + pause):
-            self.journal.count(set_aside=int(spent))
+            self.telemetry.count(set_aside=int(spent))
         return message
 
     async def relate(self, leave_to: Sequence[str]) -> bool:
         """Turn extracted findings into nodes and edges."""
-        by_user: dict[str, list[Turn]] = {}
+        by_user: dict[str, list[QueuedMessage]] = {}
         for turn in await self.queue.extracted(leave_to):
             by_user.setdefault(turn.user_id, []).append(turn)
         for user_id, turns in by_user.items():
             try:
-                with self.journal.trace("graph.relate", user_id, turns=len(turns)) as trace:
+                with self.telemetry.trace("graph.relate", user_id, turns=len(turns)) as trace:
                     count = trace.data["edges"] = await self._relate_turns(user_id, turns)
             except Conflict:
                 continue
@@ -156,11 +162,11 @@ class Pipeline:
                 for turn in turns:
                     await self._fail(turn, error)
             else:
-                self.journal.count(processed=len(turns))
-                await self.journal.tell(GraphUpdated(user_id, "relate", count))
+                self.telemetry.count(processed=len(turns))
+                await self.telemetry.tell(GraphUpdated(user_id, "relate", count))
         return bool(by_user)
 
-    async def _relate_turns(self, user_id: str, turns: list[Turn]) -> int:
+    async def _relate_turns(self, user_id: str, turns: list[QueuedMessage]) -> int:
         graph, single_valued = self.graph(user_id), self.settings.single_valued
         turns = sorted(turns, key=lambda turn: (turn.said_at, turn.queued_at))
         said = [(turn, item) for turn in turns for item in findings.from_json(turn.found)]
@@ -168,15 +174,15 @@ class Pipeline:
         if any(item.subject for _, item in said):
             said = await _with_user_resolved(graph, said)
         nodes, edges, values_of = rows_needed((item for _, item in said), single_valued)
-        ledger = Ledger(
+        updater = GraphUpdater(
             await graph.nodes(nodes), await graph.links(edges, values_of), single_valued
         )
         for turn, item in said:
-            ledger.apply(item, turn)
-        cited = {edge.turn_id for edge in ledger.changes.edges.values()}
+            updater.apply(item, turn)
+        cited = {edge.turn_id for edge in updater.changes.edges.values()}
         finished = [finish_turn(turn, cited=turn.id in cited) for turn in turns]
-        await graph.write(version, ledger.changes, turns=finished)
-        return len(ledger.changes.edges)
+        await graph.write(version, updater.changes, turns=finished)
+        return len(updater.changes.edges)
 
     async def maintain(self, started: float) -> bool:
         """Merge, decay and prune the graphs that have changed, or were stale at `started`."""
@@ -185,7 +191,7 @@ class Pipeline:
         for user_id in users:
             with (
                 contextlib.suppress(Conflict),
-                self.journal.trace("graph.maintain", user_id) as trace,
+                self.telemetry.trace("graph.maintain", user_id) as trace,
             ):
                 await self._maintain_user(user_id, stale_before, trace)
         return bool(users)
@@ -202,9 +208,11 @@ class Pipeline:
         await graph.write(version, changes, tidy=True)
         merged = len(merges) - len(set(merges.values()))
         trace.data.update(merged=merged, pruned=pruned, edges=len(changes.edges))
-        self.journal.count(merged=merged, pruned=pruned)
+        self.telemetry.count(merged=merged, pruned=pruned)
         if links:
-            await self.journal.tell(GraphUpdated(user_id, "maintain", len(changes.edges) + pruned))
+            await self.telemetry.tell(
+                GraphUpdated(user_id, "maintain", len(changes.edges) + pruned)
+            )
 
 
 def _first_batches(waiting: Iterable[Waiting], max_retries: int) -> list[list[Waiting]]:
@@ -224,8 +232,8 @@ def _first_batches(waiting: Iterable[Waiting], max_retries: int) -> list[list[Wa
 
 
 async def _with_user_resolved(
-    graph: UserGraph, said: list[tuple[Turn, Finding]]
-) -> list[tuple[Turn, Finding]]:
+    graph: UserGraph, said: list[tuple[QueuedMessage, Finding]]
+) -> list[tuple[QueuedMessage, Finding]]:
     """An extractor may call the user by name, which must not make a second node."""
     names = {link.object.id for link in await graph.links(values_of=[(USER, "NAMED")])}
     names |= {

@@ -11,7 +11,7 @@ from shirube.graph.findings import relation_name
 from shirube.graph.names import USER, clean, edge_id, node_id
 from shirube.graph.values import EARLIEST, LATEST
 from shirube.store.graph import Edge, Link, Node
-from shirube.store.graph_queue import Turn
+from shirube.store.graph_queue import QueuedMessage
 
 _Time = Annotated[float, Field(ge=EARLIEST, le=LATEST)]
 
@@ -53,7 +53,7 @@ class _Export(BaseModel):
     turns: list[_Turn]
 
 
-def dump(user_id: str, links: list[Link], turns: list[tuple[Turn, str]]) -> dict[str, Any]:
+def dump(user_id: str, links: list[Link], turns: list[tuple[QueuedMessage, str]]) -> dict[str, Any]:
     """JSON values, in an order that depends only on the graph."""
     nodes = sorted({node for link in links for node in (link.subject, link.object)})
     edges = sorted((link.edge for link in links), key=lambda edge: (edge.said_at, edge.id))
@@ -71,14 +71,14 @@ def dump(user_id: str, links: list[Link], turns: list[tuple[Turn, str]]) -> dict
 
 def parse(
     data: Mapping[str, Any] | str | bytes, user_id: str | None
-) -> tuple[str, list[Link], list[tuple[Turn, str]]]:
+) -> tuple[str, list[Link], list[tuple[QueuedMessage, str]]]:
     """The user, edges and turns of an export. Ids are worked out afresh, in case it was edited."""
     export = _validated(data)
     user_id = export.user_id if user_id is None else user_id
     nodes = {node.id: _node(node) for node in export.nodes}
-    turns: list[tuple[Turn, str]] = [
+    turns: list[tuple[QueuedMessage, str]] = [
         (
-            Turn(
+            QueuedMessage(
                 user_id, t.id, t.run_id, t.session_id, strip_secrets(t.text), t.said_at, t.queued_at
             ),
             t.state,

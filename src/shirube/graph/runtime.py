@@ -14,21 +14,21 @@ from shirube._concurrency import daemon_loop, in_background
 from shirube._secrets import strip_secrets
 from shirube.errors import ConfigError
 from shirube.graph import recall
-from shirube.graph.journal import Listener
-from shirube.graph.ledger import Ledger
 from shirube.graph.names import USER
 from shirube.graph.pipeline import Pipeline
 from shirube.graph.relations import SINGLE_VALUED
 from shirube.graph.settings import Extractor, Settings
+from shirube.graph.telemetry import Listener
+from shirube.graph.updater import GraphUpdater
 from shirube.graph.values import EARLIEST, LATEST, Fact, GraphStats
-from shirube.graph.workers import Workers
+from shirube.graph.workers import GraphWorkers
 from shirube.messages import Message, timestamp
-from shirube.model.chain import Models
+from shirube.model.chain import FallbackChain
 from shirube.providers import Provider
 from shirube.store import Store, process
 from shirube.store.database import Conflict
 from shirube.store.graph import Link, Source
-from shirube.store.graph_queue import Turn, insert_turn
+from shirube.store.graph_queue import QueuedMessage, insert_turn
 from shirube.store.store import resolve_store
 from shirube.traces import Trace
 
@@ -100,10 +100,10 @@ class GraphRuntime:
         if on_event is not None and not callable(on_event):
             raise ConfigError(f"on_event must be a function, not {on_event!r}.")
         has_model = model or provider or api_key or base_url
-        models = Models.build(model, provider, api_key, base_url) if has_model else None
+        models = FallbackChain.build(model, provider, api_key, base_url) if has_model else None
         self._pipeline = Pipeline(settings, None if store is None else resolve_store(store), models)
         self._on_event = on_event  # The journal holds it only weakly.
-        self._workers: Workers | None = None
+        self._workers: GraphWorkers | None = None
         self._stopped = False
         self._adopt(None, None, on_event)
         live[id(self)] = self
@@ -116,27 +116,27 @@ class GraphRuntime:
     @property
     def stats(self) -> GraphStats:
         """Jobs, failures and the workers' tokens, in this process so far."""
-        return self._pipeline.journal.stats
+        return self._pipeline.telemetry.stats
 
     @property
     def traces(self) -> list[Trace]:
         """The workers' latest 200 steps, oldest first."""
-        return list(self._pipeline.journal.traces.copy())
+        return list(self._pipeline.telemetry.traces.copy())
 
     def start(self) -> None:
         """Start the workers, which `add` also does. No event loop need be running."""
         self._stopped = False
-        self._crew().wake()
+        self._ensure_workers().wake()
 
     async def stop(self) -> None:
         """Stop the workers. Queued turns stay in the store: `flush` first to finish them."""
         self._stopped = True
         if self._workers:
-            await in_background(self._crew().stop())
+            await in_background(self._ensure_workers().stop())
 
     async def flush(self) -> None:
         """Finish every turn queued so far, retries included. For tests and shutdown."""
-        await in_background(self._crew().flush())
+        await in_background(self._ensure_workers().flush())
 
     async def add(
         self,
@@ -153,13 +153,13 @@ class GraphRuntime:
         if not turns:
             return 0
         self._adopt(self.store, None, None)  # An agent attached later must not move the graph.
-        workers, self._stopped = self._crew(), False
+        workers, self._stopped = self._ensure_workers(), False
         workers.wake(queued=True)  # From now on, other runtimes leave its turns to it.
         try:
             count = await self._pipeline.queue.add(turns, workers.id)
         finally:
             workers.wake(queued=True)  # The write goes through even if its caller is cancelled.
-        self._pipeline.journal.count_queued(count)
+        self._pipeline.telemetry.count_queued(count)
         return count
 
     async def context_for(self, query: str, user_id: str) -> str:
@@ -170,7 +170,7 @@ class GraphRuntime:
         graph = self._pipeline.graph(_user(user_id))
         if not isinstance(query, str):
             raise ConfigError(f'query must be text, or "" for no subject, not {query!r}.')
-        if not self._stopped and not self._crew().started:
+        if not self._stopped and not self._ensure_workers().started:
             self.start()  # An earlier process may have left work.
         return await recall.context_for(graph, query, self._pipeline.settings.max_context_chars)
 
@@ -189,7 +189,7 @@ class GraphRuntime:
         await self.store._db.submit(lambda connection: connection.erase_deleted())
 
     def _forget_traces(self, user_id: str) -> None:
-        self._pipeline.journal.forget(user_id)
+        self._pipeline.telemetry.forget(user_id)
 
     async def retry_failed(self) -> int:
         """Queue again the jobs that were set aside, as after an outage, and return how many."""
@@ -219,25 +219,29 @@ class GraphRuntime:
         inserts = [insert_turn(turn, "", state) for turn, state in turns]
         while True:
             version = await graph.version()
-            ledger = Ledger(await graph.nodes([USER]), (await graph.everything())[0], single_valued)
+            updater = GraphUpdater(
+                await graph.nodes([USER]), (await graph.everything())[0], single_valued
+            )
             for link in links:
-                ledger.absorb(link)
+                updater.absorb(link)
             with contextlib.suppress(Conflict):
-                return await graph.write(version, ledger.changes, turns=inserts)
+                return await graph.write(version, updater.changes, turns=inserts)
 
-    def _adopt(self, store: Store | None, models: Models | None, listener: Listener | None) -> None:
+    def _adopt(
+        self, store: Store | None, models: FallbackChain | None, listener: Listener | None
+    ) -> None:
         pipeline = self._pipeline
         pipeline.own_store = pipeline.own_store or store
         pipeline.models = pipeline.models or models
         if listener is not None:
-            pipeline.journal.listen(listener)
+            pipeline.telemetry.listen(listener)
 
-    def _crew(self) -> Workers:
+    def _ensure_workers(self) -> GraphWorkers:
         """This process's workers. After a fork the daemon loop is new, and so are they."""
         loop = daemon_loop()
         with process.guard:
             if self._workers is None or self._workers.loop is not loop:
-                self._workers = Workers(self._pipeline, self, loop)
+                self._workers = GraphWorkers(self._pipeline, self, loop)
             return self._workers
 
 
@@ -257,7 +261,7 @@ def _turns(
     user_id: str,
     run_id: str | None,
     session_id: str | None,
-) -> list[Turn]:
+) -> list[QueuedMessage]:
     try:
         given = [Message.from_dict(_fields(item)) for item in messages]
     except (TypeError, ValueError) as error:
@@ -270,7 +274,9 @@ def _turns(
         said_at = min(max(said_at, EARLIEST), LATEST)
         text = strip_secrets(message.text)
         turns.append(
-            Turn(user_id, f"{prefix}:{number}", run_id, session_id, text, said_at, queued_at)
+            QueuedMessage(
+                user_id, f"{prefix}:{number}", run_id, session_id, text, said_at, queued_at
+            )
         )
     return turns
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterable, Mapping
 
-from shirube.graph.ledger import last_event
 from shirube.graph.names import edge_id
 from shirube.graph.relations import LASTING, OPPOSITES
+from shirube.graph.updater import last_event
 from shirube.store.graph import Edge, GraphChanges, Node
 
 

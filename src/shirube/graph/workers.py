@@ -16,7 +16,7 @@ _MOST_ROUNDS = 100  # Of upkeep at a time: under steady traffic there is always 
 
 # Workers with turns in hand, each with its runtime. A runtime that nobody holds any more is
 # collected, and its workers end, only once it has left this table.
-_busy: dict["Workers", object] = {}
+_busy: dict["GraphWorkers", object] = {}
 
 
 class _Timer:
@@ -35,7 +35,7 @@ class _Timer:
         self.woken.clear()
 
 
-class Workers:
+class GraphWorkers:
     """`wake` and `dismiss` may be called from any thread."""
 
     def __init__(
@@ -116,7 +116,7 @@ class Workers:
             try:
                 await step()
             except Exception as error:
-                self._pipeline.journal.problem("A graph worker will try again", error, failures=1)
+                self._pipeline.telemetry.problem("A graph worker will try again", error, failures=1)
                 _busy.pop(self, None)  # The turns are safe in the store.
             await timer.rest()
 
@@ -151,7 +151,7 @@ class Workers:
         elif additions == self._additions:
             _busy.pop(self, None)
 
-    def _siblings(self) -> list["Workers"]:
+    def _siblings(self) -> list["GraphWorkers"]:
         """Other runtimes at work on the same store. Each reads its own turns, in its own way."""
         store = self._pipeline.store
         others = (other for other in _busy if other is not self and other.loop is self.loop)

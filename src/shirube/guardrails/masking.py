@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shirube._scanning import Span, lazy, plain_json, view_of
+from shirube._scanning import TextSpan, lazy, plain_json, view_of
 from shirube._secrets import REDACTED
 from shirube.guardrails.placeholders import Placeholders, escaped, kind_of
 from shirube.guardrails.scanner import Scanner
@@ -43,7 +43,7 @@ def mask(
 def rewrite(
     text: str,
     view: str,
-    spans: list[Span],
+    spans: list[TextSpan],
     placeholders: Placeholders,
     own: bool,
     in_string: bool | None,
@@ -67,11 +67,11 @@ def rewrite(
     return Masked("".join(pieces) + text[done:], tuple(kinds))
 
 
-def _as_they_are(spans: list[Span]) -> Iterator[tuple[Span, str]]:
+def _as_they_are(spans: list[TextSpan]) -> Iterator[tuple[TextSpan, str]]:
     return ((span, "") for span in spans)
 
 
-def _in_json(view: str, spans: list[Span], in_string: bool) -> Iterator[tuple[Span, str]]:
+def _in_json(view: str, spans: list[TextSpan], in_string: bool) -> Iterator[tuple[TextSpan, str]]:
     """Spans that can be replaced without breaking the JSON, each with the quote that it needs."""
     counted = widened = 0
     for span in spans:
@@ -84,12 +84,12 @@ def _in_json(view: str, spans: list[Span], in_string: bool) -> Iterator[tuple[Sp
             counted = start
             whole = part.span() == span[:2] and not _NUMBER.issuperset(part[0])
             if in_string or whole or not _STRUCTURE.fullmatch(part[0]):
-                yield Span(start, end, span.kind), ""  # Broken JSON is no reason to leak.
+                yield TextSpan(start, end, span.kind), ""  # Broken JSON is no reason to leak.
                 continue
             for digits in _DIGITS.finditer(view, start, end):
                 if digits.start() >= widened:
                     start, widened = _whole_number(view, *digits.span())
-                    yield Span(start, widened, span.kind), '"'
+                    yield TextSpan(start, widened, span.kind), '"'
 
 
 def _whole_number(view: str, start: int, end: int) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from shirube._scanning import Span, lazy
+from shirube._scanning import TextSpan, lazy
 from shirube.guardrails.cues import NOT_PERSONAL, Labels
 
 _RUN = lazy(
@@ -41,7 +41,9 @@ _JOINED_AFTER = lazy(r"[A-Za-z_%]|-[A-Za-z]{0,8}\d")
 _NOT_DIGITS = str.maketrans("", "", " .-()+")
 
 
-def find_numbers(text: str, start: int, tables: bool, known: Mapping[str, str]) -> Iterator[Span]:
+def find_numbers(
+    text: str, start: int, tables: bool, known: Mapping[str, str]
+) -> Iterator[TextSpan]:
     """The personal numbers in `text[start:]`. `known` gives the kinds of values met before."""
     labels = Labels(text, tables)
     for run in _RUN.finditer(text, start):
@@ -58,24 +60,24 @@ def find_numbers(text: str, start: int, tables: bool, known: Mapping[str, str]) 
             continue
         cue = labels.of(first, end)
         if kind := known.get(text[first:end]) or _kind_of(text[first:last], cue):
-            yield Span(first, end, kind)
+            yield TextSpan(first, end, kind)
         else:
             yield from _find_within(text, first, last, cue)
 
 
-def _find_within(text: str, first: int, last: int, cue: str | None) -> Iterator[Span]:
+def _find_within(text: str, first: int, last: int, cue: str | None) -> Iterator[TextSpan]:
     found = False
     for part in _CLEAR.finditer(text, first, last):
         kind = _kind_of(part[0], None if cue in NOT_PERSONAL and part.start() > first else cue)
         # One in ten stretches of a long grouped number passes the Luhn check.
         if kind and (kind != "card" or cue == "card" or part.start() == first or found):
             found = True
-            yield Span(*part.span(), kind)
+            yield TextSpan(*part.span(), kind)
     if not found and (text[first] == "+" or cue == "phone"):
         # A phone number with more digits after it. Masking too many is the safer mistake.
         end = text.rfind(" ", first, min(last, first + 19))
         if end > first and _kind_of(text[first:end], cue) == "phone":
-            yield Span(first, end, "phone")
+            yield TextSpan(first, end, "phone")
 
 
 def _kind_of(number: str, cue: str | None) -> str | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from shirube._scanning import Span, lazy, view_of
+from shirube._scanning import TextSpan, lazy, view_of
 from shirube.guardrails.numbers import find_numbers
 
 _LETTER = r"A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f\u1e00-\u1eff"
@@ -48,7 +48,7 @@ _IPV6 = lazy(
 NUMERIC = bytes(48 if chr(byte) in "0123456789 .-()+" else 120 for byte in range(256))
 
 
-def find_pii(text: str) -> list[Span]:
+def find_pii(text: str) -> list[TextSpan]:
     """The emails, phones, cards, IBANs, SSNs and IP addresses in `text`, in order.
 
     Each span has `start`, `end` and `kind`: `email`, `phone`, `card`, `iban`, `ssn` or `ip`.
@@ -56,9 +56,9 @@ def find_pii(text: str) -> list[Span]:
     return merged(find_built_in(view_of(text), 0, True, {}))
 
 
-def find_built_in(view: str, start: int, tables: bool, known: Mapping[str, str]) -> list[Span]:
+def find_built_in(view: str, start: int, tables: bool, known: Mapping[str, str]) -> list[TextSpan]:
     """The built-in kinds in `view[start:]`. Spans may overlap, and are in no order."""
-    spans: list[Span] = []
+    spans: list[TextSpan] = []
     if "@" in view:
         spans += _emails(view, start)
     if "::" in view or view.count(":") >= 7:
@@ -69,9 +69,9 @@ def find_built_in(view: str, start: int, tables: bool, known: Mapping[str, str])
     return spans
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
+def merged(spans: Iterable[TextSpan]) -> list[TextSpan]:
     """The spans in order. Those that overlap become one, of the first's kind."""
-    result: list[Span] = []
+    result: list[TextSpan] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if not result or span.start >= result[-1].end:
             result.append(span)
@@ -80,15 +80,15 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return result
 
 
-def _emails(text: str, start: int) -> Iterator[Span]:
+def _emails(text: str, start: int) -> Iterator[TextSpan]:
     for domain in _DOMAIN.finditer(text, start):
         at = domain.start()
         backwards = _MAILBOX_BACKWARDS.match(text[max(start, at - 65) : at][::-1])
         if backwards and domain[1].lower() not in _FILE_TYPES and backwards[0] != "tig":  # git@
-            yield Span(at - backwards.end(), domain.end(), "email")
+            yield TextSpan(at - backwards.end(), domain.end(), "email")
 
 
-def _ibans(text: str, start: int) -> Iterator[Span]:
+def _ibans(text: str, start: int) -> Iterator[TextSpan]:
     for head in _IBAN.finditer(text, start):
         length = IBAN_LENGTHS.get(head[0][:2].upper())
         if length is None:
@@ -99,10 +99,10 @@ def _ibans(text: str, start: int) -> Iterator[Span]:
             continue
         iban = re.sub("[ -]", "", text[head.start() : end])
         if int("".join(str(int(symbol, 36)) for symbol in iban[4:] + iban[:4])) % 97 == 1:
-            yield Span(head.start(), end, "iban")
+            yield TextSpan(head.start(), end, "iban")
 
 
-def _ipv6_addresses(text: str, start: int) -> Iterator[Span]:
+def _ipv6_addresses(text: str, start: int) -> Iterator[TextSpan]:
     for found in _IPV6.finditer(text, start):
         address, groups = found[0].lower(), found[0].replace("::", ":").split(":")
         if "::" not in address:
@@ -112,4 +112,4 @@ def _ipv6_addresses(text: str, start: int) -> Iterator[Span]:
             routable = len(groups[0]) == 4 and address.startswith(("2", "fd", "fe8"))
             is_address = routable and not is_slice and address.count("::") == 1 and len(groups) < 8
         if is_address:
-            yield Span(*found.span(), "ip")
+            yield TextSpan(*found.span(), "ip")

@@ -11,7 +11,7 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 
-from shirube._scanning import Span, lazy, view_of
+from shirube._scanning import TextSpan, lazy, view_of
 from shirube.guardrails.options import KINDS
 from shirube.store.records import Owner, VaultEntry
 
@@ -124,7 +124,7 @@ def placeholders_in(text: str) -> Iterator[str]:
     return (span.kind for span in find_placeholders(view_of(text, in_json=True)))
 
 
-def find_placeholders(text: str, start: int = 0) -> Iterator[Span]:
+def find_placeholders(text: str, start: int = 0) -> Iterator[TextSpan]:
     """The placeholders in `text[start:]`. A span's `kind` is the placeholder, rightly spelt."""
     for tail in _TAIL.finditer(text, start):
         if span := _placeholder_at(text, start, tail):
@@ -132,7 +132,7 @@ def find_placeholders(text: str, start: int = 0) -> Iterator[Span]:
             yield span
 
 
-def _placeholder_at(text: str, least: int, tail: re.Match[str]) -> Span | None:
+def _placeholder_at(text: str, least: int, tail: re.Match[str]) -> TextSpan | None:
     stop, end = tail.span()
     backwards = _KIND_BACKWARDS.match(text[max(least, stop - 48) : stop][::-1])
     if not backwards:
@@ -142,7 +142,7 @@ def _placeholder_at(text: str, least: int, tail: re.Match[str]) -> Span | None:
         kind = text[start:stop].replace("\\", "").lower()
         placeholder = f"[{kind.upper()}_{letters}]"
         if kind in KINDS and start > least and text[start - 1 : end + 1] == placeholder:
-            return Span(start - 1, end + 1, placeholder)  # Even if mistyped: it must not pass.
+            return TextSpan(start - 1, end + 1, placeholder)  # Even if mistyped: it must not pass.
         if letters[10:] == _check(kind, letters[:10]) and not letters.strip(_LETTERS):
             break
         if not (start := text.find("_", start, stop) + 1):
@@ -150,7 +150,7 @@ def _placeholder_at(text: str, least: int, tail: re.Match[str]) -> Span | None:
     opening = _OPENING.search(text, max(least, start - 3), start)
     if opening and (closing := _CLOSING.match(text, end)):
         start, end = opening.start(), closing.end()
-    return Span(start, end, placeholder)
+    return TextSpan(start, end, placeholder)
 
 
 def kind_of(placeholder: str) -> str:

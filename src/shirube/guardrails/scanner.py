@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from shirube._scanning import BREAKS, Span, lazy
+from shirube._scanning import BREAKS, TextSpan, lazy
 from shirube._secrets import MIN_TOKEN, find_secrets
 from shirube.guardrails.options import Patterns
 from shirube.guardrails.pii import NUMERIC, find_built_in, merged
@@ -54,13 +54,15 @@ class Scanner:
             or ("-" in view and "-----" in view)
         )
 
-    def find(self, view: str, start: int = 0, known: Mapping[str, str] | None = None) -> list[Span]:
+    def find(
+        self, view: str, start: int = 0, known: Mapping[str, str] | None = None
+    ) -> list[TextSpan]:
         """What `view[start:]` holds, in order and without overlaps.
 
         A span's kind is `secret`, a kind of personal data, or a placeholder. Without `known`
         (the kinds of values met before) a verdict rests on nearby text alone, as a stream needs.
         """
-        firm: list[Span] = []
+        firm: list[TextSpan] = []
         if self._secrets:
             firm += find_secrets(view, start)
             firm += self._own_keys(view, start)
@@ -72,14 +74,14 @@ class Scanner:
         personal = [span for span in found if span.kind in self._kinds]
         for kind, pattern in self.added:
             matches = pattern.finditer(view, start)
-            personal += (Span(*match.span(), kind) for match in matches if match[0])
+            personal += (TextSpan(*match.span(), kind) for match in matches if match[0])
         return _beside(merged(firm), merged(personal)) if firm else merged(personal)
 
-    def _own_keys(self, view: str, start: int) -> Iterable[Span]:
+    def _own_keys(self, view: str, start: int) -> Iterable[TextSpan]:
         for key in self._keys:
             at = view.find(key, start)
             while at >= 0:
-                yield Span(at, at + len(key), "secret")
+                yield TextSpan(at, at + len(key), "secret")
                 at = view.find(key, at + len(key))
 
 
@@ -88,7 +90,7 @@ def _tokens(key: str) -> list[str]:
     return key.replace('"', " ").split() if key.isascii() else _TOKEN.findall(key)
 
 
-def _beside(firm: list[Span], personal: list[Span]) -> list[Span]:
+def _beside(firm: list[TextSpan], personal: list[TextSpan]) -> list[TextSpan]:
     """Both lists as one. What only looks personal, as a URL's `password@host` does, gives way."""
     kept, index = [], 0
     for span in personal:

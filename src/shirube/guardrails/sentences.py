@@ -1,9 +1,13 @@
 """Gives an answer to incremental guardrails a sentence at a time, streamed or not."""
 
+from typing import TYPE_CHECKING
+
 from shirube._scanning import lazy
 from shirube.guardrails.custom import GuardrailCheck
-from shirube.guardrails.referee import Referee
 from shirube.traces import Verdict
+
+if TYPE_CHECKING:
+    from shirube.guardrails.runner import GuardrailRunner
 
 _LONGEST = 200
 _END = lazy(r"[.!?]\s|[\n。！？]")
@@ -13,8 +17,8 @@ _SPACE = lazy(r"\s")
 class Sentences:
     """One answer's way through the incremental guardrails."""
 
-    def __init__(self, referee: Referee) -> None:
-        self._referee = referee
+    def __init__(self, runner: "GuardrailRunner") -> None:
+        self._runner = runner
         self._text = ""
         self._unfinished = ""  # The last piece, if it was cut for length.
         self._passed: list[str] = []
@@ -35,23 +39,21 @@ class Sentences:
         await self.feed(text)
         if self._text:
             await self._check(self._text)
-        for rail in self._referee.rails.output:
+        for rail in self._runner.rails.output:
             if rail.name not in self._acted:
-                self._referee.report(Verdict(rail.name, "output", "allow"))
+                self._runner.report(Verdict(rail.name, "output", "allow"))
         return "".join(self._passed[first:]), "".join(self._passed)
 
     async def _check(self, piece: str) -> None:
-        referee, finished = self._referee, _END.search(piece)
-        for rail in referee.rails.output if piece.strip() else ():
-            redacted = await referee.ask(
-                rail, GuardrailCheck(piece, referee.context, part="answer")
-            )
+        runner, finished = self._runner, _END.search(piece)
+        for rail in runner.rails.output if piece.strip() else ():
+            redacted = await runner.ask(rail, GuardrailCheck(piece, runner.context, part="answer"))
             if redacted is not None:
                 piece = redacted
                 self._acted.add(rail.name)
             if self._unfinished:  # A phrase may lie across the cut, and must not get out whole.
-                seam = GuardrailCheck(self._unfinished + piece, referee.context, part="answer")
-                again = await referee.ask(rail, seam)
+                seam = GuardrailCheck(self._unfinished + piece, runner.context, part="answer")
+                again = await runner.ask(rail, seam)
                 if again is not None and again != seam.text:
                     piece = again[_shared_start(again, self._unfinished) :]
         self._unfinished = "" if finished else piece

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from shirube.errors import McpError, OutcomeUnknownError
 from shirube.mcp.credentials import credentials_of
 from shirube.mcp.faults import Fault
-from shirube.mcp.link import Link
+from shirube.mcp.link import ServerLink
 from shirube.mcp.pool import Listed, Listing
 from shirube.mcp.remote_results import read_result
 from shirube.mcp.remote_tools import tools_of
@@ -35,13 +35,13 @@ class Connection:
         self.holders: weakref.WeakSet[object] = weakref.WeakSet()
         self.last_used = time.monotonic()
         self._credentials = credentials_of(server)
-        self._link: Link | None = None
-        self._links: set[Link] = set()  # With those that are on their way out.
+        self._link: ServerLink | None = None
+        self._links: set[ServerLink] = set()  # With those that are on their way out.
         self._users = 0
         self._unwanted = False
         self._listing_free = asyncio.Lock()
         self._known: dict[str, Listed] = {}
-        self._listed: tuple[Listing, Link | None, int, float] = ((), None, 0, 0)
+        self._listed: tuple[Listing, ServerLink | None, int, float] = ((), None, 0, 0)
         self._failed: tuple[str, float] = ("", 0)
         self._watch()
 
@@ -107,7 +107,7 @@ class Connection:
         await _stopped(list(self._links))
 
     async def _list(self) -> Listing:
-        async def fetch(link: Link) -> Listing:
+        async def fetch(link: ServerLink) -> Listing:
             changes = link.changes
             self._known = tools_of(self.server, await link.list_tools(), self._known)
             listing = tuple(self._known.values())
@@ -122,7 +122,7 @@ class Connection:
             self._failed = str(error), time.monotonic() + rest
             raise error from None
 
-    async def _send(self, request: Callable[[Link], Awaitable[T]]) -> T:
+    async def _send(self, request: Callable[[ServerLink], Awaitable[T]]) -> T:
         try:
             return await request(self._usable_link())
         except Fault as fault:
@@ -130,15 +130,15 @@ class Connection:
                 raise
         return await request(self._usable_link())
 
-    def _usable_link(self) -> Link:
+    def _usable_link(self) -> ServerLink:
         if not (self._link and self._link.usable):
-            link = self._link = Link(self.server)
+            link = self._link = ServerLink(self.server)
             self._links.add(link)
             self._unwanted = False
             link.task.add_done_callback(lambda _: self._drop(link), context=contextvars.Context())
         return self._link
 
-    def _drop(self, link: Link) -> None:
+    def _drop(self, link: ServerLink) -> None:
         self._links.discard(link)
         self._forget_if_done()
 
@@ -160,6 +160,6 @@ class Connection:
             self.abandon()
 
 
-async def _stopped(links: list[Link], timeout: float | None = None) -> None:
+async def _stopped(links: list[ServerLink], timeout: float | None = None) -> None:
     if links:
         await asyncio.wait([link.task for link in links], timeout=timeout)

@@ -26,7 +26,7 @@ _MOST_PAGES = 100
 _log = logging.getLogger("shirube.mcp")
 
 
-class Link:
+class ServerLink:
     """Starts connecting when it is made. Its requests raise `Fault`.
 
     Attributes:

@@ -17,7 +17,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from shirube.context import RunContext
-from shirube.guardrails.rails import Rails
+from shirube.guardrails.config import GuardrailConfig
 from shirube.mcp.catalog import agent_behind
 from shirube.mcp.served_call import ServedCall
 from shirube.mcp.served_results import refusal
@@ -39,7 +39,9 @@ class _Waiting(NamedTuple):
 class Offering:
     """A context manager that gives the server, and on leaving cancels the calls that still wait."""
 
-    def __init__(self, name: str, tools: Sequence[Tool], rails: Rails, context: RunContext) -> None:
+    def __init__(
+        self, name: str, tools: Sequence[Tool], rails: GuardrailConfig, context: RunContext
+    ) -> None:
         self._name, self._rails, self._context = name, rails, context
         self._tools = {tool.name: tool for tool in tools}
         self._scope = secrets.token_hex(12)

@@ -18,7 +18,7 @@ from shirube.approvals import ApprovalRequest
 from shirube.context import RunContext
 from shirube.guardrails.masking import mask
 from shirube.guardrails.placeholders import Placeholders
-from shirube.guardrails.screen import Rails, Screen
+from shirube.guardrails.runner import GuardrailConfig, GuardrailRunner
 from shirube.mcp.catalog import agent_behind
 from shirube.mcp.served_results import refusal, result_for
 from shirube.messages import ToolCall
@@ -39,7 +39,7 @@ class ServedCall:
         self,
         tool: Tool,
         arguments: dict[str, Any],
-        rails: Rails,
+        rails: GuardrailConfig,
         context: RunContext,
         *,
         scope: str,
@@ -48,7 +48,7 @@ class ServedCall:
         context = replace(context, run_id=f"mcp_{os.urandom(12).hex()}")
         # These placeholders live only between the gate's masking and the client's view.
         placeholders = Placeholders(os.urandom(32), Owner(context.run_id))
-        self._screen = Screen(rails, context, placeholders, _log_verdict)
+        self._screen = GuardrailRunner(rails, context, placeholders, _log_verdict)
         self._gate = Gate(self._screen, scope, _no_vault)
         self._can_ask = can_ask
         self._reply: asyncio.Future[bool] | None = None

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from mcp import types
 
-from shirube.guardrails.screen import Screen
+from shirube.guardrails.runner import GuardrailRunner
 from shirube.mcp.remote_results import OUTCOME_UNKNOWN, parsed
 from shirube.messages import Document, Image, is_text_file
 from shirube.providers.encoding import dumps, loads
@@ -22,7 +22,7 @@ def refusal(message: str, *, in_doubt: bool = False) -> types.CallToolResult:
     return result
 
 
-def result_for(outcome: Outcome, screen: Screen) -> types.CallToolResult:
+def result_for(outcome: Outcome, screen: GuardrailRunner) -> types.CallToolResult:
     parts = [outcome.content] if isinstance(outcome.content, str) else outcome.content
     masked = _sendable("\n".join(part for part in parts if isinstance(part, str)))
     text = screen.show(masked, in_json=isinstance(parsed(masked), dict | list))
@@ -44,7 +44,7 @@ def _sendable(text: str) -> str:
     return str(loads(dumps(text)))
 
 
-def _block(part: Image | Document, screen: Screen) -> types.ContentBlock:
+def _block(part: Image | Document, screen: GuardrailRunner) -> types.ContentBlock:
     name, kind = part.name if isinstance(part, Document) else "image", part.media_type
     name = screen.show(_sendable(name))
     if part.url:

@@ -9,9 +9,9 @@ from shirube._concurrency import off_loop
 from shirube._options import check_number, import_extra
 from shirube.context import RunContext
 from shirube.errors import ConfigError
+from shirube.guardrails.config import GuardrailConfig
 from shirube.guardrails.custom import Guardrail
 from shirube.guardrails.options import Security
-from shirube.guardrails.rails import Rails
 from shirube.mcp.catalog import CATALOG, read_tools
 from shirube.mcp.servers import globs
 
@@ -66,7 +66,7 @@ async def serve(
     if transport == "http":
         _check_address(host, port, path, token)
     allowed_hosts = _host_names(allowed_hosts)
-    rails = Rails(security, tool=tool_guardrails, keys=[token] if token else ())
+    rails = GuardrailConfig(security, tool=tool_guardrails, keys=[token] if token else ())
 
     await off_loop(import_extra, "shirube.mcp.listening", "mcp")
     from shirube.mcp import listening

@@ -52,7 +52,7 @@ class Question:
     failed: list[Target] = field(default_factory=list)
 
 
-class Models(NamedTuple):
+class FallbackChain(NamedTuple):
     """A model and its fallbacks."""
 
     targets: Sequence[Target]

@@ -26,7 +26,7 @@ class Charge(NamedTuple):
         return cls(row[0], row[1], Usage(*row[2:]))
 
 
-class Bill:
+class UsageTotals:
     """A run's model calls. They are priced only when someone asks."""
 
     __slots__ = ("charges",)

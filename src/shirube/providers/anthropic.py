@@ -14,7 +14,7 @@ from shirube.providers.anthropic_stream import Events as Events
 from shirube.providers.encoding import Json, dumps, join_object
 from shirube.providers.models import fit_effort, fit_temperature, fit_tokens
 from shirube.providers.protocol import ModelReply, ModelRequest, Schema
-from shirube.providers.wire import Outgoing, Target, Turns, count, read_calls
+from shirube.providers.wire import Outgoing, Turns, WireModel, count, read_calls
 from shirube.usage import Usage
 
 _CALL_ID = r"[\w-]{1,64}"
@@ -35,7 +35,7 @@ def path(model: str, stream: bool) -> str:
     return "/v1/messages"
 
 
-def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
+def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     """The request's body."""
     notes: list[str] = []
     fields = _settings(request, target, notes)
@@ -65,7 +65,7 @@ def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
     return Outgoing(body, notes, target.issuer, turns.fingerprint)
 
 
-def _settings(request: ModelRequest, target: Target, notes: list[str]) -> Json:
+def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
     traits = target.traits
     limit = fit_tokens(request, traits, notes) or (16_384 if traits.most_tokens else 4096)
     fields: Json = {"model": request.model, "max_tokens": limit, "cache_control": _CACHE}
@@ -77,7 +77,9 @@ def _settings(request: ModelRequest, target: Target, notes: list[str]) -> Json:
     return fields
 
 
-def _tools(tools: Sequence[Schema], target: Target, output: schemas.Strict | None) -> list[bytes]:
+def _tools(
+    tools: Sequence[Schema], target: WireModel, output: schemas.Strict | None
+) -> list[bytes]:
     """The declarations: strict, in order, for as long as the request's limits allow."""
     room = _STRICT_TOOLS if target.traits.schemas else 0
     optional, unions = (output.optional, output.unions) if output else (0, 0)
@@ -99,7 +101,7 @@ def _tools(tools: Sequence[Schema], target: Target, output: schemas.Strict | Non
     return encoded
 
 
-def _add_messages(turns: Turns, messages: Sequence[Message], target: Target) -> None:
+def _add_messages(turns: Turns, messages: Sequence[Message], target: WireModel) -> None:
     paused = False
     for message in messages:
         blocks = message._memo.get("anthropic")

@@ -10,7 +10,7 @@ from shirube.providers.chat_stream import text_in
 from shirube.providers.encoding import Json, dumps, join_object
 from shirube.providers.models import fit_effort, fit_temperature
 from shirube.providers.protocol import ModelReply, ModelRequest, Schema
-from shirube.providers.wire import FOREIGN_SIGNATURE, Outgoing, Target, count, read_calls
+from shirube.providers.wire import FOREIGN_SIGNATURE, Outgoing, WireModel, count, read_calls
 from shirube.usage import Usage
 
 # Reasoning that DeepSeek, OpenRouter and Gemini want back with the calls that it led to.
@@ -27,7 +27,7 @@ def path(model: str, stream: bool) -> str:
     return "/chat/completions"
 
 
-def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
+def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     """The request's body."""
     notes: list[str] = []
     fields = _settings(request, target, notes)
@@ -56,7 +56,7 @@ def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
     return Outgoing(join_object(fields, messages=encoded, tools=tools), notes, issuer)
 
 
-def _settings(request: ModelRequest, target: Target, notes: list[str]) -> Json:
+def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
     traits = target.traits
     fields: Json = {"model": request.model}
     effort = fit_effort(request, traits, notes)
@@ -80,7 +80,7 @@ def _settings(request: ModelRequest, target: Target, notes: list[str]) -> Json:
 
 
 def ask_for(
-    output: Schema, request: ModelRequest, instructions: str, target: Target, notes: list[str]
+    output: Schema, request: ModelRequest, instructions: str, target: WireModel, notes: list[str]
 ) -> tuple[str, Json | None]:
     """The instructions, and the schema to enforce if there is one, for either of OpenAI's APIs."""
     traits = target.traits
@@ -105,7 +105,7 @@ def _tool(tool: Schema, key: str, strict: bool) -> bytes:
     return encoded
 
 
-def _message(message: Message, target: Target) -> bytes:
+def _message(message: Message, target: WireModel) -> bytes:
     entry: Json
     if message.role == "tool":
         text = history.text_of(message)
@@ -124,7 +124,7 @@ def _message(message: Message, target: Target) -> bytes:
     return encoded
 
 
-def _calls(message: Message, target: Target) -> Json:
+def _calls(message: Message, target: WireModel) -> Json:
     calls: list[Json] = [
         {
             "id": call.id,
@@ -149,11 +149,11 @@ def _calls(message: Message, target: Target) -> Json:
     return entry
 
 
-def _sendable(part: Part, target: Target) -> bool:
+def _sendable(part: Part, target: WireModel) -> bool:
     return not isinstance(part, Document) or (target.server.files and not part.url)
 
 
-def _unsendable(messages: Sequence[Message], target: Target) -> list[str]:
+def _unsendable(messages: Sequence[Message], target: WireModel) -> list[str]:
     return [
         f"a document was left out: this server takes no {'document URL' if part.url else 'PDF'}"
         for message in messages
@@ -162,7 +162,7 @@ def _unsendable(messages: Sequence[Message], target: Target) -> list[str]:
     ]
 
 
-def _part(part: Part, target: Target) -> Json:
+def _part(part: Part, target: WireModel) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     if isinstance(part, Image):

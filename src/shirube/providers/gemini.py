@@ -10,7 +10,7 @@ from shirube.providers import history, schemas
 from shirube.providers.encoding import Json, dumps, join_object, loads
 from shirube.providers.models import fit_effort, fit_temperature
 from shirube.providers.protocol import ModelReply, ModelRequest, Schema
-from shirube.providers.wire import FOREIGN_SIGNATURE, Outgoing, Target, Turns, count, read_calls
+from shirube.providers.wire import FOREIGN_SIGNATURE, Outgoing, Turns, WireModel, count, read_calls
 from shirube.usage import Usage
 
 _CALL_ID = r"[\w-]{1,64}"
@@ -29,7 +29,7 @@ def path(model: str, stream: bool) -> str:
     return f"/v1beta/models/{quote(model.removeprefix('models/'), safe='')}:{method}"
 
 
-def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
+def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     """The request's body."""
     notes: list[str] = []
     config = _settings(request, target, notes)
@@ -56,7 +56,7 @@ def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
     return Outgoing(join_object(fields, contents=contents, tools=tools), notes, target.issuer)
 
 
-def _settings(request: ModelRequest, target: Target, notes: list[str]) -> Json:
+def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
     config: Json = {}
     if effort := fit_effort(request, target.traits, notes):
         config["thinkingConfig"] = {"thinkingLevel": effort.upper()}
@@ -74,7 +74,7 @@ def _tool(tool: Schema) -> bytes:
     return encoded
 
 
-def _turns(messages: Sequence[Message], target: Target) -> Turns:
+def _turns(messages: Sequence[Message], target: WireModel) -> Turns:
     """Results have a turn to themselves, and a user speaks first and last."""
     turns = Turns()
     names: list[str] = []
@@ -98,7 +98,7 @@ def _let_user_speak(turns: Turns) -> None:
         turns.add(b"user", dumps({"text": history.GO_ON if turns.all else history.OPENING}))
 
 
-def _parts(message: Message, tool: str, target: Target) -> list[Json]:
+def _parts(message: Message, tool: str, target: WireModel) -> list[Json]:
     if message.role == "tool":
         response = {"error" if history.failed(message) else "output": history.text_of(message)}
         result = {"id": message.tool_call_id, "name": history.legal_name(tool)}

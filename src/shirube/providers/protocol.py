@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from shirube.messages import Message, ToolCall
+from shirube.settings import ModelSettings
 from shirube.usage import Usage
 
 
@@ -38,6 +39,7 @@ class ModelRequest:
         output: The shape that the answer must have.
         temperature: Left out when `None`, as are `max_tokens` and `reasoning_effort`.
         idle_timeout: The longest silence, in seconds, that a stream may keep.
+        settings: The call's other settings.
     """
 
     model: str
@@ -50,6 +52,7 @@ class ModelRequest:
     max_tokens: int | None = None
     reasoning_effort: str | None = None
     idle_timeout: float = 60
+    settings: ModelSettings = field(default_factory=ModelSettings)
 
 
 @dataclass(frozen=True, slots=True)

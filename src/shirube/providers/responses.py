@@ -8,7 +8,7 @@ from shirube.providers.chat import ask_for
 from shirube.providers.encoding import Json, dumps, join_object, loads
 from shirube.providers.models import fit_effort, fit_temperature, fit_tokens
 from shirube.providers.protocol import ModelReply, ModelRequest, Schema
-from shirube.providers.wire import Outgoing, Target, count, read_calls
+from shirube.providers.wire import Outgoing, WireModel, count, read_calls
 from shirube.usage import Usage
 
 _CALL_ID = r"[\w-]{1,64}"
@@ -19,7 +19,7 @@ def path(model: str, stream: bool) -> str:
     return "/responses"
 
 
-def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
+def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     """The request's body."""
     notes: list[str] = []
     traits, issuer = target.traits, target.issuer
@@ -46,7 +46,7 @@ def encode(request: ModelRequest, target: Target, stream: bool) -> Outgoing:
     return Outgoing(join_object(fields, input=items, tools=tools), notes, issuer)
 
 
-def _settings(request: ModelRequest, target: Target, notes: list[str]) -> Json:
+def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
     fields: Json = {"model": request.model, "store": False}
     if effort := fit_effort(request, target.traits, notes):
         fields["reasoning"] = {"effort": effort}
@@ -73,7 +73,7 @@ def _tool(tool: Schema, key: str, strict: bool) -> bytes:
     return encoded
 
 
-def _message(message: Message, target: Target) -> bytes:
+def _message(message: Message, target: WireModel) -> bytes:
     items: list[Json]
     if message.role == "assistant":
         items = _as_issued(message, target.state_in(message).get("items", [])) or _plain(message)

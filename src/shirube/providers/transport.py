@@ -27,7 +27,7 @@ from shirube.providers.endpoint import Endpoint
 from shirube.providers.models import server_at, traits_of
 from shirube.providers.protocol import ModelReply, ModelRequest
 from shirube.providers.sse import EventSplitter
-from shirube.providers.wire import Outgoing, Target, Wire
+from shirube.providers.wire import Outgoing, Wire, WireModel
 
 MAX_REPLY_BYTES = 32 << 20
 MAX_STREAM_BYTES = 128 << 20  # Each token comes in an envelope of some hundred bytes.
@@ -54,7 +54,7 @@ class Transport:
         account = dumps([endpoint.url.hostname, wire.path(model, False), endpoint.secrets[:1]])
         server = server_at(endpoint.address)
         issuer = f"{model}@{hashlib.sha256(account + dumps(server)).hexdigest()[:12]}"
-        self._target = Target(traits_of(vendor, model, server), server, issuer)
+        self._target = WireModel(traits_of(vendor, model, server), server, issuer)
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Return the whole reply."""

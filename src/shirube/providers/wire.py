@@ -19,7 +19,7 @@ from shirube.providers.protocol import ModelReply, ModelRequest
 FOREIGN_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 
 
-class Target(NamedTuple):
+class WireModel(NamedTuple):
     """One model on one server. `issuer` names it, in the state that it issues and in memos."""
 
     traits: Traits
@@ -88,7 +88,7 @@ class Wire(Protocol):
         """What follows the base URL."""
         ...
 
-    def encode(self, request: ModelRequest, target: Target, stream: bool) -> Outgoing:
+    def encode(self, request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
         """The request's body."""
         ...
 

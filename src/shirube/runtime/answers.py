@@ -4,7 +4,7 @@ from typing import Any
 
 from shirube.errors import ApprovalError, OutputValidationError
 from shirube.guardrails.placeholders import UnknownPlaceholder
-from shirube.guardrails.screen import Answer
+from shirube.guardrails.runner import Answer
 from shirube.runtime.run import Ending, Run
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from shirube.errors import ModelError
 from shirube.events import Event, ModelCalled, TextReset, TextStreamed
-from shirube.guardrails.screen import Answer, Blocked
+from shirube.guardrails.runner import Answer, Blocked
 from shirube.messages import Message, ToolCall
 from shirube.model.chain import Replied, Restart
 from shirube.providers import ModelReply

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator
 from shirube._secrets import REDACTED
 from shirube.errors import ToolError
 from shirube.events import Event, HandoffStarted, TextStreamed, ToolCompleted, ToolStarted
-from shirube.guardrails.screen import Blocked
+from shirube.guardrails.runner import Blocked
 from shirube.messages import ToolCall
 from shirube.runtime import history
 from shirube.runtime.asking import end_with_block

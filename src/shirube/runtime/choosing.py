@@ -4,7 +4,7 @@ import asyncio
 
 from shirube.errors import BudgetError, MaxTurnsError
 from shirube.messages import Message
-from shirube.model.chain import Models, Question
+from shirube.model.chain import FallbackChain, Question
 from shirube.model.retry import Retry
 from shirube.providers import ModelRequest
 from shirube.runtime.run import Run
@@ -67,7 +67,7 @@ async def _route(run: Run) -> None:
         )
         # The local score is a fair answer, so the classifier gets one short try.
         async with asyncio.timeout(min(_CLASSIFIER_SECONDS, run.deadline.remaining / 4)):
-            replied = await Models([primary], Retry(max_attempts=1)).complete(question)
+            replied = await FallbackChain([primary], Retry(max_attempts=1)).complete(question)
         run.bill.add(replied.charge)
         return replied.reply.text
 

@@ -10,12 +10,12 @@ from contextlib import AsyncExitStack
 
 from shirube.errors import RunConflictError
 from shirube.guardrails.placeholders import Placeholders
-from shirube.guardrails.screen import Screen
+from shirube.guardrails.runner import GuardrailRunner
 from shirube.messages import Message, first_user
 from shirube.runtime import history
 from shirube.runtime.spec import AgentSpec, RunRequest
+from shirube.store.leases import SessionLease
 from shirube.store.records import Changes, Owner, RunRecord, Window
-from shirube.store.turns import Turn
 from shirube.store.vault import Vault
 
 _MADE_UP = "run:"
@@ -67,13 +67,13 @@ class Conversation:
         self.window = Window()
         self.placeholders: Placeholders | None = None
         self._log: list[Message] = []  # As stored: results in the order in which they came.
-        self._turn: Turn | None = None
+        self._lease: SessionLease | None = None
         self._lock: AsyncExitStack | None = None
         self._write_failed = False
 
     @property
     def durable(self) -> bool:
-        return bool(self._turn or self._lock)
+        return bool(self._lease or self._lock)
 
     @property
     def span(self) -> list[int]:
@@ -93,19 +93,19 @@ class Conversation:
             placeholders.wanted |= since
 
     async def open(
-        self, given: Sequence[Message], screen: Screen, record: Callable[[], RunRecord]
+        self, given: Sequence[Message], screen: GuardrailRunner, record: Callable[[], RunRecord]
     ) -> None:
         """Wait for the session's turn, and load its history or else take the `given` one."""
         if self.bound:
             lock = AsyncExitStack()
-            await lock.enter_async_context(self.bound.turn())
+            await lock.enter_async_context(self.bound.lease())
             self._lock = lock
         if self._needs_turn:
             await self.take_turn(record())
         if self.bound:
             self._log = screen.history(self._if_own(await self.bound.history()))
-        elif self._turn and self._turn.end:
-            self.window, self._log = self._turn.window, screen.history(self._turn.messages)
+        elif self._lease and self._lease.end:
+            self.window, self._log = self._lease.window, screen.history(self._lease.messages)
         else:
             self.messages = history.paired(screen.history(given)) if given else []
             self._log, self.changes.messages = list(self.messages), list(self.messages)
@@ -116,16 +116,16 @@ class Conversation:
 
     async def take_turn(self, record: RunRecord) -> None:
         """Hold the session in the store, unless this run already does."""
-        if self._turn is None:
-            self._turn = await self.store._take_turn(
+        if self._lease is None:
+            self._lease = await self.store._acquire(
                 record, keep_record=self.keeps_record, load=not self.bound
             )
-            self.earlier = self._turn.earlier
+            self.earlier = self._lease.earlier
 
     async def confirm_turn(self) -> None:
         """Raise if the turn is lost, as it is once the user has been forgotten."""
-        if self._turn:
-            await self._turn.write(Changes())
+        if self._lease:
+            await self._lease.write(Changes())
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
@@ -154,11 +154,11 @@ class Conversation:
             return
         try:
             changes = await self._take_changes()
-            if self._turn and not self.bound:
-                await self._turn.write(changes)
-            elif self._turn and (changes.claim or changes.approvals):
+            if self._lease and not self.bound:
+                await self._lease.write(changes)
+            elif self._lease and (changes.claim or changes.approvals):
                 # Two places cannot share a transaction. In this order, a crash repeats nothing.
-                await self._turn.write(Changes(approvals=changes.approvals, claim=changes.claim))
+                await self._lease.write(Changes(approvals=changes.approvals, claim=changes.claim))
             if self.bound:
                 await self.bound.append(changes.messages)
         except Exception:
@@ -175,11 +175,11 @@ class Conversation:
                 last = await self._take_changes()
             kept = record()
         finally:
-            turn, lock, self._turn, self._lock = self._turn, self._lock, None, None
+            lease, lock, self._lease, self._lock = self._lease, self._lock, None, None
             try:
-                if turn:
+                if lease:
                     self.keeps_record = False  # If this fails, the record may have been erased.
-                    await turn.finish(last, kept)
+                    await lease.finish(last, kept)
                 elif kept:
                     await self.store.runs._put(kept)
             finally:
@@ -188,7 +188,7 @@ class Conversation:
 
     async def _take_changes(self) -> Changes:
         entries = self.placeholders.take_unsaved() if self.placeholders else {}
-        if entries and (self.bound or not self._turn or self.owner == (None, None)):
+        if entries and (self.bound or not self._lease or self.owner == (None, None)):
             await self.vault.save(self.owner, entries)
             entries = {}
         changes, self.changes = self.changes, Changes()

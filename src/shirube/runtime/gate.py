@@ -16,7 +16,7 @@ from shirube._secrets import REDACTED
 from shirube.context import RunContext
 from shirube.errors import GuardrailTripwireError, OutcomeUnknownError, ShirubeError
 from shirube.guardrails.placeholders import UnknownPlaceholder
-from shirube.guardrails.screen import Blocked, Screen
+from shirube.guardrails.runner import Blocked, GuardrailRunner
 from shirube.messages import Content, Document, Image, ToolCall, is_text_file
 from shirube.runtime.plugins import log
 from shirube.tools import Tool
@@ -62,7 +62,9 @@ class Gate:
 
     __slots__ = ("_look_up", "_scope", "_screen")
 
-    def __init__(self, screen: Screen, scope: str, look_up: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, screen: GuardrailRunner, scope: str, look_up: Callable[[], Awaitable[None]]
+    ) -> None:
         self._screen, self._scope, self._look_up = screen, scope, look_up
 
     async def call(

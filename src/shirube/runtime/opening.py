@@ -1,7 +1,7 @@
 """Steps 1 and 2 of a run: the input guardrails, and then all that the model should know."""
 
 from shirube._concurrency import settle
-from shirube.guardrails.screen import Blocked
+from shirube.guardrails.runner import Blocked
 from shirube.messages import Message
 from shirube.runtime import history
 from shirube.runtime.answers import blocked_ending

@@ -1,7 +1,7 @@
 """Takes up a run whose id is already known, from what its history says."""
 
 from shirube.errors import RunConflictError
-from shirube.guardrails.screen import Answer, Blocked
+from shirube.guardrails.runner import Answer, Blocked
 from shirube.messages import Message
 from shirube.model.cost import Charge
 from shirube.runtime.answers import blocked_ending, ending_for

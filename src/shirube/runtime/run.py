@@ -13,9 +13,9 @@ from shirube._secrets import strip_secrets
 from shirube.approvals import ApprovalRequest
 from shirube.context import RunContext
 from shirube.events import ApprovalRequested, Event, GuardrailTriggered
-from shirube.guardrails.screen import Screen
+from shirube.guardrails.runner import GuardrailRunner
 from shirube.messages import Content, Message, Role, ToolCall
-from shirube.model.cost import Bill
+from shirube.model.cost import UsageTotals
 from shirube.model.output import Output
 from shirube.model.targets import Target
 from shirube.runtime.conversation import Conversation
@@ -36,7 +36,7 @@ class Ending(NamedTuple):
 
 class Run:
     deadline: Deadline  # Set by the driver.
-    screen: Screen  # Set by `start_screening`, as the first step.
+    screen: GuardrailRunner  # Set by `start_screening`, as the first step.
     opening: Message  # The message with which this run's exchange begins.
 
     def __init__(self, spec: AgentSpec, request: RunRequest, parent: "Run | None" = None) -> None:
@@ -60,7 +60,7 @@ class Run:
         self.prompt: Content = ""
         self.events: list[Event] = []
         self.verdicts: list[Verdict] = []
-        self.bill: Bill = Bill()
+        self.bill: UsageTotals = UsageTotals()
         self.turns = 0
         self.model: str | None = None
         self.complexity: str | None = None
@@ -107,7 +107,7 @@ class Run:
             placeholders = await self.conversation.unlock()
         # Not a method: in a cycle with its screen, a run would outlive its use.
         report = partial(_report, self.verdicts, self.events, self.recorder)
-        self.screen = Screen(self.entry.rails, self.context, placeholders, report)
+        self.screen = GuardrailRunner(self.entry.rails, self.context, placeholders, report)
 
     async def look_up(self) -> None:
         await (self.parent or self.conversation).look_up()

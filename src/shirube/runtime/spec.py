@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shirube.approvals import Approver
 from shirube.context import RunContext
 from shirube.events import Event
-from shirube.guardrails.screen import Rails
+from shirube.guardrails.runner import GuardrailConfig
 from shirube.messages import Content, Message
-from shirube.model.chain import Models
+from shirube.model.chain import FallbackChain
 from shirube.model.output import Output
 from shirube.runtime.plugins import Hooks
 from shirube.runtime.toolsets import Toolset
@@ -33,7 +33,7 @@ class AgentSpec:
     name: str
     description: str
     instructions: str | Callable[[RunContext], Any]
-    models: Models
+    models: FallbackChain
     router: "ModelRouter | None"
     temperature: float | None
     max_tokens: int | None
@@ -41,7 +41,7 @@ class AgentSpec:
     tools: Mapping[str, Tool]
     toolset: Toolset | None
     handoffs: Mapping[str, "AgentSpec"]  # By the name of the tool that transfers.
-    rails: Rails
+    rails: GuardrailConfig
     features: Mapping[str, Any]
     output: Output | None
 

@@ -16,11 +16,11 @@ from shirube.runtime.driver import drive
 from shirube.runtime.history import mark
 from shirube.runtime.run import Run
 from shirube.serve.agui_events import Writer
-from shirube.serve.desk import Desk, is_open
 from shirube.serve.inputs import DecisionBody, RunBody, validating
+from shirube.serve.limiter import EventStream
 from shirube.serve.problems import Problem
 from shirube.serve.routes import carry_out
-from shirube.serve.traffic import EventStream
+from shirube.serve.scope import CallerScope, is_open
 from shirube.store.records import StoredApproval
 
 _MOST_RESUMED = 100
@@ -38,13 +38,13 @@ class _Prompt(NamedTuple):
     run_id: str
 
 
-async def ag_ui(desk: Desk, body: RunAgentInput) -> Response:
+async def ag_ui(scope: CallerScope, body: RunAgentInput) -> Response:
     """Run the agent for an AG-UI client. Approvals are interrupts, which `resume` answers."""
     if len(body.resume or ()) > _MOST_RESUMED:
         raise Problem("invalid_request", f"resume: At most {_MOST_RESUMED} entries are taken.")
     entries = {entry.interrupt_id: entry for entry in body.resume or ()}
-    answers = [await _answer(desk, body.thread_id, entry) for entry in entries.values()]
-    prompt = await _prompt(desk, body, answers)
+    answers = [await _answer(scope, body.thread_id, entry) for entry in entries.values()]
+    prompt = await _prompt(scope, body, answers)
 
     def earlier() -> list[dict[str, Any]]:
         return [message.model_dump(mode="json", by_alias=True) for message in body.messages]
@@ -52,20 +52,20 @@ async def ag_ui(desk: Desk, body: RunAgentInput) -> Response:
     stream = EventStream(
         lambda why: {"type": "RUN_ERROR", "code": why.code, "message": str(why)}, named=False
     )
-    turn = _Turn(desk, Writer(stream.emit, body.thread_id, body.run_id, earlier), body.thread_id)
-    task = desk.traffic.start(desk.caller.user_id, lambda: turn.take(answers, prompt))
+    turn = _Turn(scope, Writer(stream.emit, body.thread_id, body.run_id, earlier), body.thread_id)
+    task = scope.limiter.start(scope.caller.user_id, lambda: turn.take(answers, prompt))
     return stream.following(task, outlives_caller=any(each.decision for each in answers))
 
 
-async def _answer(desk: Desk, thread_id: str, entry: ResumeEntry) -> _Answer:
-    approval = await desk.approval(entry.interrupt_id)
+async def _answer(scope: CallerScope, thread_id: str, entry: ResumeEntry) -> _Answer:
+    approval = await scope.approval(entry.interrupt_id)
     if approval.session_id != thread_id:
         raise Problem("not_found", "This thread has no such interrupt.")
     decision: DecisionBody | None
     if entry.status == "cancelled":
         decision = DecisionBody(approved=False)
     elif entry.payload is None or entry.payload == {}:
-        may_approve = desk.caller.may_decide_for(approval.user_id)
+        may_approve = scope.caller.may_decide_for(approval.user_id)
         decision = DecisionBody(approved=True) if may_approve else None
     else:
         payload = {"approved": entry.payload} if isinstance(entry.payload, bool) else entry.payload
@@ -74,27 +74,31 @@ async def _answer(desk: Desk, thread_id: str, entry: ResumeEntry) -> _Answer:
     if not is_open(approval):
         return _Answer(approval, None)
     if decision and decision.approved:
-        desk.check_may_decide(approval)
+        scope.check_may_decide(approval)
     return _Answer(approval, decision)
 
 
-async def _prompt(desk: Desk, body: RunAgentInput, answers: list[_Answer]) -> _Prompt | None:
+async def _prompt(
+    scope: CallerScope, body: RunAgentInput, answers: list[_Answer]
+) -> _Prompt | None:
     """The last message, if it is the user's and still needs an answer."""
     last = body.messages[-1] if body.messages else None
     if not isinstance(last, UserMessage):
         if answers:
             return None
         raise Problem("invalid_request", "messages: The last must be the user's, or give resume.")
-    if not all(desk.owns(answer.approval) for answer in answers):
+    if not all(scope.owns(answer.approval) for answer in answers):
         return None  # An approver has sent someone else's thread.
     with validating():
         parts = last.content if isinstance(last.content, str) else [*map(_part, last.content)]
         checked = RunBody.model_validate({"prompt": parts, "session_id": body.thread_id})
     content = checked.content()
-    desk.check_prompt(content, body.thread_id)
+    scope.check_prompt(content, body.thread_id)
     # A client makes a new `runId` for a retry, but the message keeps its id.
-    run_id = desk.caller.run_id(desk.spec.name, body.thread_id, last.id, checked.model_dump_json())
-    earlier = await desk.spec.store.runs.get(run_id) if answers else None
+    run_id = scope.caller.run_id(
+        scope.spec.name, body.thread_id, last.id, checked.model_dump_json()
+    )
+    earlier = await scope.spec.store.runs.get(run_id) if answers else None
     return None if earlier and earlier.status == "completed" else _Prompt(content, run_id)
 
 
@@ -109,36 +113,38 @@ def _part(part: Any) -> str | dict[str, str]:
 class _Turn:
     """One AG-UI run: each answer to an interrupt, and then the new prompt."""
 
-    def __init__(self, desk: Desk, writer: Writer, thread_id: str) -> None:
-        self._desk, self._writer, self._thread_id = desk, writer, thread_id
+    def __init__(self, scope: CallerScope, writer: Writer, thread_id: str) -> None:
+        self._desk, self._writer, self._thread_id = scope, writer, thread_id
         self._waiting: list[str] = []  # The ids of approvals that may still be open.
 
     async def take(self, answers: list[_Answer], prompt: _Prompt | None) -> None:
-        desk = self._desk
+        scope = self._desk
         self._writer.start()
         for answer in answers:
             await self._resume(*answer)
         if prompt:
-            run = await desk.new_run(prompt.content, self._thread_id, prompt.run_id, stream=True)
+            run = await scope.new_run(prompt.content, self._thread_id, prompt.run_id, stream=True)
             await self._relay(run, None)
-        found = [await desk.spec.store.approvals.get(id) for id in dict.fromkeys(self._waiting)]
+        found = [await scope.spec.store.approvals.get(id) for id in dict.fromkeys(self._waiting)]
         # One that was decided a moment ago is raised too, or its outcome would never be fetched.
-        self._writer.finish([await desk.describe(stored) for stored in found if stored])
+        self._writer.finish([await scope.describe(stored) for stored in found if stored])
 
     async def _resume(self, approval: StoredApproval, decision: DecisionBody | None) -> None:
-        desk = self._desk
-        if decision and desk.owns(approval):
-            run = await desk.deciding_run(approval, decision.approved, decision.reason, stream=True)
+        scope = self._desk
+        if decision and scope.owns(approval):
+            run = await scope.deciding_run(
+                approval, decision.approved, decision.reason, stream=True
+            )
             await self._relay(run, approval.call_id)
         elif decision:
-            reply = await carry_out(desk, approval, decision.approved, decision.reason)
+            reply = await carry_out(scope, approval, decision.approved, decision.reason)
             self._writer.custom("approval.decided", reply)
             self._waiting += [further["id"] for further in reply["approvals"]]
         elif is_open(approval):
             self._waiting.append(approval.id)
         elif approval.status == "pending":
             self._writer.result(approval.call_id, '{"status": "expired"}', "expired")
-        elif desk.owns(approval):
+        elif scope.owns(approval):
             await self._recount(approval)
         else:
             self._writer.custom("approval.decided", {"id": approval.id, "status": approval.status})
@@ -171,15 +177,15 @@ class _Turn:
 
     async def _recount(self, approval: StoredApproval) -> None:
         """Tell the user what came of a decision that was made elsewhere."""
-        desk, writer, store = self._desk, self._writer, self._desk.spec.store
+        scope, writer, store = self._desk, self._writer, self._desk.spec.store
         turn = await store._hold(approval.user_id, approval.session_id)  # Its run may be under way.
         await turn.release()
         asked = await store.runs.get(approval.run_id)
-        since = await desk.messages(approval.session_id, asked.first_seq if asked else 0, None)
+        since = await scope.messages(approval.session_id, asked.first_seq if asked else 0, None)
         runs = {message.run_id for message in since if mark(message, "notice") == approval.id}
         stored = [message for message in since if message.run_id in runs]
         self._waiting += filter(None, (mark(message, "approval") for message in stored))
-        seen = await desk.view_of_session(approval.session_id).messages(stored, len(stored))
+        seen = await scope.view_of_session(approval.session_id).messages(stored, len(stored))
         for place, message in enumerate(seen[1:]):  # The first is the fresh call.
             if message["role"] == "tool":
                 call_id = message["tool_call_id"] if place else approval.call_id

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from shirube.serve.inputs import DecisionBody
+from shirube.serve.limiter import Emit
 from shirube.serve.replies import Approval
-from shirube.serve.traffic import Emit
 
 _ANSWER_SCHEMA = DecisionBody.model_json_schema()
 

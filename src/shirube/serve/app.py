@@ -15,10 +15,10 @@ from starlette.routing import Route
 
 from shirube.serve import inputs, openapi, replies
 from shirube.serve.access import identify
-from shirube.serve.desk import Desk
+from shirube.serve.limiter import RunLimiter
 from shirube.serve.problems import KINDS, Problem, problem_for
+from shirube.serve.scope import CallerScope
 from shirube.serve.settings import Settings
-from shirube.serve.traffic import Traffic
 from shirube.store.database import Statement
 
 _HEALTH_SECONDS = 3
@@ -29,7 +29,7 @@ class AgentApp(Starlette):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._traffic = Traffic(settings.max_runs, settings.max_runs_per_user)
+        self._traffic = RunLimiter(settings.max_runs, settings.max_runs_per_user)
         self._probe: asyncio.Task[Problem | None] | None = None
         routes = [
             _route(each.method, each.path, functools.partial(self._operate, each))
@@ -65,10 +65,12 @@ class AgentApp(Starlette):
     async def _operate(self, operation: openapi.Operation, request: Request) -> object:
         settings = self._settings
         request = inputs.within_limit(request, settings.max_body_bytes)
-        desk = Desk(settings, self._traffic, request, await identify(request, settings.auth))
+        scope = CallerScope(
+            settings, self._traffic, request, await identify(request, settings.auth)
+        )
         if operation.method == "GET":
-            return await operation.handler(desk, inputs.query_of(request, operation.takes))
-        return await operation.handler(desk, await inputs.body_of(request, operation.takes))
+            return await operation.handler(scope, inputs.query_of(request, operation.takes))
+        return await operation.handler(scope, await inputs.body_of(request, operation.takes))
 
     async def _health(self, request: Request) -> replies.Health:
         await self._admit_anonymous(request)

@@ -9,83 +9,83 @@ from shirube import events
 from shirube.runtime.driver import drive, run_to_end
 from shirube.runtime.run import Run
 from shirube.serve import inputs, replies
-from shirube.serve.desk import Desk
+from shirube.serve.limiter import EventStream, outcome_of
 from shirube.serve.problems import Problem, problem_for
-from shirube.serve.traffic import EventStream, outcome_of
+from shirube.serve.scope import CallerScope
 from shirube.store.records import StoredApproval
 
 
-async def run(desk: Desk, body: inputs.RunBody) -> replies.RunReply:
+async def run(scope: CallerScope, body: inputs.RunBody) -> replies.RunReply:
     """Run the agent, and reply with its answer. Hanging up cancels the run."""
-    prompt, run_id = body.content(), _run_id(desk)
-    desk.check_prompt(prompt, body.session_id)
+    prompt, run_id = body.content(), _run_id(scope)
+    scope.check_prompt(prompt, body.session_id)
 
     async def work() -> replies.RunReply:
-        run = await desk.new_run(prompt, body.session_id, run_id, stream=False)
-        return await desk.run_reply(run, await run_to_end(run))
+        run = await scope.new_run(prompt, body.session_id, run_id, stream=False)
+        return await scope.run_reply(run, await run_to_end(run))
 
-    return await outcome_of(desk.traffic.start(desk.caller.user_id, work), desk.request.receive)
+    return await outcome_of(scope.limiter.start(scope.caller.user_id, work), scope.request.receive)
 
 
-async def stream_run(desk: Desk, body: inputs.RunBody) -> Response:
+async def stream_run(scope: CallerScope, body: inputs.RunBody) -> Response:
     """Run the agent, and reply with server-sent events. Hanging up cancels the run.
 
     Each event's data is JSON with a `type`. The last is `run.completed` or `run.failed`.
     """
-    prompt, run_id = body.content(), _run_id(desk)
-    desk.check_prompt(prompt, body.session_id)
+    prompt, run_id = body.content(), _run_id(scope)
+    scope.check_prompt(prompt, body.session_id)
     stream = EventStream(lambda why: {"type": "run.failed", "error": why.to_json()}, named=True)
 
     async def work() -> None:
-        run = await desk.new_run(prompt, body.session_id, run_id, stream=True)
+        run = await scope.new_run(prompt, body.session_id, run_id, stream=True)
         async with aclosing(drive(run)) as happening:
             async for event in happening:
-                if (shown := await _as_seen(desk, run, event)) is not None:
+                if (shown := await _as_seen(scope, run, event)) is not None:
                     stream.emit({"type": event.type, **shown})
 
-    return stream.following(desk.traffic.start(desk.caller.user_id, work))
+    return stream.following(scope.limiter.start(scope.caller.user_id, work))
 
 
-async def list_sessions(desk: Desk, query: inputs.ListQuery) -> replies.SessionList:
+async def list_sessions(scope: CallerScope, query: inputs.ListQuery) -> replies.SessionList:
     """List the caller's sessions."""
-    return {"sessions": await desk.sessions(query.limit)}
+    return {"sessions": await scope.sessions(query.limit)}
 
 
-async def read_session(desk: Desk, query: inputs.SessionQuery) -> replies.SessionPage:
+async def read_session(scope: CallerScope, query: inputs.SessionQuery) -> replies.SessionPage:
     """Read one of the caller's sessions, as they saw it."""
-    id, end = desk.request.path_params["session_id"], query.start + query.limit
-    stored = await desk.messages(id, query.start, end + 1)
-    if not (stored or (query.start and await desk.messages(id, 0, 1))):
+    id, end = scope.request.path_params["session_id"], query.start + query.limit
+    stored = await scope.messages(id, query.start, end + 1)
+    if not (stored or (query.start and await scope.messages(id, 0, 1))):
         raise Problem("not_found", "You have no such session.")
-    messages = await desk.view_of_session(id).messages(stored, query.limit)
+    messages = await scope.view_of_session(id).messages(stored, query.limit)
     return {"id": id, "messages": messages, "next": end if len(stored) > query.limit else None}
 
 
-async def list_approvals(desk: Desk, query: inputs.ApprovalQuery) -> replies.ApprovalList:
+async def list_approvals(scope: CallerScope, query: inputs.ApprovalQuery) -> replies.ApprovalList:
     """List pending approvals: everyone's for an approver, and otherwise the caller's own."""
-    pending = await desk.pending(query.user_id, query.session_id, query.limit)
-    return {"approvals": [await desk.describe(stored) for stored in pending]}
+    pending = await scope.pending(query.user_id, query.session_id, query.limit)
+    return {"approvals": [await scope.describe(stored) for stored in pending]}
 
 
-async def decide(desk: Desk, body: inputs.DecisionBody) -> replies.DecisionReply:
+async def decide(scope: CallerScope, body: inputs.DecisionBody) -> replies.DecisionReply:
     """Approve or deny another user's request. Only an approver may.
 
     A decision can be made only once, so hanging up does not cancel it.
     """
-    desk.check_approver()
-    stored = await desk.approval(desk.request.path_params["approval_id"])
-    desk.check_may_decide(stored)
-    task = desk.traffic.start(
-        desk.caller.user_id, lambda: carry_out(desk, stored, body.approved, body.reason)
+    scope.check_approver()
+    stored = await scope.approval(scope.request.path_params["approval_id"])
+    scope.check_may_decide(stored)
+    task = scope.limiter.start(
+        scope.caller.user_id, lambda: carry_out(scope, stored, body.approved, body.reason)
     )
     return await outcome_of(task, None)
 
 
 async def carry_out(
-    desk: Desk, stored: StoredApproval, approved: bool, reason: str | None
+    scope: CallerScope, stored: StoredApproval, approved: bool, reason: str | None
 ) -> replies.DecisionReply:
     """Decide a request that is not the caller's, and so tell them nothing of its conversation."""
-    run = await desk.deciding_run(stored, approved, reason, stream=False)
+    run = await scope.deciding_run(stored, approved, reason, stream=False)
     outcome, failure = None, None
     try:
         async with aclosing(drive(run)) as happening:
@@ -102,18 +102,18 @@ async def carry_out(
         "run_id": run.id,
         "outcome": outcome or "unknown",
         "error": failure,
-        "approvals": await desk.describe_requests(run.deferred),
+        "approvals": await scope.describe_requests(run.deferred),
     }
 
 
-def _run_id(desk: Desk) -> str | None:
-    key = inputs.idempotency_key(desk.request)
-    return desk.caller.run_id(desk.spec.name, key) if key else None
+def _run_id(scope: CallerScope) -> str | None:
+    key = inputs.idempotency_key(scope.request)
+    return scope.caller.run_id(scope.spec.name, key) if key else None
 
 
-async def _as_seen(desk: Desk, run: Run, event: events.Event) -> dict[str, Any] | None:
+async def _as_seen(scope: CallerScope, run: Run, event: events.Event) -> dict[str, Any] | None:
     """An event for the user. What is not listed here is the operator's business."""
-    view = desk.view_of_run(run)
+    view = scope.view_of_run(run)
     match event:
         case events.RunStarted() | events.TextStreamed() | events.HandoffStarted():
             return event.to_dict()
@@ -128,8 +128,8 @@ async def _as_seen(desk: Desk, run: Run, event: events.Event) -> dict[str, Any] 
         case events.GuardrailTriggered():
             return {"stage": event.stage, "action": event.action}
         case events.ApprovalRequested():
-            waiting = await desk.describe_requests([event.request])
+            waiting = await scope.describe_requests([event.request])
             return {"request": waiting[0]} if waiting else None
         case events.RunCompleted():
-            return {"result": await desk.run_reply(run, event.result)}
+            return {"result": await scope.run_reply(run, event.result)}
     return None

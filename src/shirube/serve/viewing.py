@@ -11,7 +11,7 @@ from typing import Any
 
 from shirube.context import RunContext
 from shirube.guardrails.placeholders import Placeholders
-from shirube.guardrails.screen import Screen
+from shirube.guardrails.runner import GuardrailRunner
 from shirube.messages import Image, Message, ToolCall
 from shirube.runtime.conversation import vault_for, vault_owner
 from shirube.runtime.handoffs import path_to, reachable
@@ -52,7 +52,7 @@ class SessionView:
     ) -> None:
         self._spec, self._tool_details = spec, tool_details
         self._owner, self._vault = vault_owner(user_id, session_id), vault_for(spec, session_id)
-        self._screens: dict[str | None, Screen] = {}
+        self._screens: dict[str | None, GuardrailRunner] = {}
         team = [path[-1] for path in reachable(spec)]
         tools = {name for agent in team for name in agent.tools}  # Such as `transfer_to_savings`.
         self._transfers = {transfer_name(agent.name) for agent in team} - tools
@@ -80,7 +80,9 @@ class SessionView:
     async def _learn(self, *texts: str) -> None:
         if not self._screens:
             placeholders = Placeholders(await self._vault.key(), self._owner)
-            self._screens[None] = Screen(self._spec.rails, RunContext(), placeholders, _ignore)
+            self._screens[None] = GuardrailRunner(
+                self._spec.rails, RunContext(), placeholders, _ignore
+            )
         screen = self._screens[None]
         for text in texts:
             screen.notice(text)
@@ -91,14 +93,16 @@ class SessionView:
             return message.name in self._transfers
         return message.role == "system" or bool(mark(message, "notice") or mark(message, "repair"))
 
-    def _screen(self, agent: str | None) -> Screen:
+    def _screen(self, agent: str | None) -> GuardrailRunner:
         """A specialist may be stricter than the entry agent about what is shown."""
         if agent not in self._screens:
             entry = self._screens[None]
             rails = entry.rails
             for specialist in path_to(self._spec, agent or "") or ():
                 rails = specialist.rails.under(rails)
-            self._screens[agent] = Screen(rails, entry.context, entry.placeholders, _ignore)
+            self._screens[agent] = GuardrailRunner(
+                rails, entry.context, entry.placeholders, _ignore
+            )
         return self._screens[agent]
 
     def _message(self, message: Message) -> SessionMessage:
@@ -129,7 +133,7 @@ class SessionView:
             seen["tool_calls"] = [self._call(call, screen) for call in calls]
         return seen
 
-    def _call(self, call: ToolCall, screen: Screen) -> Call:
+    def _call(self, call: ToolCall, screen: GuardrailRunner) -> Call:
         arguments = screen.show(call.arguments, in_json=True) if self._tool_details else "{}"
         return {"id": call.id, "name": call.name, "arguments": arguments}
 

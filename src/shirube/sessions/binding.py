@@ -12,12 +12,12 @@ from shirube.errors import ConfigError, ShirubeError, StoreError
 from shirube.messages import Message, first_user
 from shirube.sessions.file import FileSession
 from shirube.sessions.protocol import as_messages, check_id
-from shirube.sessions.steps import Steps
+from shirube.sessions.serial_executor import SerialExecutor
 from shirube.store import Store
 from shirube.store.vault import Vault
-from shirube.store.waiting import TurnQueue
+from shirube.store.waiting import LeaseQueue
 
-_queue = TurnQueue()
+_queue = LeaseQueue()
 
 
 class Binding:
@@ -35,7 +35,7 @@ class Binding:
             )
         self.session = session
         self.id = check_id(session.id)
-        self._thread: Steps | None = None  # The one that holds a sync lock.
+        self._thread: SerialExecutor | None = None  # The one that holds a sync lock.
         self._last_write: asyncio.Task[Any] | None = None
         self._user: str | None = None  # The mark on the last prompt that was appended.
 
@@ -51,7 +51,7 @@ class Binding:
         return vault if hasattr(vault, "unseal") else None
 
     @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def lease(self) -> AsyncIterator[None]:
         """Hold the session. It is not passed on until every append has ended."""
         # Queueing here first is fair, and keeps all but one waiter off the session's own lock.
         async with _queue.held(id(self.session)), contextlib.AsyncExitStack() as stack:
@@ -118,7 +118,7 @@ class Binding:
             stack.push_async_callback(self._unlock, lambda: lock.__aexit__(None, None, None))
             return
 
-        thread, held = Steps(), contextlib.ExitStack()
+        thread, held = SerialExecutor(), contextlib.ExitStack()
         try:
             await thread.run(lambda: held.enter_context(lock))
         except asyncio.CancelledError:

@@ -1,7 +1,7 @@
 """A conversation in a JSON file that people can read and edit.
 
 A small SQLite store beside the file holds its vault, and the lease by which processes take turns.
-It is closed after each turn, or every idle session would keep threads and open files.
+It is closed after each run, or every idle session would keep threads and open files.
 """
 
 import contextlib
@@ -15,11 +15,11 @@ from shirube._concurrency import off_loop
 from shirube.errors import ConfigError, StoreError
 from shirube.messages import Message
 from shirube.sessions.protocol import MessageLike, check_id, to_append
-from shirube.sessions.stored import HeldTurn
+from shirube.sessions.stored import HeldLease
 from shirube.store import erasure
+from shirube.store.leases import SessionLease
 from shirube.store.locations import expand_home
 from shirube.store.store import resolve_store
-from shirube.store.turns import Turn
 from shirube.store.vault import Vault
 
 FORMAT = 1
@@ -43,7 +43,7 @@ class FileSession:
             raise ConfigError(f"A FileSession needs the path of a file, not {path!r}.")
         self.path = Path(os.path.realpath(expand_home(path)))
         self._sidecar = resolve_store(f"{self.path}.vault")
-        self._held = HeldTurn(self._sidecar, None, _LEASE)
+        self._held = HeldLease(self._sidecar, None, _LEASE)
         self._draft = self.path.with_name(f".{self.path.name}.draft")
 
     def __repr__(self) -> str:
@@ -67,13 +67,13 @@ class FileSession:
             document, _ = self._read()
             self._replace({**document, "messages": [*document["messages"], *added]})
 
-        async with self._turn() as turn:
-            await turn.while_held(extend)
+        async with self._lease() as lease:
+            await lease.while_held(extend)
 
     async def clear(self) -> None:
         """Delete the file, and erase the values in its vault."""
-        async with self._turn() as turn:
-            await turn.while_held(self._delete)
+        async with self._lease() as lease:
+            await lease.while_held(self._delete)
             await self._sidecar._db.submit(erasure.empty_vault)
 
     @contextlib.asynccontextmanager
@@ -83,12 +83,12 @@ class FileSession:
             yield
 
     @contextlib.asynccontextmanager
-    async def _turn(self) -> AsyncIterator[Turn]:
+    async def _lease(self) -> AsyncIterator[SessionLease]:
         async with (
             contextlib.nullcontext() if self._held.locked else self._sidecar,
-            self._held.turn() as turn,
+            self._held.lease() as lease,
         ):
-            yield turn
+            yield lease
 
     def _read(self) -> tuple[dict[str, Any], list[Message]]:
         """The file's JSON, with whatever else a person has added to it, and its messages."""

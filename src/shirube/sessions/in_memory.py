@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from shirube.messages import Message
 from shirube.sessions.protocol import MessageLike, check_id, to_append
-from shirube.store.waiting import TurnQueue
+from shirube.store.waiting import LeaseQueue
 
-_queue = TurnQueue()
+_queue = LeaseQueue()
 
 
 class InMemorySession:

@@ -12,7 +12,7 @@ from shirube._options import import_extra
 from shirube.errors import ConfigError, StoreError
 from shirube.messages import Message
 from shirube.sessions.protocol import MessageLike, check_id, to_append
-from shirube.sessions.steps import Steps
+from shirube.sessions.serial_executor import SerialExecutor
 from shirube.store import waiting
 from shirube.store.encoding import message_from_json, to_json
 from shirube.store.locations import hide_password
@@ -31,7 +31,7 @@ class _Server:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self.queue = waiting.TurnQueue()
+        self.queue = waiting.LeaseQueue()
         self.heartbeat = waiting.Heartbeat[tuple[bytes, str]](self._renew)
 
     def call(self, command: Callable[[Any], Any]) -> Any:
@@ -127,7 +127,7 @@ class RedisSession:
         async with contextlib.nullcontext(self._held) if self._held else self._leased() as lease:
             arguments = (script, 2, self._lease_key, self._list_key, lease.token, *values)
             if not await lease.run(lambda client: client.eval(*arguments)):
-                raise waiting.lost_turn(self.id)
+                raise waiting.lost_lease(self.id)
 
     @contextlib.asynccontextmanager
     async def _leased(self) -> AsyncIterator["_Lease"]:
@@ -148,7 +148,7 @@ class _Lease:
 
     def __init__(self, server: _Server, key: bytes) -> None:
         self.token = os.urandom(8).hex()
-        self.steps = Steps()
+        self.steps = SerialExecutor()
         self._server = server
         self._key = key
         self._taken = False

@@ -5,43 +5,43 @@ from collections.abc import AsyncIterator, Iterable
 
 from shirube.messages import Message
 from shirube.sessions.protocol import MessageLike, check_id, to_append
+from shirube.store.leases import SessionLease
 from shirube.store.records import Changes
 from shirube.store.store import Store, check_user, default_store
-from shirube.store.turns import Turn
 
 
-class HeldTurn:
-    """A session object's hold on a turn in a store. All its writes go through the turn."""
+class HeldLease:
+    """A session object's hold on its lease in a store. All its writes go through the lease."""
 
     def __init__(self, store: Store, user_id: str | None, session_id: str) -> None:
         self._store = store
         self._key = (user_id, session_id)
-        self._turn: Turn | None = None
+        self._lease: SessionLease | None = None
 
     @property
     def locked(self) -> bool:
-        return self._turn is not None
+        return self._lease is not None
 
     @contextlib.asynccontextmanager
     async def lock(self) -> AsyncIterator[None]:
-        async with self._taken() as self._turn:
+        async with self._taken() as self._lease:
             try:
                 yield
             finally:
-                self._turn = None
+                self._lease = None
 
-    def turn(self) -> contextlib.AbstractAsyncContextManager[Turn]:
-        """The turn that `lock` or a run bound to the session holds, or one for this write."""
-        held = self._turn or self._store._lent_turn(*self._key)
+    def lease(self) -> contextlib.AbstractAsyncContextManager[SessionLease]:
+        """The lease that `lock` or a run bound to the session holds, or one for this write."""
+        held = self._lease or self._store._borrowed_lease(*self._key)
         return contextlib.nullcontext(held) if held else self._taken()
 
     @contextlib.asynccontextmanager
-    async def _taken(self) -> AsyncIterator[Turn]:
-        turn = await self._store._hold(*self._key)
+    async def _taken(self) -> AsyncIterator[SessionLease]:
+        lease = await self._store._hold(*self._key)
         try:
-            yield turn
+            yield lease
         finally:
-            await turn.release()
+            await lease.release()
 
 
 class StoredSession:
@@ -53,7 +53,7 @@ class StoredSession:
             check_user(user_id)
         self.user_id = user_id
         self._store = store
-        self._held = HeldTurn(store, user_id, id)
+        self._held = HeldLease(store, user_id, id)
 
     def __repr__(self) -> str:
         return f"StoredSession({self._store!r}, {self.id!r}, {self.user_id!r})"
@@ -65,8 +65,8 @@ class StoredSession:
     async def append(self, messages: Iterable[MessageLike]) -> None:
         """Add messages to the end, once any run under way has finished."""
         changes = Changes(to_append(messages))
-        async with self._held.turn() as turn:
-            await turn.write(changes)
+        async with self._held.lease() as lease:
+            await lease.write(changes)
 
     async def clear(self) -> None:
         """Erase the conversation and its approvals."""

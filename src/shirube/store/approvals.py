@@ -1,4 +1,4 @@
-"""Deferred calls. They are added and claimed by a turn, and read from here."""
+"""Deferred calls. They are added and claimed under a session's lease, and read from here."""
 
 import dataclasses
 import time

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from shirube.store.database import Database, Rows, Statement
-from shirube.store.graph_queue import Turn, marks
+from shirube.store.graph_queue import QueuedMessage, marks
 from shirube.store.migrations.graph import TABLES
 
 _CHUNK = 500
@@ -206,13 +206,15 @@ class UserGraph:
         [rows] = await self._db.read(Statement(sql, (self._user,)))
         return [(_link(row), Source(*row[19:])) for row in rows]
 
-    async def everything(self) -> tuple[list[Link], list[tuple[Turn, str]]]:
+    async def everything(self) -> tuple[list[Link], list[tuple[QueuedMessage, str]]]:
         """Every edge, and every turn with its state, from one snapshot."""
-        turns = f"SELECT {', '.join(Turn._fields)}, state FROM graph_turns WHERE user_id = ?"
+        turns = (
+            f"SELECT {', '.join(QueuedMessage._fields)}, state FROM graph_turns WHERE user_id = ?"
+        )
         links, rows = await self._db.read(
             self._select("1 = 1"), Statement(f"{turns} ORDER BY queued_at, id", (self._user,))
         )
-        return [*map(_link, links)], [(Turn(*row[:-1]), row[-1]) for row in rows]
+        return [*map(_link, links)], [(QueuedMessage(*row[:-1]), row[-1]) for row in rows]
 
     async def duplicates(self) -> list[Node]:
         """The nodes that share their likeness with another."""

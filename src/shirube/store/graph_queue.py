@@ -16,7 +16,7 @@ _MINE = "user_id = ? AND id = ? AND claim = ? AND state IN ('queued', 'extracted
 _DUE = "state = 'queued' AND (due_at <= ? OR (claim IS NULL AND queued_at <= ?))"
 
 
-class Turn(NamedTuple):
+class QueuedMessage(NamedTuple):
     """One message of a user's. `found` is its findings as JSON, once they are extracted."""
 
     user_id: str
@@ -40,7 +40,7 @@ class Waiting(NamedTuple):
     attempts: int
 
 
-_COLUMNS = ", ".join(Turn._fields)
+_COLUMNS = ", ".join(QueuedMessage._fields)
 
 
 def marks(values: Sequence[object]) -> str:
@@ -48,7 +48,7 @@ def marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def insert_turn(turn: Turn, queued_by: str, state: str = "queued") -> Statement:
+def insert_turn(turn: QueuedMessage, queued_by: str, state: str = "queued") -> Statement:
     """Adds a turn, and returns a row unless it was there already."""
     return Statement(
         f"INSERT INTO graph_turns ({_COLUMNS}, queued_by, state, due_at)"
@@ -57,7 +57,7 @@ def insert_turn(turn: Turn, queued_by: str, state: str = "queued") -> Statement:
     )
 
 
-def finish_turn(turn: Turn, *, cited: bool) -> Statement:
+def finish_turn(turn: QueuedMessage, *, cited: bool) -> Statement:
     """Marks a turn as applied, which can succeed only once. Text that no edge cites is dropped."""
     text = "text" if cited else "''"
     return Statement(
@@ -74,7 +74,7 @@ class GraphQueue:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def add(self, turns: Sequence[Turn], queued_by: str) -> int:
+    async def add(self, turns: Sequence[QueuedMessage], queued_by: str) -> int:
         """Queue turns, and count those that are new."""
         return sum(map(len, await self._db.write(*(insert_turn(t, queued_by) for t in turns))))
 
@@ -90,7 +90,7 @@ class GraphQueue:
 
     async def claim(
         self, batch: Sequence[Waiting], claim: str, lease: float, hurry_until: float
-    ) -> list[Turn]:
+    ) -> list[QueuedMessage]:
         """Take those of one user's turns that nobody else has. This counts as an attempt."""
         ids, now = [turn.id for turn in batch], time.time()
         sql = (
@@ -99,7 +99,7 @@ class GraphQueue:
         )
         values = (claim, now + lease, batch[0].user_id, *ids, now, hurry_until)
         [rows] = await self._db.write(Statement(sql, values))
-        return sorted((Turn(*row) for row in rows), key=lambda turn: turn.queued_at)
+        return sorted((QueuedMessage(*row) for row in rows), key=lambda turn: turn.queued_at)
 
     async def renew(self, user_id: str, claim: str, lease: float) -> None:
         """Keep a claim for `lease` seconds more."""
@@ -116,13 +116,13 @@ class GraphQueue:
         )
         await self._db.write(Statement(sql, (user_id, claim)))
 
-    async def save_findings(self, found: Mapping[Turn, str]) -> bool:
+    async def save_findings(self, found: Mapping[QueuedMessage, str]) -> bool:
         """Pass turns on to be related, and say whether any was still this worker's."""
         sql = f"UPDATE graph_turns SET state = 'extracted', found = ? WHERE {_MINE} RETURNING 1"
         writes = (Statement(sql, (json, t.user_id, t.id, t.claim)) for t, json in found.items())
         return any(await self._db.write(*writes))
 
-    async def fail(self, turn: Turn, error: str, retry_at: float | None) -> bool:
+    async def fail(self, turn: QueuedMessage, error: str, retry_at: float | None) -> bool:
         """Queue a turn again or, with no `retry_at`, set it aside. False if it has gone."""
         sql = (
             "UPDATE graph_turns SET state = ?, due_at = ?, error = ?, claim = NULL, found = NULL"
@@ -140,14 +140,14 @@ class GraphQueue:
         )
         return len((await self._db.write(Statement(sql)))[0])
 
-    async def extracted(self, leave_to: Sequence[str]) -> list[Turn]:
+    async def extracted(self, leave_to: Sequence[str]) -> list[QueuedMessage]:
         """The oldest turns to relate. None overtakes an earlier turn of its user's."""
         others = f"AND queued_by NOT IN ({marks(leave_to)})" if leave_to else ""
         sql = f"""SELECT {_COLUMNS} FROM graph_turns t WHERE state = 'extracted' {others}
             AND NOT EXISTS (SELECT 1 FROM graph_turns e WHERE e.user_id = t.user_id
                 AND e.state = 'queued' AND e.queued_at < t.queued_at)
             ORDER BY queued_at LIMIT {_ROUND}"""
-        return [Turn(*row) for row in (await self._db.read(Statement(sql, leave_to)))[0]]
+        return [QueuedMessage(*row) for row in (await self._db.read(Statement(sql, leave_to)))[0]]
 
     async def has_work(self, until: float) -> bool:
         """Whether any turn queued by that time is neither applied nor set aside."""

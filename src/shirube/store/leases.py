@@ -3,7 +3,7 @@
 Within a process they queue. Between processes the session's row is a lease, held under a random
 token. Every write begins by finding that token still there, so a former holder can write nothing.
 
-A turn's state changes only in jobs on the workers' threads, one after another. Jobs are never
+A lease's state changes only in jobs on the workers' threads, one after another. Jobs are never
 cancelled, so that state is right whatever has happened to the caller.
 """
 
@@ -42,18 +42,18 @@ VALUES (?, ?, (SELECT length FROM sessions WHERE {_SESSION}) - ?, ?, ?)"""
 
 
 class Leases:
-    """Hands out the turns of one store's sessions.
+    """Hands out the leases of one store's sessions.
 
     Attributes:
-        lent: The turns of runs whose messages a bound session writes, perhaps to this very store.
+        borrowed_leases: Those of runs whose messages a bound session writes, perhaps to this store.
     """
 
     def __init__(self, db: ThreadedDatabase, vault: StoreVault) -> None:
         self.db = db
         self.vault = vault
         self.windows = Windows()
-        self.queue = waiting.TurnQueue()
-        self.lent: dict[tuple[str, str], LeasedTurn] = {}
+        self.queue = waiting.LeaseQueue()
+        self.borrowed_leases: dict[tuple[str, str], SessionLease] = {}
         self.heartbeat = waiting.Heartbeat[tuple[str, str, str]](functools.partial(_renew, db))
         self.take_lease = f"""
             INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until)
@@ -65,18 +65,18 @@ class Leases:
 
     async def take(
         self, user_id: str | None, session_id: str, record: RunRecord | None, *, load: bool
-    ) -> "LeasedTurn":
+    ) -> "SessionLease":
         """Wait for the session, and mark `record`, if there is one, as running."""
         key = (user_id or "", session_id)
         await self.queue.enter(key)
-        turn = LeasedTurn(self, key)
+        lease = SessionLease(self, key)
         try:
-            while not await turn._submit(lambda connection: turn._take(connection, record, load)):
+            while not await lease._submit(lambda connection: lease._take(connection, record, load)):
                 await self._until_free(key)
         except BaseException:
-            turn._submit(turn._release).abandon()
+            lease._submit(lease._release).abandon()
             raise
-        return turn
+        return lease
 
     async def _until_free(self, key: tuple[str, str]) -> None:
         sql = f"SELECT 1 FROM sessions WHERE {_SESSION} AND held_until >= {self.db.now}"
@@ -92,8 +92,15 @@ def _renew(db: ThreadedDatabase, leases: list[tuple[str, str, str]]) -> None:
     db.submit(lambda connection: connection.write(renewal)).wait()
 
 
-class LeasedTurn:
-    """A `Turn` that is a lease on the session's row."""
+class SessionLease:
+    """The sole right to write to one session. It must be ended with `finish` or `release`.
+
+    Attributes:
+        messages: The session's messages from `window.start` on, when the lease was taken.
+        window: Where those begin.
+        end: The seq that the next message will have.
+        earlier: The record of an earlier attempt with the same run id, if there was one.
+    """
 
     def __init__(self, leases: Leases, key: tuple[str, str]) -> None:
         self.messages: list[Message] = []
@@ -103,16 +110,23 @@ class LeasedTurn:
         self._leases = leases
         self._key = key
         self._token = os.urandom(8).hex()
-        self._lease = (*key, self._token)
+        self._holder = (*key, self._token)
         self._owner = Owner(key[0]) if key[0] else Owner(None, key[1])
         self._leased = False
         self._over = False
         self._last_job: Job[Any] | None = None
 
     async def write(self, changes: Changes) -> None:
+        """Write all of `changes` or none. Writes are applied in the order of the calls.
+
+        Raises:
+            StoreError: The lease has been lost, or the database failed.
+            ApprovalError: The claim is on an approval that is not pending. The lease goes on.
+        """
         await self._submit(self._prepare(changes, _WRITE))
 
     async def finish(self, changes: Changes, record: RunRecord | None) -> None:
+        """Write `changes` and `record`, and release the lease even if that fails."""
         try:
             write = self._prepare(changes, _WRITE_AND_RELEASE, record)
         except BaseException:
@@ -129,9 +143,11 @@ class LeasedTurn:
         await self._submit(work)
 
     async def release(self) -> None:
+        """Release the lease with nothing more to write. This never fails."""
         await self._submit(self._release)
 
     async def while_held(self, action: Callable[[], T]) -> T:
+        """Call a blocking `action` off the loop, during which the lease cannot be lost."""
         check = self._prepare(Changes(), _WRITE)
 
         def work(connection: Connection) -> T:
@@ -148,7 +164,7 @@ class LeasedTurn:
     def _take(self, connection: Connection, record: RunRecord | None, load: bool) -> bool:
         leases = self._leases
         known = leases.windows.get(self._key)
-        values = (*self._lease, time.time(), waiting.LEASE_SECONDS)
+        values = (*self._holder, time.time(), waiting.LEASE_SECONDS)
         # Nothing here is `required`: PostgreSQL would log each wait as an error, with the prompt.
         batch = [Statement(leases.take_lease, values)]
         if record:
@@ -165,7 +181,7 @@ class LeasedTurn:
                 f"The run id {record.id!r} was already used with another user, session or "
                 "prompt. Repeat an id only to retry the same run."
             )
-        leases.heartbeat.add(self._lease)
+        leases.heartbeat.add(self._holder)
 
         self.end, start, doubts = results[0][0]
         self.window = Window(start, tuple(from_json(doubts)))
@@ -183,7 +199,7 @@ class LeasedTurn:
         """The job for `changes`. They are encoded now, since the caller may go on to alter them."""
         key, messages, window, claim = self._key, changes.messages, changes.window, changes.claim
         moved = (window.start, to_json(window.doubts)) if window else (None, None)
-        values = (len(messages), time.time(), *moved, *self._lease)
+        values = (len(messages), time.time(), *moved, *self._holder)
         batch = [Statement(fence, values, required=True)]
         if claim:
             batch.append(approvals.claim(claim))
@@ -214,7 +230,7 @@ class LeasedTurn:
                     f"The approval {changes.claim.approval_id!r} is no longer pending: it has been "
                     "decided already, or has expired. See pending_approvals() for those that are."
                 ) from None
-            raise waiting.lost_turn(self._key[1]) from None
+            raise waiting.lost_lease(self._key[1]) from None
         self.end += len(changes.messages)
         vault.written(self._owner, changes)
 
@@ -222,11 +238,11 @@ class LeasedTurn:
         if self._over:
             return
         self._over = True
-        self._leases.lent.pop(self._key, None)
-        self._leases.heartbeat.discard(self._lease)
+        self._leases.borrowed_leases.pop(self._key, None)
+        self._leases.heartbeat.discard(self._holder)
         try:
             if self._leased:
                 with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
-                    connection.write(Statement(_RELEASE, self._lease))
+                    connection.write(Statement(_RELEASE, self._holder))
         finally:
             self._leases.queue.leave(self._key)

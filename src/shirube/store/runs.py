@@ -67,7 +67,7 @@ class Runs:
         return [id for (id,) in rows if start and id.startswith(start)]
 
     async def _put(self, record: RunRecord) -> None:
-        """Record a run that took no turn. If its id is known, this does nothing."""
+        """Record a run that took no lease. If its id is known, this does nothing."""
         await self._db.write(
             Statement(_PUT, (*_identity(record), record.end_seq, *_outcome(record)))
         )

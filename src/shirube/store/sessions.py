@@ -1,4 +1,4 @@
-"""A store's conversations, read from outside a turn."""
+"""A store's conversations, read without their lease."""
 
 import builtins
 

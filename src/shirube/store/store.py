@@ -14,12 +14,12 @@ from shirube.errors import ConfigError
 from shirube.store import locations, process
 from shirube.store.memory_vault import MemoryVault
 from shirube.store.records import RunRecord
-from shirube.store.turns import Turn
 from shirube.store.vault import StoreVault
 
 if TYPE_CHECKING:
     from shirube.store.approvals import Approvals
     from shirube.store.engine import Engine
+    from shirube.store.leases import SessionLease
     from shirube.store.runs import Runs
     from shirube.store.sessions import Sessions
     from shirube.store.workers import ThreadedDatabase
@@ -78,11 +78,13 @@ class Store:
         """Deferred calls: `get`, `pending` and `decided`."""
         return self._engine.approvals
 
-    async def _take_turn(self, record: RunRecord, *, keep_record: bool, load: bool = True) -> Turn:
+    async def _acquire(
+        self, record: RunRecord, *, keep_record: bool, load: bool = True
+    ) -> SessionLease:
         """Wait until no other run, in any process, holds the session of `record`, and hold it.
 
         Args:
-            record: The run that wants the turn.
+            record: The run that wants the lease.
             keep_record: Whether to store `record` as running, and look for an earlier attempt.
             load: Whether to read the session's window, which a run with a bound session does not.
 
@@ -90,13 +92,13 @@ class Store:
             RunConflictError: The run's id is known with another user, session or prompt.
         """
         leases, kept = self._engine.leases, record if keep_record else None
-        turn = await leases.take(record.user_id, record.session_id, kept, load=load)
+        lease = await leases.take(record.user_id, record.session_id, kept, load=load)
         if not load:
-            leases.lent[record.user_id or "", record.session_id] = turn
-        return turn
+            leases.borrowed_leases[record.user_id or "", record.session_id] = lease
+        return lease
 
-    async def _hold(self, user_id: str | None, session_id: str) -> Turn:
-        """Take a session's turn for something other than a run."""
+    async def _hold(self, user_id: str | None, session_id: str) -> SessionLease:
+        """Take a session's lease for something other than a run."""
         return await self._engine.leases.take(user_id, session_id, None, load=False)
 
     async def users(self, limit: int = 100, prefix: str = "") -> list[str]:
@@ -144,9 +146,9 @@ class Store:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _lent_turn(self, user_id: str | None, session_id: str) -> Turn | None:
-        """The turn of a run that leaves the writing of its messages to a bound session."""
-        return self._engine.leases.lent.get((user_id or "", session_id))
+    def _borrowed_lease(self, user_id: str | None, session_id: str) -> SessionLease | None:
+        """The lease of a run that leaves the writing of its messages to a bound session."""
+        return self._engine.leases.borrowed_leases.get((user_id or "", session_id))
 
     @property
     def _engine(self) -> Engine:

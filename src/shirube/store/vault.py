@@ -46,7 +46,7 @@ class StoreVault(Vault, Protocol):
         ...
 
     def stage(self, connection: Connection, owner: Owner, changes: Changes) -> list[Statement]:
-        """The statements that a turn must add to its batch. Called on a worker's thread."""
+        """The statements that a lease must add to its batch. Called on a worker's thread."""
         ...
 
     def written(self, owner: Owner, changes: Changes) -> None:

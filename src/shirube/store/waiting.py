@@ -1,4 +1,4 @@
-"""The parts of taking turns that need no database: a fair queue, polling, and a heartbeat."""
+"""The parts of leasing a session that need no database: a fair queue, polling, and a heartbeat."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ _LONGEST_POLL_SECONDS = 0.25
 _log = logging.getLogger("shirube.store")
 
 
-class TurnQueue:
+class LeaseQueue:
     """A first-come, first-served lock for each key, shared by all threads and loops."""
 
     def __init__(self) -> None:
@@ -130,7 +130,7 @@ class Heartbeat(Generic[T]):
                     _log.debug("Leases could not be renewed: %s", error)
 
 
-def lost_turn(session_id: str) -> StoreError:
+def lost_lease(session_id: str) -> StoreError:
     """The error for a holder that tries to write after its lease has gone."""
     return StoreError(
         f"This run lost its turn in session {session_id!r}, so it may write no more. Either it was "

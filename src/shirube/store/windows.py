@@ -1,6 +1,6 @@
 """Reads a session's window, fetching and parsing only the messages that this process lacks.
 
-Each message is stored with the random token of the turn that wrote it, and history only grows. So
+Each message is stored with the random token of the lease that wrote it, and history only grows. So
 if the last message that we hold is still there with the same token, all before it are too.
 """
 
@@ -26,28 +26,28 @@ SELECT seq, turn, body FROM messages WHERE user_id = ? AND session_id = ? AND se
 ) ORDER BY seq"""
 
 
-class Known(NamedTuple):
-    """A session's messages from `start` on, their sizes, and the turn that wrote the last."""
+class CachedWindow(NamedTuple):
+    """A session's messages from `start` on, their sizes, and the lease that wrote the last."""
 
     start: int = 0
     messages: tuple[Message, ...] = ()
     sizes: tuple[int, ...] = ()
-    turn: str = ""
+    token: str = ""
 
     def query(self, key: tuple[str, str]) -> Statement:
         """Reads the rest of the window or, if these messages are of no use, all of it."""
         last = self.start + len(self.messages) - 1
-        return Statement(_READ, (*key, last, self.turn, self.start, *key))
+        return Statement(_READ, (*key, last, self.token, self.start, *key))
 
-    def updated(self, start: int, end: int, rows: Rows) -> "Known":
+    def updated(self, start: int, end: int, rows: Rows) -> "CachedWindow":
         """The window from `start` to `end`, given the rows of `query`."""
         fresh = rows[0][0] if rows else end
         kept = slice(start - self.start, fresh - self.start) if fresh > start else slice(0)
-        return Known(
+        return CachedWindow(
             start,
             (*self.messages[kept], *[message_from_json(body) for _, _, body in rows]),
             (*self.sizes[kept], *[len(body) + _OVERHEAD_BYTES for _, _, body in rows]),
-            rows[-1][1] if rows else self.turn,
+            rows[-1][1] if rows else self.token,
         )
 
 
@@ -55,16 +55,16 @@ class Windows:
     """The windows most recently read, up to a total size."""
 
     def __init__(self) -> None:
-        self._known: OrderedDict[tuple[str, str], Known] = OrderedDict()
+        self._known: OrderedDict[tuple[str, str], CachedWindow] = OrderedDict()
         self._size = 0
 
-    def get(self, key: tuple[str, str]) -> Known:
-        return self._known.get(key) or Known()
+    def get(self, key: tuple[str, str]) -> CachedWindow:
+        return self._known.get(key) or CachedWindow()
 
-    def put(self, key: tuple[str, str], window: Known) -> None:
+    def put(self, key: tuple[str, str], window: CachedWindow) -> None:
         size = sum(window.sizes)
         with process.guard:
-            self._size -= sum(self._known.pop(key, Known()).sizes)
+            self._size -= sum(self._known.pop(key, CachedWindow()).sizes)
             if 0 < size <= _MAX_BYTES:
                 self._known[key] = window
                 self._size += size

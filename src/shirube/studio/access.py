@@ -9,7 +9,7 @@ import re
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from shirube.studio.exchange import Refusal
+from shirube.studio.http import Refusal
 
 # Any port, so that a forwarded one works. A name that was rebound to this address does not.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)

@@ -11,8 +11,8 @@ from shirube.store import locations
 from shirube.store.activity import count_pending
 from shirube.studio import approvals, chat, runs, users
 from shirube.studio.access import guard
-from shirube.studio.exchange import explain_failures, reply
-from shirube.studio.subject import SUBJECT, Subject
+from shirube.studio.context import SUBJECT, StudioContext
+from shirube.studio.http import explain_failures, reply
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_BYTES = 1024**2
@@ -27,7 +27,7 @@ _TYPES = {
 }
 
 
-def create_app(subject: Subject, token: str) -> web.Application:
+def create_app(subject: StudioContext, token: str) -> web.Application:
     app = web.Application(middlewares=[explain_failures, guard(token)], client_max_size=_MOST_BYTES)
     app[SUBJECT] = subject
     app.cleanup_ctx.append(chat.decisions_under_way)

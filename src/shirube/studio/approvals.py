@@ -13,8 +13,8 @@ from shirube.runtime.handoffs import agent_named
 from shirube.runtime.rulings import as_request
 from shirube.store.activity import count_pending
 from shirube.store.records import StoredApproval
-from shirube.studio.exchange import reply
-from shirube.studio.subject import SUBJECT, Subject
+from shirube.studio.context import SUBJECT, StudioContext
+from shirube.studio.http import reply
 
 routes = web.RouteTableDef()
 
@@ -42,7 +42,7 @@ def request_to_json(request: ApprovalRequest) -> dict[str, Any]:
     return {**data, "arguments": _as_text(data["arguments"]), "expires_at": expires_at}
 
 
-async def _pending(subject: Subject, stored: StoredApproval) -> dict[str, Any]:
+async def _pending(subject: StudioContext, stored: StoredApproval) -> dict[str, Any]:
     agent, tool = subject.agent, None
     if agent and agent.name == stored.entry_agent:
         owner = agent_named(agent._spec, stored.agent)
@@ -56,7 +56,7 @@ async def _pending(subject: Subject, stored: StoredApproval) -> dict[str, Any]:
         return data
 
 
-async def _decided(subject: Subject, stored: StoredApproval) -> dict[str, Any]:
+async def _decided(subject: StudioContext, stored: StoredApproval) -> dict[str, Any]:
     owner = vault_owner(stored.user_id, stored.session_id)
     return _stored_to_json(stored) | {
         "status": stored.status,

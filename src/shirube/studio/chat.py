@@ -16,8 +16,8 @@ from shirube.runtime.history import mark
 from shirube.runtime.plugins import log
 from shirube.store.encoding import to_json
 from shirube.studio.approvals import request_to_json
-from shirube.studio.exchange import Parameters, read, reply
-from shirube.studio.subject import SUBJECT
+from shirube.studio.context import SUBJECT
+from shirube.studio.http import Parameters, read, reply
 
 routes = web.RouteTableDef()
 

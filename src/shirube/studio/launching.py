@@ -16,7 +16,7 @@ from shirube.agent import Agent
 from shirube.errors import ConfigError
 from shirube.store import Store
 from shirube.studio.app import create_app
-from shirube.studio.subject import Subject
+from shirube.studio.context import StudioContext
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_FINISH = 1
@@ -48,7 +48,7 @@ def launch(
     """
     if isinstance(port, bool) or not isinstance(port, int) or not 0 <= port <= 65535:
         raise ConfigError(f"port must be a whole number from 0 to 65535, not {port!r}.")
-    subject = Subject.of(agent, store, deps)
+    subject = StudioContext.of(agent, store, deps)
 
     async def serve() -> None:
         async with serving(subject, port) as url:
@@ -62,7 +62,7 @@ def launch(
 
 
 @contextlib.asynccontextmanager
-async def serving(subject: Subject, port: int = 0) -> AsyncIterator[str]:
+async def serving(subject: StudioContext, port: int = 0) -> AsyncIterator[str]:
     """Serve for as long as the block lasts, and give the address with its token."""
     token = secrets.token_urlsafe(24)
     runner = web.AppRunner(

@@ -13,8 +13,8 @@ from shirube.runtime.records import sent_to_model
 from shirube.store import Store
 from shirube.store.activity import Activity, Period
 from shirube.store.records import RunRecord
-from shirube.studio.exchange import Parameters, Refusal, read, reply
-from shirube.studio.subject import SUBJECT
+from shirube.studio.context import SUBJECT
+from shirube.studio.http import Parameters, Refusal, read, reply
 from shirube.traces import Trace
 from shirube.usage import Usage
 

@@ -11,8 +11,8 @@ from shirube.graph import Fact
 from shirube.memory import LocalMemory, MemoryHit
 from shirube.memory.recall import recall
 from shirube.store.records import Owner
-from shirube.studio.exchange import Parameters, read, reply
-from shirube.studio.subject import SUBJECT
+from shirube.studio.context import SUBJECT
+from shirube.studio.http import Parameters, read, reply
 
 routes = web.RouteTableDef()
 

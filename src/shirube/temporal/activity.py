@@ -16,7 +16,7 @@ from shirube.errors import McpError, MemoryStoreError, ShirubeError, StoreError
 from shirube.messages import Message
 from shirube.store.queued import QueuedRuns
 from shirube.temporal import outcomes
-from shirube.temporal.job import ACTIVITY, Job
+from shirube.temporal.job import ACTIVITY, RunJob
 
 log = logging.getLogger("shirube.temporal")
 
@@ -32,7 +32,7 @@ class RunActivity:
         self._agents, self._deps = agents, deps
 
     @activity.defn(name=ACTIVITY)
-    async def run(self, job: Job) -> None:
+    async def run(self, job: RunJob) -> None:
         beating = asyncio.create_task(_beat(min(job.heartbeat_timeout / 4, _LONGEST_BEAT_SECONDS)))
         try:
             failure = await self._attempt(job)
@@ -43,7 +43,7 @@ class RunActivity:
         if failure:
             raise failure  # Outside `except`, or Temporal would be sent the cause too.
 
-    async def _attempt(self, job: Job) -> ApplicationError | None:
+    async def _attempt(self, job: RunJob) -> ApplicationError | None:
         agent = self._agents.get(job.agent)
         if agent is None:
             return _final("config_error", f"The worker has no agent named {job.agent!r}.")
@@ -103,7 +103,7 @@ async def _beat(seconds: float) -> None:
         await asyncio.sleep(seconds)
 
 
-def _failure(job: Job, error: Exception) -> ApplicationError:
+def _failure(job: RunJob, error: Exception) -> ApplicationError:
     if isinstance(error, ShirubeError):
         log.warning("%s failed with %s: %s", job.run_id, error.code, error)
         code, final = error.code, not isinstance(error, _MAY_MEND)

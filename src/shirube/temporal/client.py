@@ -17,7 +17,7 @@ from shirube.runtime.conversation import Conversation
 from shirube.runtime.spec import RunRequest
 from shirube.store.queued import QueuedRun, QueuedRuns
 from shirube.temporal import outcomes
-from shirube.temporal.job import TASK_QUEUE, WORKFLOW, Job, check_agent, workflow_id
+from shirube.temporal.job import TASK_QUEUE, WORKFLOW, RunJob, check_agent, workflow_id
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -165,7 +165,7 @@ async def start_run(
         with _reaching_temporal():
             await client.start_workflow(
                 WORKFLOW,
-                Job(agent.name, handle.run_id, max_attempts, heartbeat_timeout, limit),
+                RunJob(agent.name, handle.run_id, max_attempts, heartbeat_timeout, limit),
                 id=handle.workflow_id,
                 task_queue=task_queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,

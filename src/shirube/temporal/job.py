@@ -13,7 +13,7 @@ ACTIVITY = "shirube_run"
 
 
 @dataclass(frozen=True)
-class Job:
+class RunJob:
     """The workflow's argument, and its activity's. Times are seconds."""
 
     agent: str

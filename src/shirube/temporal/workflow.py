@@ -5,14 +5,14 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from shirube.temporal.job import ACTIVITY, WORKFLOW, Job
+from shirube.temporal.job import ACTIVITY, WORKFLOW, RunJob
 
 
 # The sandbox would import all of Shirube again for every run, to guard this one statement.
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class RunWorkflow:
     @workflow.run
-    async def run(self, job: Job) -> None:
+    async def run(self, job: RunJob) -> None:
         await workflow.execute_activity(
             ACTIVITY,
             job,

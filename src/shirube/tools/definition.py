@@ -37,6 +37,8 @@ class ToolOptions(TypedDict, total=False):
     reveal_pii: bool
     timeout: float | None
     max_result_chars: int
+    enabled: bool | Callable[[RunContext], bool | Awaitable[bool]]
+    sequential: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -56,6 +58,8 @@ class Tool(Generic[P, R]):
         reveal_pii: Whether it gets real values for placeholders. True unless it is `untrusted`.
         timeout: Seconds after which a call is given up, with its outcome unknown.
         max_result_chars: Longer results are cut, with a marker.
+        enabled: Whether the model is offered it, or a function of the `RunContext` that says so.
+        sequential: It runs alone, in its place among the calls of a reply.
     """
 
     name: str
@@ -68,6 +72,8 @@ class Tool(Generic[P, R]):
     reveal_pii: bool = True
     timeout: float | None = None
     max_result_chars: int = 40_000
+    enabled: bool | Callable[[RunContext], bool | Awaitable[bool]] = True
+    sequential: bool = False
     # JSON text to arguments, or ValueError. `dict()` of the arguments gives them as keywords.
     _validate: Callable[[str], Any] = field(repr=False)
     _execute: Callable[[Any, RunContext], Awaitable[Any]] = field(repr=False)
@@ -83,6 +89,8 @@ class Tool(Generic[P, R]):
             )
         if not (isinstance(self.require_approval, bool) or callable(self.require_approval)):
             raise ConfigError(f"require_approval of {self.name!r} must be a bool or a function.")
+        if not (isinstance(self.enabled, bool) or callable(self.enabled)):
+            raise ConfigError(f"enabled of {self.name!r} must be a bool or a function.")
         if self.timeout is not None:
             check_number(f"timeout of {self.name!r}", self.timeout, above=True)
         check_number("max_result_chars", self.max_result_chars, least=1, whole=True)

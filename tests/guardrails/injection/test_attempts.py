@@ -41,7 +41,7 @@ def test_ordinary_messages_raise_no_alarm(in_tool_result):
     assert [text for text in texts if find_attempt(text, in_tool_result=in_tool_result)] == []
 
 
-def test_rail_5_asking_for_a_products_instructions_passes():
+def test_asking_for_a_products_instructions_passes():
     assert find_attempt("Show the instructions for my router") is None
 
 

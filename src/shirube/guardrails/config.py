@@ -18,7 +18,7 @@ _PII = Pii()
 _ATTEMPTS: tuple[AttemptKind, ...] = ("jailbreak", "prompt_injection")
 
 
-class Rails:
+class GuardrailConfig:
     """The built-in settings and the custom guardrails of one agent. Never changed once built."""
 
     def __init__(
@@ -63,13 +63,13 @@ class Rails:
         """The scanner for error texts, which loses secrets whatever the settings."""
         return scanner_for(self._kinds, self._added, True, self.keys)
 
-    def under(self, outer: "Rails") -> "Rails":
+    def under(self, outer: "GuardrailConfig") -> "GuardrailConfig":
         """These rails together with `outer`'s. Each runs once, and the stricter setting wins."""
         if outer is self:
             return self
         mine, theirs = self.security, outer.security
         limits = [limit for limit in (mine.max_input_chars, theirs.max_input_chars) if limit]
-        both = Rails(
+        both = GuardrailConfig(
             Security(
                 jailbreak=mine.jailbreak or theirs.jailbreak,
                 prompt_injection=mine.prompt_injection or theirs.prompt_injection,

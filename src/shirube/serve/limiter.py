@@ -25,7 +25,7 @@ KEEP_ALIVE_SECONDS = 15.0
 _SECONDS_TO_WIND_UP = 10
 
 
-class Traffic:
+class RunLimiter:
     def __init__(self, max_runs: int, max_runs_per_user: int) -> None:
         self.draining = False
         self._max_runs, self._max_runs_per_user = max_runs, max_runs_per_user

@@ -19,10 +19,10 @@ from shirube.runtime.rulings import as_request
 from shirube.runtime.run import Run
 from shirube.serve.identity import Caller
 from shirube.serve.inputs import validating
+from shirube.serve.limiter import RunLimiter
 from shirube.serve.problems import Problem
 from shirube.serve.replies import Approval, RunReply, SessionSummary
 from shirube.serve.settings import Settings
-from shirube.serve.traffic import Traffic
 from shirube.serve.viewing import RunView, SessionView
 from shirube.store.records import StoredApproval
 
@@ -30,13 +30,13 @@ _NO_RIGHT = "Deciding approvals is a separate right, which you do not have."
 _OWN_REQUEST = "Nobody decides their own request. Another approver must."
 
 
-class Desk:
+class CallerScope:
     """Made for each request, once it is known who is calling."""
 
     def __init__(
-        self, settings: Settings, traffic: Traffic, request: Request, caller: Caller
+        self, settings: Settings, limiter: RunLimiter, request: Request, caller: Caller
     ) -> None:
-        self.request, self.caller, self.traffic = request, caller, traffic
+        self.request, self.caller, self.limiter = request, caller, limiter
         self.spec = settings.agent._spec
         self._settings = settings
 

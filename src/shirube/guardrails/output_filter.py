@@ -8,16 +8,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from shirube._scanning import Span, lazy, plain_json, view_of
+from shirube._scanning import TextSpan, lazy, plain_json, view_of
 from shirube.guardrails.custom import GuardrailCheck
-from shirube.guardrails.holdback import Holdback
 from shirube.guardrails.masking import UNAVAILABLE, display, mask, rewrite
 from shirube.guardrails.placeholders import find_placeholders
-from shirube.guardrails.recital import Instructions, Recital
-from shirube.guardrails.referee import Referee
+from shirube.guardrails.prompt_leak import Instructions, PromptLeakDetector
 from shirube.guardrails.sentences import Sentences
+from shirube.guardrails.stream_buffer import StreamBuffer
+
+if TYPE_CHECKING:
+    from shirube.guardrails.runner import GuardrailRunner
 
 _CONTEXT = 96  # Released text that is kept, since a label before a value decides what it is.
 _ADDED_KIND_REACH = 128  # Nothing is known of a user's pattern, so this much is always held.
@@ -32,7 +34,7 @@ class Answer(NamedTuple):
     masked: str
 
 
-class Gate:
+class OutputFilter:
     """The output rails over one model call's text.
 
     Attributes:
@@ -40,13 +42,13 @@ class Gate:
     """
 
     def __init__(
-        self, referee: Referee, instructions: Sequence[Instructions], in_json: bool
+        self, runner: "GuardrailRunner", instructions: Sequence[Instructions], in_json: bool
     ) -> None:
-        rails = referee.rails
-        self._referee, self._scanner = referee, rails.scanner
-        self._recitals = [Recital(each) for each in instructions]
+        rails = runner.rails
+        self._runner, self._scanner = runner, rails.scanner
+        self._leak_detectors = [PromptLeakDetector(each) for each in instructions]
         self.awaits = bool(rails.output) and all(rail.incremental for rail in rails.output)
-        self._sentences = Sentences(referee) if self.awaits else None
+        self._sentences = Sentences(runner) if self.awaits else None
         self._holds_all = bool(rails.output) and not self.awaits
         self._open = not (rails.scanner.active or instructions or rails.output)
         self._in_json = in_json and not self._open
@@ -88,15 +90,15 @@ class Gate:
 
     async def finish(self) -> tuple[str, Answer]:
         """The text has ended. Returns the rest to show, and the whole answer."""
-        referee = self._referee
+        runner = self._runner
         rest = self._advance(final=True)
         shown, masked = "".join(self._shown), "".join(self._masked)
-        referee.report_built_in("output", self._kinds, referee.rails.passes_output)
+        runner.report_built_in("output", self._kinds, runner.rails.passes_output)
         if self._sentences:
             rest, checked = await self._sentences.finish(rest)
         elif self._holds_all:
-            check = GuardrailCheck(shown, referee.context, part="answer")
-            rest = checked = await referee.ask_all(referee.rails.output, check)
+            check = GuardrailCheck(shown, runner.context, part="answer")
+            rest = checked = await runner.ask_all(runner.rails.output, check)
         else:
             checked = shown
         return rest, Answer(checked, masked if checked == shown else self._mask_again(checked))
@@ -111,7 +113,7 @@ class Gate:
         ended, self._held = self._held, word
         self._words.append(released := ended + " ")
         reciting = 0
-        for recital in self._recitals:
+        for recital in self._leak_detectors:
             if ended.isascii():
                 reciting += recital.step(ended.lower())
             else:
@@ -147,19 +149,19 @@ class Gate:
         )
         return released
 
-    def _cut(self, view: str, final: bool) -> tuple[int, list[Span]]:
+    def _cut(self, view: str, final: bool) -> tuple[int, list[TextSpan]]:
         """How much of `view` is settled, and what that part holds."""
         start, whole = len(self._context), self._context + view
-        holdback = Holdback(whole, start)
+        buffer = StreamBuffer(whole, start)
         margin = _ADDED_KIND_REACH if self._scanner.added else 0
-        cut = len(whole) if final else holdback.last_cut(margin)
+        cut = len(whole) if final else buffer.last_cut(margin)
         if cut == start or not self._scanner.suspects(view):
             return self._outside_escape(view, cut - start), []
         spans = self._scanner.find(whole, start)
         while spans and spans[-1].end > cut:
             if (crossing := spans.pop()).start < cut:
-                cut = holdback.cut_before(crossing.start)
-        found = [Span(first - start, end - start, kind) for first, end, kind in spans]
+                cut = buffer.cut_before(crossing.start)
+        found = [TextSpan(first - start, end - start, kind) for first, end, kind in spans]
         return self._outside_escape(view, cut - start), found
 
     def _outside_escape(self, view: str, cut: int) -> int:
@@ -168,16 +170,16 @@ class Gate:
             cut += 1
         return cut
 
-    def _pass(self, text: str, view: str, spans: list[Span]) -> None:
+    def _pass(self, text: str, view: str, spans: list[TextSpan]) -> None:
         masked = shown = text
         if spans:
             in_string = self._in_string if self._in_json else None
-            masked, kinds = rewrite(text, view, spans, self._referee.placeholders, False, in_string)
+            masked, kinds = rewrite(text, view, spans, self._runner.placeholders, False, in_string)
             self._kinds.update(kinds)
-            shown = show(masked, self._referee, self._in_json, self._displayed)
+            shown = show(masked, self._runner, self._in_json, self._displayed)
         self._in_string ^= view.count('"') % 2 == 1
         self._keep(view, masked, shown)
-        for recital in self._recitals:
+        for recital in self._leak_detectors:
             recital.read(view)
 
     def _keep(self, view: str, masked: str, shown: str) -> None:
@@ -194,10 +196,10 @@ class Gate:
 
     def _release(self, final: bool) -> str:
         """What has been scanned, unless it may be the start of a recital of the instructions."""
-        if any(recital.leaked for recital in self._recitals):
+        if any(recital.leaked for recital in self._leak_detectors):
             reason = "The answer recites the agent's instructions."
-            self._referee.stop("system_prompt_leak", "output", reason)
-        if not final and any(recital.length for recital in self._recitals):
+            self._runner.stop("system_prompt_leak", "output", reason)
+        if not final and any(recital.length for recital in self._leak_detectors):
             return ""
         first, self._released = self._released, len(self._shown)
         return "".join(self._shown[first:])
@@ -209,7 +211,7 @@ class Gate:
             counts = Counter(re.findall(values, shown))
             ways = {text: _way_back(text, self._displayed[text], n) for text, n in counts.items()}
             shown = re.sub(values, lambda value: next(ways[value[0]]), shown)
-        masked = mask(shown, self._scanner, self._referee.placeholders, False, self._in_json)
+        masked = mask(shown, self._scanner, self._runner.placeholders, False, self._in_json)
         return masked.text if masked else shown
 
 
@@ -220,12 +222,14 @@ def _way_back(shown: str, placeholders: list[str], count: int) -> Iterator[str]:
     return repeat(placeholders[0] if shown != UNAVAILABLE and len({*placeholders}) == 1 else shown)
 
 
-def show(masked: str, referee: Referee, in_json: bool, displayed: dict[str, list[str]]) -> str:
+def show(
+    masked: str, runner: "GuardrailRunner", in_json: bool, displayed: dict[str, list[str]]
+) -> str:
     """`masked` as the user sees it. `displayed` gains the way back to each placeholder."""
     pieces: list[str] = []
     done = 0
     for start, end, placeholder in find_placeholders(view_of(masked, in_json)):
-        shown = display(placeholder, referee.placeholders, referee.rails.show, in_json)
+        shown = display(placeholder, runner.placeholders, runner.rails.show, in_json)
         displayed.setdefault(shown, []).append(placeholder)
         pieces += masked[done:start], shown
         done = end

@@ -23,7 +23,7 @@ _KEPT_LISTENERS = 16
 _log = logging.getLogger("shirube.graph")
 
 
-class Journal:
+class GraphTelemetry:
     """Counts are changed only on the daemon loop, or by `count_queued` from any thread."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ _AFTER_NUMBER = lazy(r" \)?[0-9]")
 _AFTER_IBAN_GROUPS = lazy(r" (?:[A-Za-z0-9]{4}[ -]){0,7}[0-9]{2}([A-Za-z]{2})(?![A-Za-z0-9])")
 
 
-class Holdback:
+class StreamBuffer:
     """The safe cuts of `view[start:]`."""
 
     def __init__(self, view: str, start: int) -> None:

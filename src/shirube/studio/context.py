@@ -12,9 +12,9 @@ from aiohttp import web
 from shirube.agent import Agent
 from shirube.errors import ConfigError, StoreError
 from shirube.graph import GraphRuntime
+from shirube.guardrails.config import GuardrailConfig
 from shirube.guardrails.masking import mask
 from shirube.guardrails.placeholders import Placeholders
-from shirube.guardrails.rails import Rails
 from shirube.memory import LocalMemory, MemoryProvider
 from shirube.runtime.conversation import vault_for
 from shirube.store import Store, locations
@@ -25,7 +25,7 @@ from shirube.store.vault import Vault
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class StudioContext:
     agent: Agent[Any] | None
     store: Store
     memory: MemoryProvider | None
@@ -81,7 +81,7 @@ class Subject:
 
     async def masked(self, text: str, owner: Owner) -> str:
         """Text that no run has checked, with the placeholders that a run would give it."""
-        scanner = (self.agent._spec.rails if self.agent else Rails()).scanner
+        scanner = (self.agent._spec.rails if self.agent else GuardrailConfig()).scanner
         found = mask(text, scanner, Placeholders(self._spare_key, owner), False, False)
         if found and found.kinds:
             with contextlib.suppress(StoreError, ConfigError):
@@ -93,4 +93,4 @@ class Subject:
         await (self.agent or self.store).forget(user_id)
 
 
-SUBJECT = web.AppKey("subject", Subject)
+SUBJECT = web.AppKey("subject", StudioContext)

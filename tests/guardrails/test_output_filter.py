@@ -110,7 +110,7 @@ async def test_any_split_of_an_answer_gives_the_unstreamed_result(name, in_json,
 
 
 @pytest.mark.parametrize("name", SECRETS)
-async def test_rail_2_a_secret_is_caught_in_any_split(name):
+async def test_a_secret_is_caught_in_any_split(name):
     holder, secret = SECRETS[name]
     text = f"Use {holder} to sign in."
     whole = await screen_for().answer(text)

@@ -14,8 +14,8 @@ T = TypeVar("T")
 _Calls: TypeAlias = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 
 
-class Steps:
-    """A thread for the length of one turn. It ends when this object is dropped.
+class SerialExecutor:
+    """A thread for the length of one lease. It ends when this object is dropped.
 
     It is not one of the shared threads, because waiters for a lock could fill those and leave none
     for the holder; and some locks must be released by the thread that took them.
@@ -44,4 +44,4 @@ def _serve(calls: _Calls) -> None:
             done.set_result(call())
         except Exception as error:
             done.set_exception(error)
-        del step, done, call  # They may be all that keeps the `Steps` alive.
+        del step, done, call  # They may be all that keeps the `SerialExecutor` alive.

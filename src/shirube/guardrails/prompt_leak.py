@@ -52,7 +52,7 @@ def could_recite(text: str) -> bool:
     return len(text) >= (_SHORTEST if text.isascii() else _SHORTEST // 4)
 
 
-class Recital:
+class PromptLeakDetector:
     """Follows one answer, word by word.
 
     Attributes:

@@ -11,7 +11,7 @@ from shirube.graph.relations import MOVABLE, OBJECT_TYPES, OPPOSITES
 from shirube.graph.topics import topic_of
 from shirube.graph.values import Finding
 from shirube.store.graph import VALUES_COMPARED, Edge, GraphChanges, Link, Node
-from shirube.store.graph_queue import Turn
+from shirube.store.graph_queue import QueuedMessage
 
 _ANONYMOUS = "User"
 
@@ -24,7 +24,7 @@ def ends_of(finding: Finding) -> tuple[str, str]:
 def rows_needed(
     findings: Iterable[Finding], single_valued: Collection[str]
 ) -> tuple[set[str], set[str], set[tuple[str, str]]]:
-    """The nodes, edges, and values of a subject and relation, that a `Ledger` must be given."""
+    """The nodes, edges, and values of a subject and relation, that a `GraphUpdater` needs."""
     nodes, edges, values_of = {USER}, set(), {(USER, "NAMED")}
     for finding in findings:
         subject, target = ends_of(finding)
@@ -44,7 +44,7 @@ def rows_needed(
     return nodes, edges, values_of
 
 
-class Ledger:
+class GraphUpdater:
     """Part of one user's graph, and the changes made to it so far."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Ledger:
             self._nodes |= {subject.id: subject, target.id: target}
             self._index(edge)
 
-    def apply(self, finding: Finding, turn: Turn) -> None:
+    def apply(self, finding: Finding, turn: QueuedMessage) -> None:
         """Record what a turn said, and end whatever that replaces."""
         subject, target = ends_of(finding)
         if finding.ended:
@@ -93,7 +93,7 @@ class Ledger:
         if edge.relation == "NAMED":
             self._name_the_user()
 
-    def _assert(self, finding: Finding, turn: Turn) -> Edge:
+    def _assert(self, finding: Finding, turn: QueuedMessage) -> Edge:
         subject, target = ends_of(finding)
         edge = self._edges[subject, finding.relation].get(target)
         if edge is None:
@@ -124,7 +124,7 @@ class Ledger:
                 return replace(finding, relation=relation), edges
         return finding, []
 
-    def _replace_latest(self, edge: Edge, finding: Finding, turn: Turn) -> None:
+    def _replace_latest(self, edge: Edge, finding: Finding, turn: QueuedMessage) -> None:
         rivals = self._rivals(edge)
         if edge.relation in ("PREFERS", "DISLIKES", "USES") or finding.topic:
             # A new favourite colour ends the old favourite, and no other colour that is liked.
@@ -137,7 +137,7 @@ class Ledger:
             self._end((rival for rival in earlier if rival.said_at == latest), turn)
         self._replacements.add((turn.id, edge.id))
 
-    def _settle(self, edge: Edge, finding: Finding, turn: Turn) -> None:
+    def _settle(self, edge: Edge, finding: Finding, turn: QueuedMessage) -> None:
         """Of this edge and those that cannot hold with it, keep the one said last."""
         if edge.ended_at is not None:
             return
@@ -156,7 +156,7 @@ class Ledger:
             for rival in rivals:
                 self._put(rival._replace(ended_at=edge.said_at))
 
-    def _end(self, edges: Iterable[Edge], turn: Turn) -> None:
+    def _end(self, edges: Iterable[Edge], turn: QueuedMessage) -> None:
         for edge in edges:
             if edge.said_at <= turn.said_at:
                 self._put(edge._replace(ended_at=turn.said_at))

@@ -14,7 +14,7 @@ from shirube.guardrails import (
     guardrail,
     redact,
 )
-from shirube.guardrails.screen import Blocked, Rails
+from shirube.guardrails.runner import Blocked, GuardrailConfig
 from shirube.messages import Document, Image, Message, ToolCall
 from tests.support.made_up_secrets import made_up_secrets
 from tests.support.screens import screen_for
@@ -243,40 +243,40 @@ async def test_a_reason_holds_neither_the_blocked_text_nor_personal_data():
 
 
 @pytest.mark.parametrize("run", [lambda check: int(check.text), lambda check: check.text])
-async def test_rail_6_a_broken_rail_fails_closed_and_keeps_no_text(run):
+async def test_a_broken_rail_fails_closed_and_keeps_no_text(run):
     with pytest.raises(GuardrailTripwireError) as caught:
         await screen_for(input=[Guardrail("broken", "input", run)]).prompt("private")
     assert "private" not in str(caught.value)
     assert caught.value.__context__ is None and caught.value.__cause__ is None
 
 
-async def test_hand_3_a_handoff_runs_only_the_rails_that_have_not_run():
+async def test_a_handoff_runs_only_the_rails_that_have_not_run():
     seen = []
     shared = recording("input", seen, "shared")
     screen = screen_for({"pii": {"show": "all"}}, input=[shared])
     masked = await screen.prompt("I am ada@example.com")
-    specialist = Rails(True, input=[shared, recording("input", seen, "special")])
+    specialist = GuardrailConfig(True, input=[shared, recording("input", seen, "special")])
     assert await screen.hand_over(specialist, masked) == masked
-    assert await screen.hand_over(Rails(False), masked) == masked
+    assert await screen.hand_over(GuardrailConfig(False), masked) == masked
     assert [check.text for check in seen] == ["I am ada@example.com"] * 2
     names = [verdict.name for verdict in screen.verdicts]
     assert len(names) == len(set(names)) and "special" in names
     assert screen.show(screen.mask("4242424242424242")) == "•••• 4242"
 
 
-async def test_hand_3_a_stricter_specialist_applies_its_built_ins_to_the_prompt():
+async def test_a_stricter_specialist_applies_its_built_ins_to_the_prompt():
     screen = screen_for(False)
-    masked = await screen.hand_over(Rails(True), await screen.prompt("ada@example.com"))
+    masked = await screen.hand_over(GuardrailConfig(True), await screen.prompt("ada@example.com"))
     assert "@" not in masked and screen.show(masked) == "ada@example.com"
     with pytest.raises(GuardrailTripwireError):
-        await screen_for(False).hand_over(Rails(True), ATTEMPT)
+        await screen_for(False).hand_over(GuardrailConfig(True), ATTEMPT)
 
 
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: Rails({"jailbrake": False}), "Did you mean 'jailbreak'"),
-        (lambda: Rails("no"), "Expected Security"),
+        (lambda: GuardrailConfig({"jailbrake": False}), "Did you mean 'jailbreak'"),
+        (lambda: GuardrailConfig("no"), "Expected Security"),
         (lambda: Security(jailbreak="false"), "True or False"),
         (lambda: Security(max_input_chars=0), "at least 1"),
         (lambda: Security(pii={"show": "mine"}), "'own', 'all' or 'none'"),
@@ -285,9 +285,9 @@ async def test_hand_3_a_stricter_specialist_applies_its_built_ins_to_the_prompt(
         (lambda: Pii(kinds={"badge": "("}), "regular expression"),
         (lambda: Pii(kinds={"badge": r"\d*"}), "empty text"),
         (lambda: Pii(kinds={"my badge": "B"}), "letters, digits"),
-        (lambda: Rails(input=[recording("output", [])]), "Move it to output_guardrails"),
-        (lambda: Rails(input=[allow]), "not a Guardrail"),
-        (lambda: Rails(input=recording("input", [])), "a list"),
+        (lambda: GuardrailConfig(input=[recording("output", [])]), "Move it to output_guardrails"),
+        (lambda: GuardrailConfig(input=[allow]), "not a Guardrail"),
+        (lambda: GuardrailConfig(input=recording("input", [])), "a list"),
         (lambda: Guardrail("r", "inputs", allow), "must be 'input'"),
         (lambda: Guardrail("r", "input", allow, incremental=True), "only output"),
         (lambda: guardrail(allow), "needs its stage"),

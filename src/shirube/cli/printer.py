@@ -34,7 +34,7 @@ def _call_text(request: ApprovalRequest) -> str:
     return f"{line(request.tool)} {as_json(request.to_dict()['arguments'])}"
 
 
-class Turn:
+class RunPrinter:
     """Text streams only to a terminal. A pipe could not give back text that a retry withdraws,
     so it gets the answer alone, at the end.
 

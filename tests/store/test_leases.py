@@ -17,9 +17,9 @@ from tests.store.samples import approval, run, said, say, take, texts
 
 
 async def window_of(store):
-    turn = await take(store)
-    await turn.release()
-    return turn
+    lease = await take(store)
+    await lease.release()
+    return lease
 
 
 async def test_a_turn_sees_what_the_last_one_wrote(store):
@@ -42,8 +42,8 @@ async def test_a_turn_sees_what_the_last_one_wrote(store):
 async def test_sessions_are_scoped_to_their_user_and_do_not_wait_for_each_other(store):
     users = ["ada", "bob", None, "ada\0"]
     turns = [await take(store, user) for user in users]
-    for user, turn in zip(users, turns, strict=True):
-        await turn.finish(Changes(said(str(user))), None)
+    for user, lease in zip(users, turns, strict=True):
+        await lease.finish(Changes(said(str(user))), None)
     for user in users:
         assert texts(await store.sessions.read(user, "chat")) == [str(user)]
         assert [(it.id, it.length) for it in await store.sessions.list(user)] == [("chat", 1)]
@@ -51,16 +51,16 @@ async def test_sessions_are_scoped_to_their_user_and_do_not_wait_for_each_other(
 
 async def test_moving_the_window_drops_nothing_from_the_store(store):
     await say(store, "a", "b", "c", window=Window(2, ("refund",)))
-    turn = await window_of(store)
-    assert (texts(turn.messages), turn.window) == (["c"], Window(2, ("refund",)))
+    lease = await window_of(store)
+    assert (texts(lease.messages), lease.window) == (["c"], Window(2, ("refund",)))
     assert texts(await store.sessions.read("ada", "chat")) == ["a", "b", "c"]
 
 
 async def test_a_turn_that_does_not_load_still_knows_the_end(store):
     await say(store, "a", "b")
-    turn = await store._take_turn(run(), keep_record=False, load=False)
-    assert (turn.messages, turn.end) == ([], 2)
-    await turn.release()
+    lease = await store._acquire(run(), keep_record=False, load=False)
+    assert (lease.messages, lease.end) == ([], 2)
+    await lease.release()
 
 
 async def test_the_window_is_right_whatever_other_processes_have_done(location):
@@ -72,47 +72,47 @@ async def test_the_window_is_right_whatever_other_processes_have_done(location):
                 await store.sessions.clear("ada", "chat")
                 history, start = [], 0
                 continue
-            turn = await take(store)
-            assert texts(turn.messages) == history[start:]
+            lease = await take(store)
+            assert texts(lease.messages) == history[start:]
             added = [f"{step}.{n}" for n in range(rng.randrange(4))]
             history += added
             start = rng.randint(0, len(history)) if rng.random() < 0.3 else start
-            await turn.finish(Changes(said(*added), window=Window(start)), None)
+            await lease.finish(Changes(said(*added), window=Window(start)), None)
 
 
 async def test_an_uncontended_turn_is_one_batch_for_each_call(store):
     await say(store, "warm", vault={"p": VaultEntry("v", True)})
     before, record = store._db.round_trips, run()
-    turn = await store._take_turn(record, keep_record=True)
-    await turn.write(Changes(said("a"), {"q": VaultEntry("w", True)}, [approval()]))
-    await turn.finish(Changes(said("b")), record)
+    lease = await store._acquire(record, keep_record=True)
+    await lease.write(Changes(said("a"), {"q": VaultEntry("w", True)}, [approval()]))
+    await lease.finish(Changes(said("b")), record)
     assert store._db.round_trips - before == 3
 
 
-async def test_ses_2_waiters_are_served_in_the_order_that_they_came(store):
+async def test_waiters_are_served_in_the_order_that_they_came(store):
     await asyncio.gather(*(say(store, f"{n}") for n in range(20)))
     assert texts(await store.sessions.read("ada", "chat")) == [f"{n}" for n in range(20)]
 
 
-async def test_ses_2_threads_take_turns(store):
+async def test_threads_take_turns(store):
     async def count():
         for _ in range(5):
-            turn = await take(store)
-            await turn.finish(Changes(said(str(len(turn.messages)))), None)
+            lease = await take(store)
+            await lease.finish(Changes(said(str(len(lease.messages)))), None)
 
     await asyncio.gather(*(asyncio.to_thread(asyncio.run, count()) for _ in range(4)))
     assert texts(await store.sessions.read("ada", "chat")) == [str(n) for n in range(20)]
 
 
 async def test_concurrent_writes_land_in_call_order_even_if_cancelled(store):
-    turn = await take(store)
-    writes = [asyncio.create_task(turn.write(Changes(said(str(n))))) for n in range(30)]
+    lease = await take(store)
+    writes = [asyncio.create_task(lease.write(Changes(said(str(n))))) for n in range(30)]
     await asyncio.sleep(0)
     for write in writes[::2]:
         write.cancel()
-    await turn.finish(Changes(said("30")), None)
+    await lease.finish(Changes(said("30")), None)
     await asyncio.gather(*writes, return_exceptions=True)
-    assert turn.end == 31
+    assert lease.end == 31
     assert texts(await store.sessions.read("ada", "chat")) == [str(n) for n in range(31)]
 
 
@@ -121,8 +121,8 @@ async def test_cancelling_at_any_moment_leaks_no_lease(store, monkeypatch):
     rng = random.Random(1)
 
     async def brief():
-        turn = await take(store)
-        await turn.finish(Changes(), None)
+        lease = await take(store)
+        await lease.finish(Changes(), None)
 
     for _ in range(40):
         tasks = [asyncio.create_task(brief()) for _ in range(3)]
@@ -141,44 +141,44 @@ async def test_a_waiter_whose_loop_has_closed_is_passed_over(store):
         loop.run_until_complete(asyncio.wait([loop.create_task(take(store))], timeout=0.01))
         loop.close()
 
-    turn = await take(store)
+    lease = await take(store)
     await asyncio.to_thread(wait_and_vanish)
-    await turn.release()
+    await lease.release()
     assert (await window_of(store)).end == 0
 
 
 async def test_a_lease_is_renewed_while_the_loop_is_blocked(store, monkeypatch):
     monkeypatch.setattr(waiting, "_RENEW_AFTER_SECONDS", 0.01)
-    turn, seen = await take(store), set()
+    lease, seen = await take(store), set()
     query = Statement("SELECT held_until FROM sessions")
     while len(seen) < 2:
         store._db.submit(lambda connection: seen.add(connection.read(query)[0][0])).wait()
         time.sleep(0.02)
-    await turn.finish(Changes(said("still mine")), None)
-    assert turn.end == 1
+    await lease.finish(Changes(said("still mine")), None)
+    assert lease.end == 1
 
 
 async def test_a_finish_that_fails_still_passes_the_turn_on(store, monkeypatch):
     monkeypatch.setattr(waiting, "LEASE_SECONDS", 3600)
-    turn = await take(store)
+    lease = await take(store)
     with pytest.raises(ApprovalError):
-        await turn.finish(Changes(said("a"), claim=Claim("unknown", "approved", None)), None)
+        await lease.finish(Changes(said("a"), claim=Claim("unknown", "approved", None)), None)
     assert (await window_of(store)).end == 0
     with pytest.raises(StoreError, match="lost its turn"):
-        await turn.write(Changes(said("late")))
+        await lease.write(Changes(said("late")))
 
 
 async def test_a_retry_finds_the_earlier_attempt_and_a_completed_record_stands(store):
     await say(store, "a", "b", window=Window(1))
     record = run(id="r", fingerprint="f")
-    await (await store._take_turn(record, keep_record=True)).release()
+    await (await store._acquire(record, keep_record=True)).release()
 
-    retry = await store._take_turn(record, keep_record=True)
+    retry = await store._acquire(record, keep_record=True)
     assert retry.earlier == replace(record, first_seq=1, end_seq=2)
     done = replace(record, status="completed", output="done")
     await retry.finish(Changes(said("c")), done)
 
-    again = await store._take_turn(replace(record, fingerprint=""), keep_record=True)
+    again = await store._acquire(replace(record, fingerprint=""), keep_record=True)
     assert again.earlier == replace(done, end_seq=3)
     await again.finish(Changes(), replace(record, status="failed"))
     assert await store.runs.get("r") == replace(done, end_seq=3)
@@ -191,22 +191,22 @@ async def test_a_run_id_cannot_be_reused_for_something_else(store, field, monkey
     await store.runs._put(record)
     other = replace(record, **{field: "other"})
     with pytest.raises(RunConflictError):
-        await store._take_turn(other, keep_record=True)
+        await store._acquire(other, keep_record=True)
     await (await take(store, other.user_id, other.session_id)).release()
     assert await store.runs.get("r") == record
 
 
-async def test_app_3_an_approval_is_claimed_once_and_a_refused_claim_writes_nothing(store):
+async def test_an_approval_is_claimed_once_and_a_refused_claim_writes_nothing(store):
     request = approval()
     await say(store, approvals=[request])
     assert await store.approvals.pending() == [request]
 
-    turn = await take(store)
-    await turn.write(Changes(said("yes"), claim=Claim("a1", "approved", "maria", "fine")))
+    lease = await take(store)
+    await lease.write(Changes(said("yes"), claim=Claim("a1", "approved", "maria", "fine")))
     again = Changes(said("no"), {"p": VaultEntry("v", True)}, claim=Claim("a1", "denied", "tom"))
     with pytest.raises(ApprovalError):
-        await turn.write(again)
-    await turn.finish(Changes(said("end")), None)
+        await lease.write(again)
+    await lease.finish(Changes(said("end")), None)
 
     [it] = await store.approvals.decided()
     assert (it.status, it.decided_by, it.note) == ("approved", "maria", "fine")
