@@ -11,6 +11,7 @@ from shirube.errors import ConfigError
 T = TypeVar("T")
 
 _SAME_THING = ("instructions", "system_prompt", "system")
+_LONGEST_ID = 256
 
 
 def refuse_unknown(owner: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -52,6 +53,14 @@ def check_number(
     ):
         kind, bound = "whole number" if whole else "number", "above" if above else "of at least"
         raise ConfigError(f"{name} must be a {kind} {bound} {least}, not {value!r}.")
+
+
+def check_id(name: str, value: object) -> None:
+    """Raise unless `value` can be the id of a user, a session or a run."""
+    if not isinstance(value, str):
+        raise ConfigError(f"{name} must be text, not {type(value).__name__}. Pass str({name}).")
+    if not value.strip() or len(value) > _LONGEST_ID or not value.isprintable():
+        raise ConfigError(f"{name} must be 1 to {_LONGEST_ID} printable characters.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

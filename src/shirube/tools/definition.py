@@ -24,6 +24,14 @@ InputT = TypeVar("InputT")
 # What all the vendors accept.
 LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
+_CONFLICTS = {
+    ("public", "untrusted"): "what strangers can write is not your own content",
+    ("external", "public"): "its result is only the user's claim, and is checked as a prompt is",
+    ("external", "confirm"): "the user already decides whether to answer an external call",
+    ("external", "require_approval"): "it runs on the user's side, where staff cannot hold it",
+    ("external", "timeout"): "no run waits for an external call",
+}
+
 
 class ToolOptions(TypedDict, total=False):
     """The keywords of `tool`. `Tool` describes each."""
@@ -39,6 +47,9 @@ class ToolOptions(TypedDict, total=False):
     max_result_chars: int
     enabled: bool | Callable[[RunContext], bool | Awaitable[bool]]
     sequential: bool
+    public: bool
+    confirm: bool
+    external: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -60,6 +71,10 @@ class Tool(Generic[P, R]):
         max_result_chars: Longer results are cut, with a marker.
         enabled: Whether the model is offered it, or a function of the `RunContext` that says so.
         sequential: It runs alone, in its place among the calls of a reply.
+        public: Its results are your own content, for this user to read, so they are not masked.
+        confirm: The user who asked must confirm each call, with `agent.confirm`.
+        external: It runs elsewhere, as in the browser, and `agent.resolve` gives its result. Its
+            function only describes it, and is never run.
     """
 
     name: str
@@ -74,11 +89,18 @@ class Tool(Generic[P, R]):
     max_result_chars: int = 40_000
     enabled: bool | Callable[[RunContext], bool | Awaitable[bool]] = True
     sequential: bool = False
+    public: bool = False
+    confirm: bool = False
+    external: bool = False
     # JSON text to arguments, or ValueError. `dict()` of the arguments gives them as keywords.
     _validate: Callable[[str], Any] = field(repr=False)
     _execute: Callable[[Any, RunContext], Awaitable[Any]] = field(repr=False)
+    # Set if the tool's code is sync, and so needs a thread.
+    _blocking: Callable[[Any, RunContext], Any] | None = field(default=None, repr=False)
     _function: Callable[P, R] | None = field(default=None, repr=False)
     _wants_context: bool = field(default=True, repr=False)
+    # The spec of the agent that the tool consults, if `as_tool` made it.
+    _agent: Any = field(default=None, repr=False)
     _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -94,6 +116,15 @@ class Tool(Generic[P, R]):
         if self.timeout is not None:
             check_number(f"timeout of {self.name!r}", self.timeout, above=True)
         check_number("max_result_chars", self.max_result_chars, least=1, whole=True)
+        self._check_flags()
+
+    def _check_flags(self) -> None:
+        for flag in ("public", "confirm", "external"):
+            if not isinstance(getattr(self, flag), bool):
+                raise ConfigError(f"{flag} of {self.name!r} must be True or False.")
+        for (one, other), reason in _CONFLICTS.items():
+            if getattr(self, one) and getattr(self, other):
+                raise ConfigError(f"Tool {self.name!r} cannot have {one} and {other}: {reason}.")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self._function is None:
@@ -154,20 +185,19 @@ def _from_function(function: Any, options: dict[str, Any]) -> Tool:
     named = function.func if isinstance(function, functools.partial) else function
     name = options.get("name") or getattr(named, "__name__", type(named).__name__)
     signature = read_signature(function, name)
-    call = (
-        function if inspect.iscoroutinefunction(function) else functools.partial(off_loop, function)
-    )
+    is_async = inspect.iscoroutinefunction(function)
 
-    def execute(arguments: dict[str, Any], context: RunContext) -> Awaitable[Any]:
+    def execute(arguments: dict[str, Any], context: RunContext) -> Any:
         if signature.context_name:
             arguments = {**arguments, signature.context_name: context}
-        return call(**arguments)
+        return function(**arguments)
 
     return Tool(
         **{"description": signature.description, **options, "name": name},
         parameters=signature.schema,
         _validate=signature.validate,
-        _execute=execute,
+        _execute=execute if is_async else functools.partial(off_loop, execute),
+        _blocking=None if is_async else execute,
         _function=function,
         _wants_context=signature.context_name is not None,
     )
@@ -186,5 +216,6 @@ def _from_model(model: Any, execute: Any, options: dict[str, Any]) -> Tool:
         parameters=schema,
         _validate=adapter.validate_json,
         _execute=functools.partial(off_loop, execute),
+        _blocking=None if inspect.iscoroutinefunction(execute) else execute,
         _function=execute,
     )
