@@ -57,6 +57,7 @@ from shirube.providers import (
     Provider,
 )
 from shirube.results import RunResult
+from shirube.settings import ModelSettings
 from shirube.store import Store
 from shirube.tools import Tool, tool
 from shirube.traces import Trace, Verdict
@@ -139,6 +140,7 @@ __all__ = [
     "ModelReply",
     "ModelRequest",
     "ModelRouter",
+    "ModelSettings",
     "OpenAIProvider",
     "OutcomeUnknownError",
     "OutputValidationError",

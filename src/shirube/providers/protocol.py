@@ -8,6 +8,8 @@ from shirube.messages import Message, ToolCall
 from shirube.settings import ModelSettings
 from shirube.usage import Usage
 
+_NO_SETTINGS = ModelSettings()
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Schema:
@@ -39,7 +41,8 @@ class ModelRequest:
         output: The shape that the answer must have.
         temperature: Left out when `None`, as are `max_tokens` and `reasoning_effort`.
         idle_timeout: The longest silence, in seconds, that a stream may keep.
-        settings: The call's other settings.
+        settings: The call's other settings. Its temperature, token limit and effort fill in
+            those that are `None` above.
     """
 
     model: str
@@ -52,7 +55,13 @@ class ModelRequest:
     max_tokens: int | None = None
     reasoning_effort: str | None = None
     idle_timeout: float = 60
-    settings: ModelSettings = field(default_factory=ModelSettings)
+    settings: ModelSettings = _NO_SETTINGS
+
+    def __post_init__(self) -> None:
+        if self.settings is not _NO_SETTINGS:
+            for name in ("temperature", "max_tokens", "reasoning_effort"):
+                if getattr(self, name) is None:
+                    object.__setattr__(self, name, getattr(self.settings, name))
 
 
 @dataclass(frozen=True, slots=True)
