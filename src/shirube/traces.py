@@ -36,6 +36,8 @@ class Verdict:
         reason: Why, if the guardrail said.
         tripwire_triggered: Whether the verdict ended the run.
         tool: The tool whose arguments or result were checked.
+        rule: Which rule of a built-in guardrail matched. For the developer, not the user.
+        option: The setting that would let such a text pass. For the developer, not the user.
     """
 
     name: str
@@ -44,3 +46,5 @@ class Verdict:
     reason: str | None = None
     tripwire_triggered: bool = False
     tool: str | None = None
+    rule: str | None = field(default=None, compare=False)
+    option: str | None = field(default=None, compare=False)

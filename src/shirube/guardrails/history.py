@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shirube._scanning import view_of
-from shirube.guardrails.masking import mask
+from shirube.guardrails.masking import allow_public, mask
 from shirube.guardrails.placeholders import Placeholders, placeholders_in
 from shirube.guardrails.scanner import Scanner
 from shirube.messages import Content, Document, Message, Part, is_text_file
@@ -59,9 +59,12 @@ def _mask_message(
             placeholders.want(placeholder, claimed)
         return message
     met: list[str] = []
+    public = bool(message.extra and message.extra.get("public"))
 
     def masked(text: str, in_json: bool = False) -> str:
         in_json = in_json or (message.role == "tool" and text.startswith(("{", "[")))
+        if public:
+            allow_public(text, scanner, placeholders, in_json)
         found = mask(text, scanner, placeholders, message.role == "user", in_json)
         if found is None:
             return text
@@ -76,7 +79,8 @@ def _mask_message(
     name = message.name if message.role == "tool" else message.name and masked(message.name)
     if content is not message.content or calls != list(message.tool_calls) or name != message.name:
         return replace(message, content=content, tool_calls=tuple(calls), name=name)
-    message._memo[scanner.mark] = tuple(met)
+    if not public:  # Each run must learn its values anew.
+        message._memo[scanner.mark] = tuple(met)
     return message
 
 

@@ -40,6 +40,15 @@ def mask(
     return Masked(rewritten if kinds else text, kinds)
 
 
+def allow_public(text: str, scanner: Scanner, placeholders: Placeholders, in_json: bool) -> None:
+    """Let the values in `text` pass from now on, except for the agent's own keys."""
+    plain = plain_json(text) if in_json else text
+    view = view_of(plain, in_json)
+    for start, end, kind in scanner.find(view, 0, {}) if scanner.suspects(view) else ():
+        if kind[0] != "[" and not scanner.holds_own_key(view[start:end]):
+            placeholders.allow(kind, _decoded(plain[start:end]) if in_json else plain[start:end])
+
+
 def rewrite(
     text: str,
     view: str,
@@ -59,8 +68,10 @@ def rewrite(
         if kind[0] == "[":
             placeholders.want(new := kind)
         else:
-            kinds[kind] = None
             value = text[start:end] if in_string is None else _decoded(text[start:end])
+            if placeholders.is_public(value):
+                continue
+            kinds[kind] = None
             new = REDACTED if kind == "secret" else placeholders.make(kind, value, own)
         pieces += text[done:start], quote, new, quote
         done = end

@@ -38,6 +38,7 @@ class Placeholders:
         entries: Every placeholder that this run can resolve.
         wanted: Placeholders to look up in the vault, and then pass to `learn`.
         kinds: The kind of each value in `entries`.
+        public: Values that are the company's own, each with the placeholder that it would have.
         anonymous: Whether the owner is the one that all runs with no user or session share.
     """
 
@@ -47,6 +48,7 @@ class Placeholders:
         self.entries: dict[str, VaultEntry] = {}
         self.kinds: dict[str, str] = {}
         self.wanted: set[str] = set()
+        self.public: dict[str, str] = {}
         self._asked: set[str] = set()
         self._own: set[str] = set()
         self._claimed: set[str] = set()
@@ -54,8 +56,7 @@ class Placeholders:
 
     def make(self, kind: str, value: str, own: bool) -> str:
         """The placeholder for `value`. The user's own value stays so, however it is spelt."""
-        body = self.digest(f"{kind}:{value}")
-        placeholder = f"[{kind.upper()}_{body}{_check(kind, body)}]"
+        placeholder = self._name(kind, value)
         known = self.entries.get(placeholder)
         own = own or _spelling(kind, value) in self._own
         if known is None or (own and not known.own):
@@ -63,6 +64,17 @@ class Placeholders:
         if not own and placeholder not in self._asked:
             self.wanted.add(placeholder)  # The user may have supplied it in an earlier run.
         return placeholder
+
+    def allow(self, kind: str, value: str) -> None:
+        """Make `value` public, unless the next look-up finds it in the vault."""
+        if value not in self.public:
+            placeholder = self.public[value] = self._name(kind, value)
+            if kind != "secret":
+                self.want(placeholder)
+
+    def is_public(self, value: str) -> bool:
+        """Whether `value` is the company's own. One that is in the vault stays personal."""
+        return value in self.public and self.public[value] not in self.entries
 
     def digest(self, text: str) -> str:
         """Ten letters that nobody can work out from `text` without the key."""
@@ -110,6 +122,10 @@ class Placeholders:
             pieces += text[done:start], escaped(value) if in_json else value
             done = end
         return "".join(pieces) + text[done:]
+
+    def _name(self, kind: str, value: str) -> str:
+        body = self.digest(f"{kind}:{value}")
+        return f"[{kind.upper()}_{body}{_check(kind, body)}]"
 
     def _keep(self, placeholder: str, entry: VaultEntry) -> VaultEntry:
         self.entries[placeholder] = entry

@@ -1,6 +1,6 @@
 """One run's guardrails. Every text that enters or leaves the run passes through here, once."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NoReturn
 
@@ -12,7 +12,7 @@ from shirube.guardrails.config import GuardrailConfig
 from shirube.guardrails.custom import Guardrail, GuardrailCheck, GuardrailResult, Stage
 from shirube.guardrails.history import map_text, mask_history, renamed, text_of, with_text
 from shirube.guardrails.injection import find_attempt
-from shirube.guardrails.masking import mask, rewrite
+from shirube.guardrails.masking import allow_public, mask, rewrite
 from shirube.guardrails.output_filter import Answer, OutputFilter, show
 from shirube.guardrails.placeholders import Placeholders, find_placeholders, placeholders_in
 from shirube.guardrails.prompt_leak import Instructions, could_recite, instructions_for
@@ -42,6 +42,7 @@ class GuardrailRunner:
     """Applies `rails` to one run, and calls `report` with each verdict.
 
     A method that can block raises `GuardrailTripwireError`, or `Blocked` if the run may go on.
+    `look_up` fetches from the vault what `placeholders` wants.
     """
 
     _instructions: tuple[Instructions, ...] = ()
@@ -54,11 +55,13 @@ class GuardrailRunner:
         context: RunContext,
         placeholders: Placeholders,
         report: Callable[[Verdict], None],
+        look_up: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self.rails = rails
         self.context = context
         self.placeholders = placeholders
         self.report = report
+        self._look_up = look_up
 
     @property
     def checks_arguments(self) -> bool:
@@ -106,6 +109,18 @@ class GuardrailRunner:
             self.report_built_in("input", kinds)
         return masked
 
+    def allow_public(self, text: str, *, in_json: bool = False) -> None:
+        """The values in `text` are the company's own: from now on, none is masked or redacted.
+
+        The agent's own keys still are, and so are values that the next look-up finds in the vault.
+        """
+        allow_public(text, self.rails.scanner, self.placeholders, in_json)
+
+    async def look_up(self) -> None:
+        """Fetch the values that the run has met and does not know."""
+        if self._look_up and self.placeholders.wanted:
+            await self._look_up()
+
     def notice(self, text: str) -> None:
         """Note the placeholders of a text that is already masked."""
         if "_" in text:
@@ -137,10 +152,19 @@ class GuardrailRunner:
         return await self.ask_all(self.rails.tool, check)
 
     async def result(
-        self, tool: str, text: str, *, untrusted: bool = False, in_json: bool = False
+        self,
+        tool: str,
+        text: str,
+        *,
+        untrusted: bool = False,
+        in_json: bool = False,
+        public: bool = False,
     ) -> str:
-        """A tool's result as the model may see it."""
+        """A tool's result as the model may see it. A `public` one is the company's own content."""
         rails = self.rails
+        if public:
+            self.allow_public(text, in_json=in_json)
+            await self.look_up()
         if masked := mask(text, rails.scanner, self.placeholders, False, in_json):
             text = masked.text
             self.report_built_in("tool", masked.kinds, tool=tool)
@@ -182,14 +206,23 @@ class GuardrailRunner:
         return show(masked, self, in_json, {}) if "_" in masked else masked
 
     def stop(
-        self, name: str, stage: Stage, reason: str, tripwire: bool = True, tool: str | None = None
+        self,
+        name: str,
+        stage: Stage,
+        reason: str,
+        tripwire: bool = True,
+        tool: str | None = None,
+        *,
+        rule: str | None = None,
+        option: str | None = None,
     ) -> NoReturn:
         """Report a block, and raise it."""
-        self.report(Verdict(name, stage, "block", reason, tripwire, tool))
+        self.report(Verdict(name, stage, "block", reason, tripwire, tool, rule, option))
         if not tripwire:
             raise Blocked(reason)
+        advice = f" To let it pass, use {option}." if option else ""
         raise GuardrailTripwireError(
-            f"The {stage} guardrail {name!r} stopped the run: {reason}",
+            f"The {stage} guardrail {name!r} stopped the run: {reason}{advice}",
             guardrail=name,
             stage=stage,
             reason=reason,
@@ -258,11 +291,10 @@ class GuardrailRunner:
     def _check_size(self, size: int) -> None:
         limit = self.rails.security.max_input_chars
         if limit is not None and size > limit:
-            reason = (
-                f"The prompt has {size:,} characters, and the limit is {limit:,}. "
-                "Shorten it, or raise Security(max_input_chars=)."
-            )
-            self.stop("max_input_chars", "input", reason)
+            # The reason is sent to HTTP callers, so it names no setting.
+            reason = f"The prompt has {size:,} characters, and the limit is {limit:,}. Shorten it."
+            option = "a higher Security(max_input_chars=)"
+            self.stop("max_input_chars", "input", reason, rule="length", option=option)
 
     def _check_attempt(self, text: str, in_document: bool) -> None:
         kinds = self.rails.attempts

@@ -77,6 +77,10 @@ class Scanner:
             personal += (TextSpan(*match.span(), kind) for match in matches if match[0])
         return _beside(merged(firm), merged(personal)) if firm else merged(personal)
 
+    def holds_own_key(self, text: str) -> bool:
+        """Whether one of the agent's own API keys is in `text`."""
+        return any(key in text for key in self._keys)
+
     def _own_keys(self, view: str, start: int) -> Iterable[TextSpan]:
         for key in self._keys:
             at = view.find(key, start)
