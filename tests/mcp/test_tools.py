@@ -23,11 +23,11 @@ from shirube import (
     tool,
 )
 from shirube.guardrails import allow, block
-from shirube.mcp.arguments import validator_for
 from shirube.mcp.names import prefix_of, tool_name
 from shirube.mcp.selection import toolset_for
 from shirube.testing import ScriptedProvider, call
 from shirube.tools.definition import LEGAL_NAME
+from shirube.tools.schema_arguments import schema_validator
 from tests.mcp.peers import agent_calling, offered, outcomes
 
 DATA = base64.b64encode(b"data").decode()
@@ -254,13 +254,16 @@ async def test_a_reference_in_a_schema_is_not_fetched():
         return web.json_response({"type": "string"})
 
     async with RawTestServer(handle, host="127.0.0.1") as host:
-        validate = validator_for({"properties": {"far": {"$ref": str(host.make_url("/far"))}}})
+        validate = schema_validator(
+            "t", {"properties": {"far": {"$ref": str(host.make_url("/far"))}}}
+        )
         assert await asyncio.to_thread(validate, '{"far": 1}') == {"far": 1}
     assert not fetched
 
 
 def test_arguments_are_checked_without_being_quoted():
-    validate = validator_for(
+    validate = schema_validator(
+        "t",
         {
             "properties": {
                 "far": {"$ref": "urn:elsewhere"},
@@ -268,7 +271,7 @@ def test_arguments_are_checked_without_being_quoted():
                 "maybe": {"type": ["string", "null"]},
             },
             "required": ["far"],
-        }
+        },
     )
     assert validate('{"far": 1, "to": null, "maybe": null}') == {"far": 1, "maybe": None}
     with pytest.raises(ValueError, match='^to: must meet {"maxLength": 3}$'):
@@ -284,13 +287,14 @@ def test_arguments_are_checked_without_being_quoted():
     [({}, "'age' is a required"), ({"age": "x"}, "^age: must meet"), ({"age": 1, "z": 1}, "'z'")],
 )
 def test_a_faulty_schema_excuses_only_its_own_argument(faulty, bad, problem):
-    validate = validator_for(
+    validate = schema_validator(
+        "t",
         {
             "properties": {"name": faulty, "age": {"$ref": "#/$defs/age"}},
             "required": ["age"],
             "additionalProperties": False,
             "$defs": {"age": {"type": "integer"}},
-        }
+        },
     )
     assert validate('{"name": "é", "age": 1}') == {"name": "é", "age": 1}
     with pytest.raises(ValueError, match=problem):

@@ -8,11 +8,11 @@ from mcp import types
 
 from shirube.context import RunContext
 from shirube.mcp import pool
-from shirube.mcp.arguments import validator_for
 from shirube.mcp.names import matches, tool_name
 from shirube.mcp.pool import Listed
 from shirube.mcp.servers import McpServer
 from shirube.tools import Tool
+from shirube.tools.schema_arguments import schema_validator
 
 _log = logging.getLogger("shirube.mcp")
 
@@ -56,7 +56,7 @@ def _listed(server: McpServer, remote: types.Tool) -> Listed:
         untrusted=server.untrusted,
         reveal_pii=not server.untrusted,
         timeout=server.timeout,
-        _validate=validator_for(remote.input_schema),
+        _validate=schema_validator(spellings[0], remote.input_schema),
         _execute=execute,
         _wants_context=False,
     )

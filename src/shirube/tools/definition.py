@@ -14,8 +14,9 @@ from shirube._concurrency import off_loop
 from shirube._options import check_number, refuse_unknown
 from shirube.context import RunContext
 from shirube.errors import ConfigError
-from shirube.tools.schemas import json_schema
+from shirube.tools.schemas import json_schema, object_schema
 from shirube.tools.signature import read_signature
+from shirube.tools.validation import type_validator
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
@@ -142,20 +143,30 @@ def tool(
     **options: Unpack[ToolOptions],
 ) -> Tool: ...
 @overload
+def tool(
+    *,
+    parameters: Mapping[str, Any],
+    execute: Callable[[dict[str, Any], RunContext], Any] | None = None,
+    **options: Unpack[ToolOptions],
+) -> Tool: ...
+@overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Any = None, /, *, parameters: Any = None, execute: Any = None, **options: Any
 ) -> Any:
-    """Make a tool from a function, or from a pydantic model and `execute(input, ctx)`.
+    """Make a tool from a function, or from `parameters` and `execute(input, ctx)`.
 
     Use it as `@tool` or `@tool(read_only=True)`. The function's docstring describes the tool and
     its parameters, and a parameter of type `RunContext` gets the context. `Tool` lists the options.
+
+    `parameters` is a pydantic model, and `input` an instance of it; or it is a JSON Schema, and
+    `input` the validated dict, with no defaults added. An `external` tool needs no `execute`.
     """
     refuse_unknown("tool", options, ToolOptions.__annotations__)
     if "untrusted" in options:
         options.setdefault("reveal_pii", not options["untrusted"])
     if parameters is not None or execute is not None:
-        return _from_model(parameters, execute, options)
+        return _from_parameters(parameters, execute, options)
     if function is None:
         return functools.partial(tool, **options)
     if isinstance(function, Tool):
@@ -203,18 +214,32 @@ def _from_function(function: Any, options: dict[str, Any]) -> Tool:
     )
 
 
-def _from_model(model: Any, execute: Any, options: dict[str, Any]) -> Tool:
-    if not hasattr(model, "model_fields") or not callable(execute) or "name" not in options:
+def _from_parameters(parameters: Any, execute: Any, options: dict[str, Any]) -> Tool:
+    is_schema = isinstance(parameters, Mapping)
+    can_run = callable(execute) or (execute is None and options.get("external"))
+    if (
+        not (is_schema or hasattr(parameters, "model_fields"))
+        or not can_run
+        or "name" not in options
+    ):
         raise ConfigError(
-            "This form of tool() needs name=, parameters= (a pydantic model) "
+            "This form of tool() needs name=, parameters= (a pydantic model or a JSON Schema) "
             "and execute= (a function of the input and the context)."
         )
-    adapter = TypeAdapter(model)
-    schema = json_schema(adapter)
+    if is_schema:
+        from shirube.tools.schema_arguments import schema_validator
+
+        schema = object_schema(options["name"], parameters)
+        validate = schema_validator(options["name"], schema)
+        description = schema.get("description", "")
+    else:
+        adapter = TypeAdapter(parameters)
+        schema, validate = json_schema(adapter), type_validator(adapter)
+        description = schema.pop("description", "")
     return Tool(
-        **{"description": schema.pop("description", ""), **options},
+        **{"description": description, **options},
         parameters=schema,
-        _validate=adapter.validate_json,
+        _validate=validate,
         _execute=functools.partial(off_loop, execute),
         _blocking=None if inspect.iscoroutinefunction(execute) else execute,
         _function=execute,

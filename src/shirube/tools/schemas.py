@@ -1,11 +1,14 @@
 """JSON Schemas as a model should see them."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
+
+from shirube.errors import ConfigError
 
 _PERSONAL_FORMATS = frozenset({"email", "idn-email", "name-email", "ipv4", "ipv6", "ipvanyaddress"})
 # A pattern that admits one of these may be asking for personal data.
@@ -40,6 +43,27 @@ def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
     if "$ref" in schema:  # A recursive type. Vendors want the object itself at the root.
         schema |= schema["$defs"][schema.pop("$ref").rpartition("/")[2]]
     schema.pop("title", None)
+    return schema
+
+
+def object_schema(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the JSON Schema that was `given` for the tool `name`, as vendors want its root."""
+    try:
+        schema: dict[str, Any] = json.loads(json.dumps(dict(given), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"The parameters of tool {name!r} are not JSON: {error}.") from None
+    misplaced = [
+        key
+        for key, value in schema.items()
+        if key not in _SCHEMA_MAPS and isinstance(value, dict) and "type" in value
+    ]
+    lacks_root = misplaced and not schema.keys() & {"type", "properties", "$ref"}
+    schema = {"type": "object", "properties": {}, **schema}
+    if lacks_root or schema["type"] != "object" or not isinstance(schema["properties"], dict):
+        raise ConfigError(
+            f"The parameters of tool {name!r} must be the JSON Schema of an object: "
+            '{"type": "object", "properties": {"city": {"type": "string"}}}.'
+        )
     return schema
 
 

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from shirube.context import RunContext
 from shirube.errors import ConfigError
 from shirube.tools.schemas import json_schema
+from shirube.tools.validation import type_validator
 
 Arguments = dict[str, Any]
 
@@ -46,7 +47,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     shape.__pydantic_config__ = ConfigDict(extra="forbid")
     try:
         adapter = TypeAdapter(shape)
-        return Signature(description, json_schema(adapter), adapter.validate_json, context_name)
+        return Signature(description, json_schema(adapter), type_validator(adapter), context_name)
     except PydanticUserError as error:
         raise ConfigError(
             f"Tool {name!r} has a parameter that a model cannot write as JSON. Pass such objects "
