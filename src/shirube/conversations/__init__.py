@@ -1,0 +1,25 @@
+"""Conversations that outlive any connection. `agent.conversation(session_id)` gives one."""
+
+from shirube.conversations.values import (
+    ConversationInfo,
+    ConversationLimitError,
+    Rating,
+    StaffRead,
+    Status,
+    Transcript,
+    TranscriptMessage,
+    UnknownMessageError,
+    Update,
+)
+
+__all__ = [
+    "ConversationInfo",
+    "ConversationLimitError",
+    "Rating",
+    "StaffRead",
+    "Status",
+    "Transcript",
+    "TranscriptMessage",
+    "UnknownMessageError",
+    "Update",
+]
