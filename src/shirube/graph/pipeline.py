@@ -7,7 +7,6 @@ them, so a step that loses simply leaves no mark.
 import asyncio
 import contextlib
 import math
-import time
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -143,7 +142,7 @@ class Pipeline:
             f"A graph job failed on attempt {turn.attempts}{', and is set aside' if spent else ''}"
         )
         message = self.telemetry.problem(what, error, failures=1)
-        if await self.queue.fail(turn, message, None if spent else time.time() + pause):
+        if await self.queue.fail(turn, message, None if spent else pause):
             self.telemetry.count(set_aside=int(spent))
         return message
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import time
 import uuid
 import weakref
@@ -56,7 +57,9 @@ class GraphWorkers:
     def wake(self, *, queued: bool = False) -> None:
         """Start the workers if they are not running. `queued` says that a turn has been added."""
         self.started = True
-        self.loop.call_soon_threadsafe(self._wake, self._runtime() if queued else None)
+        runtime = self._runtime() if queued else None
+        # An empty context: the workers serve every user, so must not inherit one run's fence.
+        self.loop.call_soon_threadsafe(self._wake, runtime, context=contextvars.Context())
 
     def dismiss(self) -> None:
         """End the workers, without waiting for them."""

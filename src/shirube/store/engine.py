@@ -76,7 +76,9 @@ def _open_file(path: str) -> ThreadedDatabase:
 
     tally = Tally()
     connect = functools.partial(SqliteConnection, path, tally.add)
-    return ThreadedDatabase("sqlite", connect, tally, writers=1, readers=_SQLITE_READERS)
+    return ThreadedDatabase(
+        "sqlite", connect, tally, location=path, writers=1, readers=_SQLITE_READERS
+    )
 
 
 def _open_memory(
@@ -86,7 +88,7 @@ def _open_memory(
 
     tally = Tally()
     connection = MemoryConnection(tally.add, setup, after_write)
-    return ThreadedDatabase("sqlite", lambda: connection, tally, writers=1)
+    return ThreadedDatabase("sqlite", lambda: connection, tally, location=None, writers=1)
 
 
 def _open_postgres(url: str, max_connections: int) -> ThreadedDatabase:
@@ -95,4 +97,4 @@ def _open_postgres(url: str, max_connections: int) -> ThreadedDatabase:
 
     tally = Tally()
     connect = functools.partial(PostgresConnection, url, locations.hide_password(url), tally.add)
-    return ThreadedDatabase("postgres", connect, tally, writers=max_connections)
+    return ThreadedDatabase("postgres", connect, tally, location=url, writers=max_connections)

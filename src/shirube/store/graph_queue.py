@@ -2,9 +2,10 @@
 
 A worker takes turns by writing its claim on them, and every later write names that claim. So a
 worker that was overtaken, or whose user was forgotten, finds nothing left to write to.
+
+`due_at` is by the database's clock, so a process whose own clock is fast overtakes nobody.
 """
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,8 +13,6 @@ from shirube.store.database import Database, Statement
 
 _ROUND = 200
 _MINE = "user_id = ? AND id = ? AND claim = ? AND state IN ('queued', 'extracted')"
-# A turn that waits with no claim is only pausing before a retry, and a flush does not wait.
-_DUE = "state = 'queued' AND (due_at <= ? OR (claim IS NULL AND queued_at <= ?))"
 
 
 class QueuedMessage(NamedTuple):
@@ -73,6 +72,10 @@ class GraphQueue:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        # A turn that waits with no claim is only pausing before a retry, and a flush does not wait.
+        self._due = (
+            f"state = 'queued' AND (due_at <= {db.now} OR (claim IS NULL AND queued_at <= ?))"
+        )
 
     async def add(self, turns: Sequence[QueuedMessage], queued_by: str) -> int:
         """Queue turns, and count those that are new."""
@@ -82,31 +85,33 @@ class GraphQueue:
         """The oldest turns to extract, but for those that the runtimes `leave_to` queued."""
         others = f"AND queued_by NOT IN ({marks(leave_to)})" if leave_to else ""
         sql = (
-            f"SELECT user_id, id, length(text), attempts FROM graph_turns WHERE {_DUE} {others}"
-            f" ORDER BY queued_at LIMIT {_ROUND}"
+            f"SELECT user_id, id, length(text), attempts FROM graph_turns WHERE {self._due}"
+            f" {others} ORDER BY queued_at LIMIT {_ROUND}"
         )
-        [rows] = await self._db.read(Statement(sql, (time.time(), hurry_until, *leave_to)))
+        [rows] = await self._db.read(Statement(sql, (hurry_until, *leave_to)))
         return [Waiting(*row) for row in rows]
 
     async def claim(
         self, batch: Sequence[Waiting], claim: str, lease: float, hurry_until: float
     ) -> list[QueuedMessage]:
         """Take those of one user's turns that nobody else has. This counts as an attempt."""
-        ids, now = [turn.id for turn in batch], time.time()
+        ids = [turn.id for turn in batch]
         sql = (
-            "UPDATE graph_turns SET claim = ?, due_at = ?, attempts = attempts + 1"
-            f" WHERE user_id = ? AND id IN ({marks(ids)}) AND {_DUE} RETURNING {_COLUMNS}"
+            f"UPDATE graph_turns SET claim = ?, due_at = {self._db.now} + ?,"
+            f" attempts = attempts + 1 WHERE user_id = ? AND id IN ({marks(ids)}) AND {self._due}"
+            f" RETURNING {_COLUMNS}"
         )
-        values = (claim, now + lease, batch[0].user_id, *ids, now, hurry_until)
+        values = (claim, lease, batch[0].user_id, *ids, hurry_until)
         [rows] = await self._db.write(Statement(sql, values))
         return sorted((QueuedMessage(*row) for row in rows), key=lambda turn: turn.queued_at)
 
     async def renew(self, user_id: str, claim: str, lease: float) -> None:
         """Keep a claim for `lease` seconds more."""
         sql = (
-            "UPDATE graph_turns SET due_at = ? WHERE user_id = ? AND state = 'queued' AND claim = ?"
+            f"UPDATE graph_turns SET due_at = {self._db.now} + ?"
+            " WHERE user_id = ? AND state = 'queued' AND claim = ?"
         )
-        await self._db.write(Statement(sql, (time.time() + lease, user_id, claim)))
+        await self._db.write(Statement(sql, (lease, user_id, claim)))
 
     async def release(self, user_id: str, claim: str) -> None:
         """Give turns back untried."""
@@ -122,14 +127,14 @@ class GraphQueue:
         writes = (Statement(sql, (json, t.user_id, t.id, t.claim)) for t, json in found.items())
         return any(await self._db.write(*writes))
 
-    async def fail(self, turn: QueuedMessage, error: str, retry_at: float | None) -> bool:
-        """Queue a turn again or, with no `retry_at`, set it aside. False if it has gone."""
+    async def fail(self, turn: QueuedMessage, error: str, pause: float | None) -> bool:
+        """Queue a turn again after `pause` or, with none, set it aside. False if it has gone."""
         sql = (
-            "UPDATE graph_turns SET state = ?, due_at = ?, error = ?, claim = NULL, found = NULL"
-            f" WHERE {_MINE} RETURNING 1"
+            f"UPDATE graph_turns SET state = ?, due_at = {self._db.now} + ?, error = ?,"
+            f" claim = NULL, found = NULL WHERE {_MINE} RETURNING 1"
         )
-        state = "failed" if retry_at is None else "queued"
-        values = (state, retry_at or 0, error, turn.user_id, turn.id, turn.claim)
+        state = "failed" if pause is None else "queued"
+        values = (state, pause or 0, error, turn.user_id, turn.id, turn.claim)
         return any(await self._db.write(Statement(sql, values)))
 
     async def retry_failed(self) -> int:

@@ -19,7 +19,7 @@ from psycopg.sql import Identifier
 
 from shirube.errors import StoreError
 from shirube.store import migrations
-from shirube.store.database import Conflict, Rows, Statement
+from shirube.store.database import Rows, Statement
 from shirube.store.encoding import escape, unescape
 from shirube.store.workers import LOCK_WAIT_SECONDS, Connection
 
@@ -102,7 +102,7 @@ class PostgresConnection(Connection):
                 return _send(self._connected(), statements)
             except psycopg.Error as error:
                 if error.sqlstate == migrations.CONFLICT_STATE:
-                    raise Conflict(statements[int(error.diag.message_primary or 0)]) from None
+                    raise statements[int(error.diag.message_primary or 0)].unmet() from None
                 if not (retries and isinstance(error, psycopg.errors.DeadlockDetected)):
                     raise self._explain(error) from None
                 retries -= 1
@@ -207,7 +207,7 @@ def _send(cursor: psycopg.ClientCursor[Any], statements: Sequence[Statement]) ->
 
 
 def _commands(cursor: psycopg.ClientCursor[Any], index: int, statement: Statement) -> list[str]:
-    sql, parameters, many, required = statement
+    sql, parameters, many, required, _ = statement
     if required:
         sql += "" if _RETURNS_ROWS.search(sql) else "\nRETURNING 1"
         sql = (

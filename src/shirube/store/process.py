@@ -7,6 +7,7 @@ So a fork waits for the batches under way and closes every connection; each reop
 import atexit
 import os
 import threading
+import time
 import weakref
 from typing import Protocol
 
@@ -75,8 +76,9 @@ def _at_exit() -> None:
     """Closing folds SQLite's write-ahead log into the file, which then holds the whole store."""
     with _joining:
         connections = list(_connections)
+    deadline = time.monotonic() + 1  # For all together: each may be stuck on a frozen server.
     for connection in connections:
-        if connection.lock.acquire(timeout=1):
+        if connection.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
             connection.close()
             connection.lock.release()
 

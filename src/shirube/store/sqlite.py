@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shirube.errors import StoreError
 from shirube.store import migrations, process
-from shirube.store.database import Conflict, Rows, Statement
+from shirube.store.database import Rows, Statement
 from shirube.store.encoding import escape, unescape
 from shirube.store.workers import LOCK_WAIT_SECONDS, Connection
 
@@ -214,7 +214,7 @@ class MemoryConnection(SqliteConnection):
 
 
 def _run(sqlite: sqlite3.Connection, statement: Statement) -> Rows:
-    sql, parameters, many, required = statement
+    sql, parameters, many, required, _ = statement
     if many and not required:
         sqlite.executemany(sql, map(escape, parameters))
         return []
@@ -223,7 +223,7 @@ def _run(sqlite: sqlite3.Connection, statement: Statement) -> Rows:
         cursor = sqlite.execute(sql, escape(values))
         found = cursor.fetchall()
         if required and not found and cursor.rowcount < 1:
-            raise Conflict(statement)
+            raise statement.unmet()
         rows += found
     return unescape(rows)
 

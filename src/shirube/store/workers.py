@@ -1,21 +1,24 @@
 """Threads that each own a connection, and take jobs from one queue.
 
 A job that has been submitted always runs to its end, whatever becomes of its caller or its
-caller's loop. So cancellation never leaves a transaction, a lease or a count half done.
+caller's loop. So cancellation never leaves a transaction, a lease or a count half done, and a
+cancelled caller need not wait: it goes on at once, even if the database is locked or frozen.
 """
 
 import asyncio
 import contextlib
+import logging
 import threading
+import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from queue import SimpleQueue
 from typing import Any, Generic, Literal, TypeVar
 
-from shirube._concurrency import off_loop
 from shirube.store import process
 from shirube.store.database import Rows, Statement
+from shirube.store.fencing import current_fence
 
 T = TypeVar("T")
 
@@ -24,6 +27,9 @@ NOW = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
     "postgres": "date_part('epoch', clock_timestamp())",
 }
+_STALL_SECONDS = 2
+
+_log = logging.getLogger("shirube.store")
 
 
 class Connection(ABC):
@@ -121,6 +127,7 @@ class Workers:
     def __init__(self, connect: Callable[[], Connection], size: int) -> None:
         self._connect = connect
         self._size = size
+        self.jobs_ended = 0
         process.reset_in_children(self)
 
     def reset(self) -> None:
@@ -160,6 +167,7 @@ class Workers:
         process.close_at_fork_and_exit(connection)
         while job := jobs.get():
             job.run(connection, ended)
+            self.jobs_ended += 1
             del job  # An idle thread must not keep a dropped store alive.
         jobs.put(None)
         with connection.lock:
@@ -170,6 +178,7 @@ class ThreadedDatabase:
     """A `Database` whose batches run on worker threads.
 
     Attributes:
+        location: Its path or URL, or `None` if it is in memory.
         now: SQL for the time, by the clock that all of the database's clients share.
         round_trips: Batches sent by this process so far.
         statements: Statements in those batches.
@@ -181,11 +190,13 @@ class ThreadedDatabase:
         connect: Callable[[], Connection],
         tally: "Tally",
         *,
+        location: str | None,
         writers: int,
         readers: int = 0,
     ) -> None:
         """With no `readers`, reads share the writers' connections."""
         self.dialect: Literal["sqlite", "postgres"] = dialect
+        self.location = location
         self.now = NOW[dialect]
         self.connect = connect
         self._tally = tally
@@ -214,11 +225,33 @@ class ThreadedDatabase:
         return await self.submit_read(lambda connection: connection.read(*statements))
 
     async def write(self, *statements: Statement) -> list[Rows]:
-        return await self.submit(lambda connection: connection.write(*statements))
+        if fence := current_fence():
+            if fence.db is self or (self.location and self.location == fence.db.location):
+                return (await self._write(fence.check, *statements))[1:]
+            await fence.db._write(fence.check)  # No transaction spans two databases.
+        return await self._write(*statements)
 
     async def close(self) -> None:
-        for thread in self._readers.stop() + self._writers.stop():
-            await off_loop(thread.join)
+        threads = self._readers.stop() + self._writers.stop()
+        await self._wait_while(lambda: any(thread.is_alive() for thread in threads))
+
+    def _write(self, *statements: Statement) -> Job[list[Rows]]:
+        return self.submit(lambda connection: connection.write(*statements))
+
+    async def _wait_while(self, busy: Callable[[], bool]) -> None:
+        """Wait for as long as jobs keep ending.
+
+        It polls, because a pool's thread that blocked here would hold up the process's exit.
+        """
+        ended, deadline, delay = -1, 0.0, 0.0005
+        while busy():
+            if ended != (ended := self._writers.jobs_ended + self._readers.jobs_ended):
+                deadline = time.monotonic() + _STALL_SECONDS
+            elif time.monotonic() > deadline:
+                _log.warning("A store is not answering. Its last jobs go on in the background.")
+                return
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, 0.02)
 
 
 class Tally:
