@@ -29,6 +29,7 @@ from shirube.store import Store, process
 from shirube.store.database import Conflict
 from shirube.store.graph import Link, Source
 from shirube.store.graph_queue import QueuedMessage, insert_turn
+from shirube.store.graph_sources import delete_turns
 from shirube.store.store import resolve_store
 from shirube.traces import Trace
 
@@ -187,6 +188,20 @@ class GraphRuntime:
         await self._pipeline.graph(_user(user_id)).forget()
         self._forget_traces(user_id)
         await self.store._db.submit(lambda connection: connection.erase_deleted())
+
+    async def delete_from(
+        self, *, user_id: str, run_ids: Collection[str] = (), session_id: str | None = None
+    ) -> None:
+        """Delete the turns of these runs and of this session, and the facts that only they gave.
+
+        A fact that one of those turns ended holds again.
+        """
+        runs = {run_ids} if isinstance(run_ids, str) else set(run_ids)
+
+        def chosen(turns: list[QueuedMessage]) -> list[QueuedMessage]:
+            return [t for t in turns if t.run_id in runs or t.session_id == (session_id or "")]
+
+        await delete_turns(self.store._db, _user(user_id), chosen)
 
     def _forget_traces(self, user_id: str) -> None:
         self._pipeline.telemetry.forget(user_id)

@@ -112,6 +112,7 @@ class GraphUpdater:
         if turn.said_at >= last_event(edge):
             topic = finding.topic or edge.topic
             edge = edge._replace(turn_id=turn.id, said_at=turn.said_at, ended_at=None, topic=topic)
+        self.changes.mentions.add((edge.id, turn.id))
         return self._put(edge)
 
     def _replaced(self, finding: Finding, subject: str) -> tuple[Finding, list[Edge]]:

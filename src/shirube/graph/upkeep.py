@@ -35,6 +35,7 @@ def tidy(
         )
         if moved.id != edge.id:
             changes.dropped_edges.add(edge.id)
+            changes.merged_edges[edge.id] = moved.id
         twin = changes.edges.get(moved.id)
         changes.edges[moved.id] = _combined(twin, moved) if twin else moved
     for edge in [edge for edge in changes.edges.values() if edge.ended_at is None]:

@@ -2,21 +2,22 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar, cast
 
 from shirube._concurrency import off_loop
 from shirube._options import check_number
-from shirube.errors import MemoryStoreError, StoreError
+from shirube.errors import ConfigError, MemoryStoreError, StoreError
 from shirube.memory import ranking
-from shirube.memory.embedder import Embed, Embedder
-from shirube.memory.notes import as_hit, as_note, conversation_number, new_notes
+from shirube.memory.notes import as_hit, as_note, conversation_number, new_notes, wording
 from shirube.memory.protocol import (
     MemoryHit,
     Messages,
     Scrub,
+    check_new_user,
     check_query,
     check_user,
     spoken,
@@ -25,7 +26,10 @@ from shirube.memory.protocol import (
 from shirube.memory.ranking import Query
 from shirube.memory.sentences import without_echoes, without_guesses
 from shirube.messages import Message
-from shirube.search import vectors
+from shirube.search import bm25, vectors
+from shirube.search.embedder import Embed, Embedder
+from shirube.store.graph_queue import QueuedMessage
+from shirube.store.graph_sources import delete_turns
 from shirube.store.notes import Note, Notes
 from shirube.store.store import Store, default_store, resolve_store
 
@@ -59,7 +63,7 @@ class LocalMemory:
         scrub: Scrub = without_secrets,
     ) -> None:
         self._store = None if store is None else resolve_store(store)
-        self._embedder = None if embedder is None else Embedder(embedder)
+        self._embedder = None if embedder is None else Embedder(embedder, MemoryStoreError)
         self._scrub = scrub
 
     @property
@@ -85,7 +89,7 @@ class LocalMemory:
             MemoryStoreError: The store failed, and nothing was added; or the embedder did, and
                 the notes are kept, to be embedded later.
         """
-        stored, said = self._notes(user_id), spoken(messages)
+        stored, said = self._notes(check_new_user(user_id)), spoken(messages)
         if not said:
             return
         large = sum(len(message.text) for message in said) > _INLINE_CHARS
@@ -126,6 +130,35 @@ class LocalMemory:
             await self._notes(user_id).forget()
             await self.store._db.submit(lambda connection: connection.erase_deleted())
 
+    async def delete(self, id: str, *, user_id: str) -> bool:
+        """Delete one of this user's notes, by a hit's `id`, and say whether there was one.
+
+        The facts that came only from it go too, from a graph in the same store.
+        """
+        if not isinstance(id, str):
+            raise ConfigError(f"delete() takes a hit's id, which is text, not {type(id).__name__}.")
+        stored = self._notes(user_id)
+        with _as_memory_error():
+            note, runs = await stored.find(id)
+            if note is None:
+                return False
+            # The facts go first, so that a failure leaves the note to try again with.
+            if note.role == "user":
+                await delete_turns(self.store._db, user_id, lambda all: _saying(note, runs, all))
+            await stored.delete_sources(digests=[id])
+        return True
+
+    async def delete_from(
+        self, *, user_id: str, run_ids: Collection[str] = (), session_id: str | None = None
+    ) -> None:
+        """Delete the notes that were said in these runs or this session, and nowhere else."""
+        runs = [run_ids] if isinstance(run_ids, str) else run_ids
+        with _as_memory_error():
+            await self._notes(user_id).delete_sources(
+                run_ids=[run_id for run_id in runs if run_id],
+                conversations=[conversation_number(session_id)] if session_id else [],
+            )
+
     # What follows is for `recall.py`.
 
     def _adopt(self, store: Store) -> None:
@@ -163,12 +196,24 @@ class LocalMemory:
             subject = self._scrub(ranking.subject(query, matches))
             cosines = await _cosines(embedder, stored, subject, matches.notes)
             scores = ranking.with_meaning(scores, cosines)
-        notes = await stored.at(ranking.best(scores, size))
+        notes = await stored.at(bm25.best(scores, size))
         large = sum(len(note.text) for note in notes) > 10 * _INLINE_CHARS
         return await _work(large, ranking.rank, query, matches, scores, notes)
 
     def _notes(self, user_id: str) -> Notes:
         return Notes(self.store._db, check_user(user_id))
+
+
+def _saying(note: Note, runs: set[str], turns: list[QueuedMessage]) -> list[QueuedMessage]:
+    """The graph's turns that are this note. A turn that no fact cites has kept no text."""
+    said = wording(note.text)
+
+    def is_note(turn: QueuedMessage) -> bool:
+        text = wording(turn.text)
+        return (not text or said in text) if turn.run_id in runs else said == text
+
+    per_run = Counter(turn.run_id for turn in turns)
+    return [t for t in turns if is_note(t) or (t.run_id in runs and per_run[t.run_id] == 1)]
 
 
 def _new_in(answer: str, known: Sequence[Note]) -> str:

@@ -12,6 +12,7 @@ from shirube.memory.protocol import (
     MemoryHit,
     Messages,
     Scrub,
+    check_new_user,
     check_query,
     check_user,
     spoken,
@@ -64,7 +65,7 @@ class Mem0Memory:
     ) -> None:
         """Send what the user and the assistant said, for Mem0 to extract notes from."""
         said = [{"role": m.role, "content": self._scrub(m.text)} for m in spoken(messages)]
-        body: dict[str, Any] = {"messages": said, "user_id": _mem0_id(user_id)}
+        body: dict[str, Any] = {"messages": said, "user_id": _mem0_id(check_new_user(user_id))}
         # As ids of Mem0's own, these would narrow the scope in which a note is found.
         if metadata := {k: v for k, v in (("agent_id", agent_id), ("run_id", run_id)) if v}:
             body["metadata"] = metadata
@@ -153,4 +154,5 @@ def _results(reply: object) -> list[dict[str, Any]]:
 
 def _hit(note: dict[str, Any]) -> MemoryHit:
     text, when = note["memory"], note.get("updated_at") or note.get("created_at")
-    return MemoryHit(text, note.get("score") or 0.0, datetime.fromisoformat(when) if when else None)
+    said_at = datetime.fromisoformat(when) if when else None
+    return MemoryHit(text, note.get("score") or 0.0, said_at, note.get("id"))

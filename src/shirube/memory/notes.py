@@ -51,7 +51,7 @@ def speaker(note: Note) -> str:
 def as_hit(note: Note, score: float = 0.0) -> MemoryHit:
     """The note as `search` returns it."""
     said_at = datetime.fromtimestamp(note.said_at, UTC)
-    return MemoryHit(f"{speaker(note)}: {note.text}", score, said_at)
+    return MemoryHit(f"{speaker(note)}: {note.text}", score, said_at, note.digest)
 
 
 def as_note(message: Message) -> Note:

@@ -1,10 +1,11 @@
 """What a memory backend is, and the checks that the built-in ones share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol, TypeAlias
 
+from shirube._options import check_id
 from shirube.errors import ConfigError
 from shirube.messages import Message
 
@@ -20,11 +21,13 @@ class MemoryHit:
         text: The note, as the model should read it.
         score: How well it fits the query. Higher is better; the scale is the backend's own.
         created_at: When it was last said, if that is known.
+        id: What `LocalMemory.delete` takes, or the backend's own id for the note.
     """
 
     text: str
     score: float = 0.0
     created_at: datetime | None = None
+    id: str | None = field(default=None, compare=False)
 
 
 class MemoryProvider(Protocol):
@@ -54,6 +57,12 @@ def check_user(user_id: object) -> str:
     """Refuse a missing identity, which some backends would take to mean everyone."""
     if not isinstance(user_id, str) or not user_id.strip():
         raise ConfigError(f"Memory is kept per user, so user_id must be text, not {user_id!r}.")
+    return user_id
+
+
+def check_new_user(user_id: str) -> str:
+    """As `check_user`, with a run's limits too. Notes under any other id can still be read."""
+    check_id("user_id", check_user(user_id))
     return user_id
 
 

@@ -15,7 +15,7 @@ from typing import Self
 
 from shirube.memory.notes import speaker_tags
 from shirube.memory.sentences import is_question
-from shirube.search import terms
+from shirube.search import bm25, terms
 from shirube.search.dates import query_tags
 from shirube.store.notes import POSITION_BITS, Matches, Note, Posting
 
@@ -25,7 +25,6 @@ MAX_QUERY_TERMS = 64
 # An answer seldom repeats the words of its question, so a note lends this share of its terms to
 # the note so many places after it.
 _LENT = {0: 1.0, 1: 0.5, 2: 0.3, -1: 0.3, -2: 0.2}
-_SATURATION = 1.2  # BM25's k1.
 _SEEDS = 400
 _MOST_BY_MEANING = 150
 
@@ -76,7 +75,7 @@ def index_scores(matches: Matches, wanted: int) -> dict[int, float]:
     postings = matches.postings
     # A speaker's name says whose notes to read. In a note it is mostly someone else's greeting.
     postings = {t: p for t, p in postings.items() if f"@{t}" not in matches.present} or postings
-    rarity = {term: _rarity(len(found), matches.notes) for term, found in postings.items()}
+    rarity = {term: bm25.rarity(len(found), matches.notes) for term, found in postings.items()}
     seeds = _seeds(postings, rarity, max(wanted, _SEEDS))
     by_note: dict[int, float] = defaultdict(float)
     by_conversation: dict[int, float] = defaultdict(float)
@@ -90,8 +89,8 @@ def index_scores(matches: Matches, wanted: int) -> dict[int, float]:
                     in_note[place + step] += share * times
         for scores, counts in ((by_note, in_note), (by_conversation, in_conversation)):
             for key, count in counts.items():
-                scores[key] += rarity[term] * count / (count + _SATURATION)
-    by_note, by_conversation = _scaled(by_note), _scaled(by_conversation)
+                scores[key] += rarity[term] * bm25.saturation(count)
+    by_note, by_conversation = bm25.scaled(by_note), bm25.scaled(by_conversation)
     return {
         place: by_note.get(place, 0)
         + _CONVERSATION * by_conversation.get(place >> POSITION_BITS, 0)
@@ -115,13 +114,8 @@ def with_meaning(scores: Mapping[int, float], cosines: Mapping[int, float]) -> d
         if cosine > floor:
             for step, share in _LENT.items():
                 closeness[place + step] += (share / 2 if step else 1) * (cosine - floor)
-    closeness = _scaled(closeness)
+    closeness = bm25.scaled(closeness)
     return {p: scores.get(p, 0) + closeness.get(p, 0) for p in scores.keys() | closeness.keys()}
-
-
-def best(scores: Mapping[int, float], limit: int) -> list[int]:
-    """The places with the highest scores."""
-    return [place for _, place in heapq.nlargest(limit, zip(scores.values(), scores, strict=True))]
 
 
 def rank(
@@ -146,10 +140,6 @@ def rank(
     return sorted(ranked, key=lambda pair: (pair[1], pair[0].said_at, pair[0].seq), reverse=True)
 
 
-def _rarity(holding: int, notes: int) -> float:
-    return math.log(1 + (max(notes - holding, 0) + 0.5) / (holding + 0.5))
-
-
 def _seeds(
     postings: Mapping[str, list[Posting]], rarity: Mapping[str, float], limit: int
 ) -> set[int]:
@@ -160,8 +150,3 @@ def _seeds(
         for place, _, seq in found:
             scores[place] = scores.get(place, seq * 1e-12) + weight  # The later wins a tie.
     return set(heapq.nlargest(limit, scores, key=scores.__getitem__))
-
-
-def _scaled(scores: Mapping[int, float]) -> dict[int, float]:
-    top = max(scores.values(), default=0) or 1
-    return {key: value / top for key, value in scores.items()}

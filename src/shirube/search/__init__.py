@@ -1,4 +1,4 @@
-"""Tokenising and ranking, with no I/O."""
+"""Terms, BM25 and embeddings: the search engine of memory, knowledge and tool search."""
 
 from shirube.search.words import terms
 

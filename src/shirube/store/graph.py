@@ -60,12 +60,18 @@ class Source(NamedTuple):
 
 @dataclass(slots=True)
 class GraphChanges:
-    """What to write to one user's graph. `terms` are the search terms of new nodes, by id."""
+    """What to write to one user's graph.
+
+    `terms` are the search terms of new nodes, by id. `mentions` pair an edge with a turn that said
+    it, besides its latest. `merged_edges` gives the new id of each edge that has changed its id.
+    """
 
     nodes: dict[str, Node] = field(default_factory=dict)
     terms: dict[str, Collection[str]] = field(default_factory=dict)
     edges: dict[str, Edge] = field(default_factory=dict)
     dropped_edges: set[str] = field(default_factory=set)
+    mentions: set[tuple[str, str]] = field(default_factory=set)
+    merged_edges: dict[str, str] = field(default_factory=dict)
 
 
 def _columns(alias: str, row: type[Edge] | type[Node]) -> str:
@@ -216,6 +222,11 @@ class UserGraph:
         )
         return [*map(_link, links)], [(QueuedMessage(*row[:-1]), row[-1]) for row in rows]
 
+    async def mentions(self) -> Rows:
+        """The id of each edge, with that of each turn that said it."""
+        sql = "SELECT edge_id, turn_id FROM graph_mentions WHERE user_id = ?"
+        return (await self._db.read(Statement(sql, (self._user,))))[0]
+
     async def duplicates(self) -> list[Node]:
         """The nodes that share their likeness with another."""
         sql = f"""SELECT {_columns("n", Node)} FROM (
@@ -248,7 +259,7 @@ class UserGraph:
         tidy: bool = False,
     ) -> None:
         """Apply `turns` and `changes` together. Raises `Conflict` if `version` is out of date."""
-        statements = [*turns, self._advance(version, tidy)]
+        statements = [*turns, self._advance(version, tidy), *self._track_mentions(changes)]
         if changes.dropped_edges:
             ids = [(self._user, edge) for edge in changes.dropped_edges]
             sql = "DELETE FROM graph_edges WHERE user_id = ? AND id = ?"
@@ -265,7 +276,9 @@ class UserGraph:
 
     async def forget(self) -> None:
         """Delete the user's graph and queued turns."""
-        deletes = (f"DELETE FROM {table} WHERE user_id = ?" for table in TABLES)
+        deletes = (
+            f"DELETE FROM {table} WHERE user_id = ?" for table in (*TABLES, "graph_mentions")
+        )
         await self._db.write(*(Statement(sql, (self._user,)) for sql in deletes))
 
     def _advance(self, version: str | None, tidy: bool) -> Statement:
@@ -281,6 +294,20 @@ class UserGraph:
             " RETURNING 1"
         )
         return Statement(sql, (*values, version), required=True)
+
+    def _track_mentions(self, changes: GraphChanges) -> list[Statement]:
+        user = self._user
+        said = changes.mentions | {(e.id, e.turn_id) for e in changes.edges.values() if e.turn_id}
+        insert = "INSERT INTO graph_mentions (user_id, edge_id, turn_id)"
+        of_edge = "FROM graph_mentions WHERE user_id = ? AND edge_id = ?"
+        batches = {
+            f"{insert} SELECT user_id, ?, turn_id {of_edge} ON CONFLICT DO NOTHING": [
+                (new, user, old) for old, new in changes.merged_edges.items()
+            ],
+            f"DELETE {of_edge}": [(user, edge) for edge in changes.dropped_edges],
+            f"{insert} VALUES (?, ?, ?) ON CONFLICT DO NOTHING": [(user, *pair) for pair in said],
+        }
+        return [Statement(sql, rows, many=True) for sql, rows in batches.items() if rows]
 
     def _index(self, terms: Mapping[str, Collection[str]]) -> Statement:
         return Statement(

@@ -14,7 +14,7 @@ POSITION_BITS = 21
 CONVERSATION_BITS = 32  # 53 in all, so that a place survives as a JSON number.
 
 _MAX_PARAMETERS = 500
-_COLUMNS = "place, role, name, text, length, said_at, seq"
+_COLUMNS = "place, role, name, text, length, said_at, seq, digest"
 _NEWEST_FIRST = "ORDER BY said_at DESC, seq DESC"
 
 Posting: TypeAlias = tuple[int, int, int]
@@ -31,6 +31,7 @@ class Note(NamedTuple):
     length: int
     said_at: float
     seq: int
+    digest: str = ""
 
 
 class NewNote(NamedTuple):
@@ -88,6 +89,17 @@ INSERT INTO memory_terms (user_id, term, place, times, seq)
 SELECT user_id, ?, place, ?, seq FROM memory_notes WHERE user_id = ? AND digest = ?
 ON CONFLICT (user_id, term, place) DO UPDATE SET seq = excluded.seq"""
 
+_ADD_SOURCE = """
+INSERT INTO memory_sources (user_id, digest, conversation, run_id) VALUES (?, ?, ?, ?)
+ON CONFLICT DO NOTHING"""
+
+_HOLD_USER = "UPDATE memory_users SET seq = seq WHERE user_id = ?"
+_SOURCES = (
+    "FROM memory_sources s WHERE s.user_id = memory_notes.user_id"
+    " AND s.digest = memory_notes.digest"
+)
+_UNSOURCED = f"FROM memory_notes WHERE user_id = ? AND NOT EXISTS (SELECT 1 {_SOURCES})"
+
 # Matching the text as well keeps a vector from outliving its note, or joining a newer one that
 # took the place of a forgotten one.
 _ADD_VECTOR = """
@@ -121,11 +133,13 @@ class Notes:
             for number, note in enumerate(notes, 1)
         ]
         terms = [(*term, user, note.digest) for note in notes for term in note.terms.items()]
+        sources = [(user, note.digest, conversation, run_id or "") for note in distinct]
         await self._db.write(
             Statement(_LOCK_USER, (user, len(notes))),
             Statement(_COUNT_IF_NEW, counts, many=True),
             Statement(_ADD_NOTE, rows, many=True),
             Statement(_ADD_TERM, terms, many=True),
+            Statement(_ADD_SOURCE, sources, many=True),
         )
 
     async def match(
@@ -178,8 +192,51 @@ class Notes:
 
     async def forget(self) -> None:
         """Delete the notes and everything derived from them."""
+        deletes = (f"DELETE FROM {t} WHERE user_id = ?" for t in (*TABLES, "memory_sources"))
+        await self._db.write(*(Statement(sql, (self._user,)) for sql in deletes))
+
+    async def find(self, digest: str) -> tuple[Note | None, set[str]]:
+        """The note with this digest, and the runs in which it was said."""
+        where, key = "WHERE user_id = ? AND digest = ?", (self._user, digest)
+        notes, runs = await self._db.read(
+            Statement(f"SELECT {_COLUMNS} FROM memory_notes {where}", key),
+            Statement(f"SELECT run_id FROM memory_sources {where} AND run_id <> ''", key),
+        )
+        return Note._make(notes[0]) if notes else None, {run_id for (run_id,) in runs}
+
+    async def delete_sources(
+        self,
+        *,
+        digests: Collection[str] = (),
+        run_ids: Collection[str] = (),
+        conversations: Collection[int] = (),
+    ) -> None:
+        """Delete the sources that match any of these, and the notes that are left with none."""
+        user = self._user
+        chosen = {"digest": digests, "run_id": run_ids, "conversation": conversations}
         await self._db.write(
-            *(Statement(f"DELETE FROM {t} WHERE user_id = ?", (self._user,)) for t in TABLES)
+            Statement(_HOLD_USER, (user,)),
+            *(
+                Statement(
+                    f"DELETE FROM memory_sources WHERE user_id = ? AND {key} IN ({_marks(some)})",
+                    (user, *some),
+                )
+                for key, values in chosen.items()
+                for some in _batches([*values])
+            ),
+            Statement(
+                f"UPDATE memory_users SET notes = notes - (SELECT count(*) {_UNSOURCED}), length ="
+                f" length - (SELECT coalesce(sum(length), 0) {_UNSOURCED}) WHERE user_id = ?",
+                (user,) * 3,
+            ),
+            *(
+                Statement(
+                    f"DELETE FROM {t} WHERE user_id = ? AND place IN (SELECT place {_UNSOURCED})",
+                    (user, user),
+                )
+                for t in ("memory_terms", "memory_vectors", "memory_notes")
+            ),
+            Statement("DELETE FROM memory_users WHERE user_id = ? AND notes = 0", (user,)),
         )
 
     async def unembedded(self, space: str, limit: int) -> list[Note]:
@@ -196,7 +253,7 @@ class Notes:
         """Keep a sketch and a vector for each note that is still there."""
         rows = [(space, *pair, self._user, n.place, n.text) for n, pair in vectors.items()]
         await self._db.write(
-            Statement("UPDATE memory_users SET seq = seq WHERE user_id = ?", (self._user,)),
+            Statement(_HOLD_USER, (self._user,)),
             Statement(_ADD_VECTOR, rows, many=True),
         )
 
@@ -234,5 +291,5 @@ def _marks(values: Collection[object], mark: str = "?") -> str:
     return ", ".join([mark] * len(values))
 
 
-def _batches(places: Sequence[int]) -> Iterator[Sequence[int]]:
-    return (places[at : at + _MAX_PARAMETERS] for at in range(0, len(places), _MAX_PARAMETERS))
+def _batches(values: Sequence[object]) -> Iterator[Sequence[object]]:
+    return (values[at : at + _MAX_PARAMETERS] for at in range(0, len(values), _MAX_PARAMETERS))

@@ -3,13 +3,14 @@
 import math
 import os
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from shirube._concurrency import off_loop
 from shirube._options import import_extra
-from shirube.errors import ConfigError, MemoryStoreError
+from shirube.errors import ConfigError, ShirubeError
 
 Vectors: TypeAlias = Sequence[Sequence[float]]
 Embed: TypeAlias = Callable[[list[str]], Vectors | Awaitable[Vectors]]
@@ -20,12 +21,13 @@ _BATCH = 16
 
 
 class Embedder:
-    """Turns texts into checked vectors, off the event loop."""
+    """Turns texts into checked vectors, off the event loop. Its failures raise `error`."""
 
-    def __init__(self, source: Embed | str | os.PathLike[str]) -> None:
+    def __init__(self, source: Embed | str | os.PathLike[str], error: type[ShirubeError]) -> None:
+        self._error = error
         self._embed: Embed
         if isinstance(source, str | os.PathLike):
-            self._embed, self._name = _OnnxModel(os.fspath(source)), Path(source).name
+            self._embed, self._name = _shared_model(os.fspath(source)), Path(source).name
         elif callable(source):
             self._embed, self._name = source, getattr(source, "__name__", type(source).__name__)
         else:
@@ -47,7 +49,7 @@ class Embedder:
         try:
             vectors = [[*map(float, vector)] for vector in await off_loop(self._embed, texts)]
         except Exception as error:
-            raise MemoryStoreError(
+            raise self._error(
                 f"The embedder {self._name!r} failed ({type(error).__name__}: {error}). It must "
                 "be a function from a list of texts to a list of vectors, or a model that has "
                 "onnx/model.onnx and tokenizer.json."
@@ -55,7 +57,7 @@ class Embedder:
         sizes = {len(vector) for vector in vectors}
         finite = all(math.isfinite(sum(vector)) for vector in vectors)
         if len(vectors) != len(texts) or len(sizes) != 1 or 0 in sizes or not finite:
-            raise MemoryStoreError(
+            raise self._error(
                 f"The embedder {self._name!r} must return one vector of finite numbers for each "
                 f"text, all of one size. For {len(texts)} texts it returned {len(vectors)}, "
                 f"of sizes {sorted(sizes)}."
@@ -107,6 +109,14 @@ class _OnnxModel:
         return str(
             import_extra("huggingface_hub", "embeddings").hf_hub_download(self._source, name)
         )
+
+
+_models: weakref.WeakValueDictionary[str, _OnnxModel] = weakref.WeakValueDictionary()
+
+
+def _shared_model(source: str) -> _OnnxModel:
+    """Memory, knowledge and tool search that name one model load it once."""
+    return _models.get(source) or _models.setdefault(source, _OnnxModel(source))
 
 
 def _run(tokenizer: Any, session: Any, texts: list[str]) -> list[list[float]]:
