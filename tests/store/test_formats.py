@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from shirube import FileSession, GraphRuntime, LocalMemory, Store
-from shirube.store import copy_store
+from shirube.store import copy_store, migrations
 from shirube.store.database import Statement
 from shirube.store.keys import Keys
 from shirube.store.queued import QueuedRuns
@@ -64,8 +64,10 @@ async def test_no_released_migration_has_changed(old, tmp_path, monkeypatch):
             assert await schema(old) == await schema(new)
 
 
-async def test_everything_in_the_store_can_be_read(old):
-    assert [table for table, rows in (await dump(old)).items() if not rows] == []
+async def test_everything_in_the_store_can_be_read(old, request):
+    steps = int(request.node.callspec.params["folder"].name.removeprefix("format-"))
+    rows = await dump(old)
+    assert [t for step in migrations.STEPS[:steps] for t in step.TABLES if not rows[t]] == []
     assert await old.users() == ["ada", "zoë"]
     assert list((await old.export("ada"))["vault"].values()) == [EMAIL]
 
@@ -103,6 +105,15 @@ async def test_the_graph_is_read_and_its_queued_turn_is_applied(old):
     await graph.flush()
     assert {fact.object for fact in await graph.facts("zoë")} == {*known, "Lisbon"}
     await graph.stop()
+
+
+async def test_notes_and_facts_can_be_deleted_by_the_run_that_gave_them(old):
+    memory, graph = LocalMemory(old), GraphRuntime(old, extractor="rules")
+    runs = [note["run_id"] for note in await memory.export(user_id="ada")]
+    await memory.delete_from(user_id="ada", run_ids=runs[:1])
+    assert {note["run_id"] for note in await memory.export(user_id="ada")} == {*runs} - {runs[0]}
+    await graph.delete_from(user_id="zoë", run_ids=[f.run_id for f in await graph.facts("zoë")])
+    assert await graph.facts("zoë") == []
 
 
 def within(old, new):
