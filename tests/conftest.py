@@ -12,14 +12,19 @@ from tests.support import needs
 pytest_plugins = ["tests.support.agents", "tests.support.stores"]
 
 _OUTSIDE = re.compile(
-    r"(OPENAI|ANTHROPIC|CLAUDE|GEMINI|GOOGLE|AZURE|MEM0|OTEL|TEMPORAL|PG).*|SHIRUBE_VAULT_KEY"
-    r"|HF_TOKEN|.*_API_KEY|.*_BASE_URL"
+    r"(OPENAI|ANTHROPIC|CLAUDE|GEMINI|GOOGLE|AWS|AZURE|MEM0|OTEL|TEMPORAL|PG).*|SHIRUBE_VAULT_KEY"
+    r"|CLOUD_ML_REGION|HF_TOKEN|.*_API_KEY|.*_BASE_URL"
 )
 for _name in [name for name in os.environ if _OUTSIDE.fullmatch(name)]:
     del os.environ[_name]
 os.environ.update(
     NO_PROXY="127.0.0.1,localhost",
     no_proxy="127.0.0.1,localhost",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    BOTO_CONFIG=os.devnull,
+    NO_GCE_CHECK="true",
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     MEM0_TELEMETRY="False",

@@ -69,7 +69,7 @@ if TYPE_CHECKING:
     from shirube.graph import GraphRuntime, create_file_graph
     from shirube.mcp import McpSelection, McpServer
     from shirube.memory import LocalMemory, Mem0Memory, MemoryHit, MemoryProvider
-    from shirube.providers import LocalProvider
+    from shirube.providers import AzureProvider, BedrockProvider, LocalProvider, VertexProvider
     from shirube.routing import ModelRouter
     from shirube.sessions import FileSession, InMemorySession, RedisSession, Session, get_session
     from shirube.store import copy_store
@@ -79,7 +79,7 @@ _LAZY_MODULES = {
     "graph": ("GraphRuntime", "create_file_graph"),
     "mcp": ("McpSelection", "McpServer"),
     "memory": ("LocalMemory", "Mem0Memory", "MemoryHit", "MemoryProvider"),
-    "providers": ("LocalProvider",),
+    "providers": ("AzureProvider", "BedrockProvider", "LocalProvider", "VertexProvider"),
     "routing": ("ModelRouter",),
     "serve": (),
     "sessions": ("FileSession", "InMemorySession", "RedisSession", "Session", "get_session"),
@@ -107,6 +107,8 @@ __all__ = [
     "ApprovalError",
     "ApprovalRequest",
     "ApprovalRequested",
+    "AzureProvider",
+    "BedrockProvider",
     "BudgetError",
     "ConfigError",
     "Document",
@@ -175,6 +177,7 @@ __all__ = [
     "TurnOptions",
     "Usage",
     "Verdict",
+    "VertexProvider",
     "copy_store",
     "create_file_graph",
     "get_session",

@@ -79,7 +79,7 @@ def _destination(models: FallbackChain) -> Hashable:
 
     def place(provider: Provider) -> Hashable:
         if isinstance(endpoint := getattr(provider, "_endpoint", None), Endpoint):
-            return endpoint.url, frozenset(endpoint.headers.items())
+            return endpoint.url, frozenset(endpoint.headers.items()), *map(_key, endpoint.account)
         return "local" if isinstance(provider, LocalProvider) else id(provider)
 
     return tuple((place(target.provider), target.model) for target in models.targets)

@@ -1,7 +1,9 @@
 """What model calls cost, at the list prices that genai-prices ships."""
 
 import functools
+import re
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -9,21 +11,43 @@ from typing import Any, NamedTuple
 from shirube.usage import Usage
 
 _counts = attrgetter(*(each.name for each in fields(Usage)))
+# The clouds, as genai-prices names them.
+_PRICE_LISTS = {"bedrock": "aws", "vertex": "google"}
+# Ollama's addresses, and its tags. It charges nothing by the token, whoever else sells that model.
+_OLLAMA_SERVER = r".+:11434|ollama\.com:443"
+_OLLAMA_TAG = r":(latest|[\d.x]+[bm])\b"
 
 
 class Charge(NamedTuple):
-    """One model call."""
+    """One model call.
+
+    Attributes:
+        pricing: What decides its price besides the names. `price` holds the user's own rates,
+            `usd` what the server said that it charged, `like` the known model that this one is,
+            and `server` the `host:port` that answered.
+    """
 
     vendor: str | None
     model: str
     usage: Usage
+    pricing: Mapping[str, Any] | None = None
 
     def to_json(self) -> list[Any]:
-        return [self.vendor, self.model, *_counts(self.usage)]
+        row = [self.vendor, self.model, *_counts(self.usage)]
+        return [*row, self.pricing] if self.pricing else row
 
     @classmethod
     def from_json(cls, row: list[Any]) -> "Charge":
+        if isinstance(row[-1], dict):
+            return cls(row[0], row[1], Usage(*row[2:-1]), row[-1])
         return cls(row[0], row[1], Usage(*row[2:]))
+
+    @classmethod
+    def from_trace(cls, data: Mapping[str, Any]) -> "Charge":
+        """From the data of a `model.call` trace."""
+        usage = Usage(*(data.get(each.name, 0) for each in fields(Usage)))
+        pricing = {key: data[key] for key in ("price", "usd", "like", "server") if key in data}
+        return cls(data.get("provider"), data["model"], usage, pricing)
 
 
 class UsageTotals:
@@ -63,8 +87,18 @@ class _Rates(NamedTuple):
 
 def price(charge: Charge) -> float | None:
     """Dollars, or `None` if the model's price is unknown."""
-    # Looking a model up costs as much as a whole run. Some prices vary by time of day, though.
-    rates = _rates(charge.vendor, charge.model, int(time.time() // 60))
+    pricing = charge.pricing or {}
+    rates: _Rates | None
+    if own := pricing.get("price"):
+        cached = own.get("cache_read"), own.get("cache_write")
+        rates = _Rates(own["input"], own["output"], *cached, None, None)
+    elif "usd" in pricing:
+        return float(pricing["usd"])
+    else:
+        # Looking a model up costs as much as a whole run. Some prices vary by time of day, though.
+        minute = int(time.time() // 60)
+        like, server = pricing.get("like"), pricing.get("server", "")
+        rates = _rates(charge.vendor, like or charge.model, server, bool(like), minute)
     if rates is None:
         return None
     usage = charge.usage
@@ -96,16 +130,30 @@ def _dollars(rate: Any, tokens: int, usage: Usage) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def _rates(vendor: str | None, model: str, minute: int) -> _Rates | None:
-    if vendor == "local":
+def _rates(vendor: str | None, model: str, server: str, named: bool, minute: int) -> _Rates | None:
+    """The list price. `named` is whether the user said which model this is."""
+    on_ollama = re.fullmatch(_OLLAMA_SERVER, server) or re.search(_OLLAMA_TAG, model)
+    if vendor == "local" or (on_ollama and not named):
         return None
     import genai_prices
 
-    # A compatible server may offer another vendor's model, which its name alone then finds.
-    for provider_id in dict.fromkeys((vendor, None)):
+    for name, seller in _lookups(vendor, model, server):
         try:
-            found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider_id)
+            found = genai_prices.calc_price(genai_prices.Usage(), name, **seller)
         except LookupError:
             continue
         return _Rates(*(getattr(found.model_price, name, None) for name in _Rates._fields))
     return None
+
+
+def _lookups(vendor: str | None, model: str, server: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The names and price lists to try, the most exact first."""
+    if server.endswith(":443"):
+        yield model, {"provider_api_url": f"https://{server.removesuffix(':443')}/"}
+    if vendor:
+        yield model, {"provider_id": _PRICE_LISTS.get(vendor, vendor)}
+    # A gateway may offer another vendor's model, under its own name or as `vendor/name`.
+    yield model, {}
+    maker, slash, name = model.rpartition("/")
+    if slash:
+        yield name, {"provider_id": maker.rpartition("/")[2]}

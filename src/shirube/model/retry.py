@@ -11,6 +11,8 @@ _LONGEST_BACKOFF = 8.0
 _LONGEST_WAIT = 120.0
 _LONGEST_WAIT_WITH_FALLBACK = 10.0
 _FAILURES_TO_OPEN = 3
+_IDLE_TIMEOUT = 60
+_THINKING_TIMEOUT = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,18 +25,26 @@ class Retry:
             A vendor's `Retry-After` takes its place.
         idle_timeout: Seconds of silence after which a stream counts as broken.
         cooldown: Seconds for which runs go straight to the fallback of a model that is down.
+        thinking_timeout: Seconds of silence allowed before a stream's first text, while the model
+            may be thinking. By default 600, or `idle_timeout` if you changed that.
     """
 
     max_attempts: int = 3
     base_delay: float = 0.2
-    idle_timeout: float = 60
+    idle_timeout: float = _IDLE_TIMEOUT
     cooldown: float = 30
+    thinking_timeout: float | None = None
 
     def __post_init__(self) -> None:
         check_number("Retry.max_attempts", self.max_attempts, least=1, whole=True)
         check_number("Retry.base_delay", self.base_delay)
         check_number("Retry.idle_timeout", self.idle_timeout, above=True)
         check_number("Retry.cooldown", self.cooldown)
+        if self.thinking_timeout is None:
+            usual = self.idle_timeout == _IDLE_TIMEOUT
+            seconds = _THINKING_TIMEOUT if usual else self.idle_timeout
+            object.__setattr__(self, "thinking_timeout", seconds)
+        check_number("Retry.thinking_timeout", self.thinking_timeout, above=True)
 
 
 def delay_after(error: ModelError, attempt: int, retry: Retry, has_fallback: bool) -> float | None:

@@ -2,25 +2,82 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 from urllib.parse import SplitResult, urlsplit
 
-from shirube.errors import ConfigError
+from shirube.errors import ConfigError, ModelErrorKind
+
+
+class Signer(Protocol):
+    """Credentials that may differ from one attempt to the next."""
+
+    async def headers(self, url: str, body: bytes) -> dict[str, str]:
+        """The headers that authenticate one POST. Raises `ModelError`."""
+        ...
+
+    def forget(self) -> None:
+        """The server refused the last credential, so do not send that one again."""
+        ...
+
+
+class Splitter(Protocol):
+    """Finds the events in a stream's bytes."""
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The data of each event that `chunk` completes."""
+        ...
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Endpoint:
-    """A server's address, and the headers for it. `secrets` are the values to keep out of sight."""
+    """A server's address, and the headers for it.
+
+    Attributes:
+        secrets: The values to keep out of sight.
+        signer: Adds more headers at each attempt.
+        account: The options that decide whom `signer` signs as, for telling endpoints apart.
+    """
 
     url: SplitResult
     headers: Mapping[str, str]
     secrets: tuple[str, ...]
+    signer: Signer | None = None
+    account: tuple[object, ...] = ()
 
     @property
     def address(self) -> str:
         """`host:port`."""
         return f"{self.url.hostname}:{self.url.port or (443 if self.url.scheme == 'https' else 80)}"
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Deployment:
+    """How one model is reached. The fields with defaults are what a cloud changes.
+
+    Attributes:
+        wire: The name of the format's module.
+        family: The vendor whose table of models applies.
+        known_as: The model's name in that table.
+        paths: What follows the base URL, for a plain call and for a stream.
+        quirks_of: The `host:port` whose quirks apply, if not the endpoint's own.
+        schemas: False if the model cannot be held to a schema here, though it can elsewhere.
+        adapt: Changes a request's body in place.
+        splitter: Reads a stream that is not server-sent events.
+        advice: What to do about each kind of error.
+    """
+
+    endpoint: Endpoint
+    wire: str
+    family: str
+    known_as: str
+    paths: tuple[str, str] | None = None
+    quirks_of: str | None = None
+    schemas: bool = True
+    adapt: Callable[[dict[str, Any]], None] | None = None
+    splitter: Callable[[], Splitter] | None = None
+    advice: Mapping[ModelErrorKind, str] = field(default_factory=dict)
 
 
 def from_environment(*names: str) -> str | None:
@@ -44,6 +101,18 @@ def parse_url(base_url: object, source: str) -> SplitResult:
     if "@" in url.netloc:
         raise ConfigError(f"{source} must hold no credentials. Use api_key= or headers= for them.")
     return url._replace(path=url.path.rstrip("/"), fragment="")
+
+
+def without_suffix(url: SplitResult, pattern: str) -> SplitResult:
+    """The URL less the path of one API, as consoles and other SDKs write it."""
+    return url._replace(path=re.sub(f"({pattern})$", "", url.path))
+
+
+def check_label(value: object, name: str, example: str, pattern: str = r"[a-zA-Z0-9-]+") -> str:
+    """A region's name or the like. It goes into a host or a path, and must not change either."""
+    if not isinstance(value, str) or not re.fullmatch(pattern, value.strip()):
+        raise ConfigError(f"{name} must be a name such as {example!r}.")
+    return value.strip()
 
 
 def check_key(key: object, source: str) -> str:

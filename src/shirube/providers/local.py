@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator
 
 from shirube.errors import ConfigError
+from shirube.providers.options import Price, check_price
 from shirube.providers.protocol import ModelReply, ModelRequest
 
 
@@ -15,16 +16,18 @@ class LocalProvider:
 
     Args:
         model: An id on the Hugging Face hub, or a folder of safetensors weights.
+        price: `{"input": …, "output": …}` in dollars a million tokens. By default it is unknown.
     """
 
     vendor = "local"
     catalog = None
     secrets: tuple[str, ...] = ()
 
-    def __init__(self, model: str | os.PathLike[str]) -> None:
+    def __init__(self, model: str | os.PathLike[str], *, price: Price | None = None) -> None:
         if not isinstance(model, str | os.PathLike) or not os.fspath(model).strip():
             raise ConfigError(f"LocalProvider needs a hub id or a folder, not {model!r}.")
         self.model = os.fspath(model)
+        self.price = check_price(price)
 
     def __repr__(self) -> str:
         return f"LocalProvider({self.model!r})"

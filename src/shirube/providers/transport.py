@@ -7,23 +7,21 @@ aiohttp's exceptions hold the request's headers. So every failure is raised anew
 import asyncio
 import contextlib
 import dataclasses
-import functools
 import hashlib
+import importlib
 import io
-import os
-import ssl
-import urllib.request
-from collections.abc import AsyncIterator, Awaitable
+from collections import deque
+from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from shirube.errors import ConfigError, ModelError, ModelErrorKind
-from shirube.providers import failures, pool
+from shirube.errors import ModelError, ModelErrorKind
+from shirube.providers import failures, network, pool
 from shirube.providers.encoding import dumps, loads
-from shirube.providers.endpoint import Endpoint
+from shirube.providers.endpoint import Deployment, Endpoint, credentials_in
 from shirube.providers.models import server_at, traits_of
 from shirube.providers.protocol import ModelReply, ModelRequest
 from shirube.providers.sse import EventSplitter
@@ -33,6 +31,7 @@ MAX_REPLY_BYTES = 32 << 20
 MAX_STREAM_BYTES = 128 << 20  # Each token comes in an envelope of some hundred bytes.
 _LAST_BYTES_WAIT = 0.25
 _LONGEST_MESSAGE = 1000
+_TOKENS_KEPT = 64
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _FAILURES = (ModelError, *_BROKEN, *_MISSHAPEN)
@@ -41,30 +40,37 @@ _FAILURES = (ModelError, *_BROKEN, *_MISSHAPEN)
 class Transport:
     """Calls one model on one server."""
 
-    def __init__(self, endpoint: Endpoint, wire: Wire, vendor: str, model: str) -> None:
-        self._wire, self._headers = wire, CIMultiDict(endpoint.headers)
+    def __init__(self, deployment: Deployment, model: str) -> None:
+        endpoint = deployment.endpoint
+        wire: Wire = importlib.import_module(f"shirube.providers.{deployment.wire}")
+        paths = deployment.paths or (wire.path(model, False), wire.path(model, True))
+        self._deployment, self._wire = deployment, wire
+        self._headers, self._signer = CIMultiDict(endpoint.headers), endpoint.signer
         self._name = f"{model} at {endpoint.url.netloc}"
-        self._url, self._stream_url = (_url(endpoint, wire.path(model, s)) for s in (False, True))
-        self._proxy = _proxy_for(endpoint)
-        self._secrets = sorted(endpoint.secrets, key=len, reverse=True)
-        self._tls: ssl.SSLContext | bool = True
-        if endpoint.url.scheme == "https":
-            self._tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        self._url, self._stream_url = (_url(endpoint, path) for path in paths)
+        self._proxy, self._tls = network.proxy_for(endpoint), network.tls_for(endpoint)
+        self._secrets = endpoint.secrets
+        self._tokens: deque[str] = deque(maxlen=_TOKENS_KEPT)  # The signer's latest, to scrub.
+        self._refused = False
         # Reasoning state is sealed for one account's use of one model through one API.
-        account = dumps([endpoint.url.hostname, wire.path(model, False), endpoint.secrets[:1]])
-        server = server_at(endpoint.address)
+        account = dumps([endpoint.url.hostname, paths[0], endpoint.secrets[:1]])
+        server = server_at(deployment.quirks_of or endpoint.address)
         issuer = f"{model}@{hashlib.sha256(account + dumps(server)).hexdigest()[:12]}"
-        self._target = WireModel(traits_of(vendor, model, server), server, issuer)
+        traits = traits_of(deployment.family, deployment.known_as, server)
+        if not deployment.schemas:
+            traits = traits._replace(schemas=False)
+        self._target = WireModel(traits, server, issuer)
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Return the whole reply."""
-        sent = self._wire.encode(request, self._target, False)
-        response = None
+        sent = self._encode(request, stream=False)
+        response, was_refused = None, self._refused
         try:
-            response = await self._post(await pool.session(), self._url, sent.body)
+            headers = await self._signed(self._url, sent.body)
+            response = await self._post(self._url, headers, sent.body)
             return self._reply(await self._read(response, None), response, sent)
         except _FAILURES as error:
-            failure = self._failure(error, request)
+            failure = self._failure(error, request.idle_timeout, was_refused)
         finally:
             if response is not None and not response.closed:  # Or else it is back in the pool.
                 response.close()
@@ -72,20 +78,24 @@ class Transport:
 
     async def stream(self, request: ModelRequest) -> AsyncIterator[str | ModelReply]:
         """Yield each piece of text as it comes, and last the whole reply."""
-        sent, idle = self._wire.encode(request, self._target, True), request.idle_timeout
-        response, spoke = None, False
+        sent = self._encode(request, stream=True)
+        # A model may think, or read a long prompt, in silence. Once it speaks it keeps on.
+        idle = getattr(request, "thinking_timeout", None) or request.idle_timeout
+        response, spoke, was_refused = None, False, self._refused
         outcome: ModelReply | ModelError
         try:
+            headers = await self._signed(self._stream_url, sent.body)
             async with asyncio.timeout(idle):
-                response = await self._post(await pool.session(), self._stream_url, sent.body)
+                response = await self._post(self._stream_url, headers, sent.body)
             if _is_stream(response):
                 _retire_if_doomed(response)
-                splitter, events, chunk = EventSplitter(), self._wire.Events(), b"start"
+                splitter = (self._deployment.splitter or EventSplitter)()
+                events, chunk = self._wire.Events(), b"start"
                 while chunk and not events.ended:
                     chunk = await _next_chunk(response.content, idle, MAX_STREAM_BYTES)
                     for data in splitter.feed(chunk or b"\n\n"):
                         if text := events.feed(data):
-                            spoke = True
+                            spoke, idle = True, request.idle_timeout
                             yield text
                         elif events.ended:
                             break
@@ -96,7 +106,7 @@ class Transport:
                 body = await self._read(response, idle)
             outcome = self._reply(body, response, sent)
         except _FAILURES as error:
-            outcome = self._failure(error, request)
+            outcome = self._failure(error, idle, was_refused)
         finally:
             if response is not None:
                 response.close()
@@ -106,17 +116,36 @@ class Transport:
             yield outcome.text
         yield outcome
 
-    def _post(
-        self, session: aiohttp.ClientSession, url: URL, body: bytes
-    ) -> Awaitable[aiohttp.ClientResponse]:
-        return session.post(
+    def _encode(self, request: ModelRequest, *, stream: bool) -> Outgoing:
+        sent = self._wire.encode(request, self._target, stream)
+        if adapt := self._deployment.adapt:
+            adapt(body := loads(sent.body))
+            sent.body = dumps(body)
+        return sent
+
+    async def _signed(self, url: URL, body: bytes) -> CIMultiDict[str]:
+        if self._signer is None:
+            return self._headers
+        added = await self._signer.headers(str(url), body)
+        for token in credentials_in(added):
+            if token in self._tokens:
+                self._tokens.remove(token)
+            self._tokens.append(token)
+        return CIMultiDict({**self._headers, **added})
+
+    async def _post(
+        self, url: URL, headers: CIMultiDict[str], body: bytes
+    ) -> aiohttp.ClientResponse:
+        response = await (await pool.session()).post(
             url,
             data=body if len(body) < 1 << 20 else io.BytesIO(body),  # aiohttp warns otherwise.
-            headers=self._headers,
+            headers=headers,
             allow_redirects=False,
             proxy=self._proxy,
             ssl=self._tls,
         )
+        self._refused = response.status == 401
+        return response
 
     async def _read(self, response: aiohttp.ClientResponse, idle: float | None) -> Any:
         content, chunks = response.content, []
@@ -143,9 +172,13 @@ class Transport:
         said = f"{self._name} {how}: {said.rstrip('.') or response.reason}{notes}."
         raise failures.as_error(error, response.status, response.headers, said)
 
-    def _failure(self, error: Exception, request: ModelRequest) -> ModelError:
+    def _failure(self, error: Exception, idle: float, was_refused: bool) -> ModelError:
         if isinstance(error, ModelError):
             error.args = (self._scrubbed(str(error)),)
+            if error.status == 401 and self._signer:
+                # A token can be revoked before its time, so a new one is worth one more attempt.
+                self._signer.forget()
+                error.retryable = not was_refused
             return error
         kind: ModelErrorKind = "connection"
         detail, retryable = self._shown(str(error)) or type(error).__name__, True
@@ -158,7 +191,7 @@ class Transport:
         elif isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             said = f"could not be reached: {detail}"
         elif isinstance(error, TimeoutError):
-            kind, said = "timeout", f"sent nothing for {request.idle_timeout:g} s"
+            kind, said = "timeout", f"sent nothing for {idle:g} s"
         elif isinstance(error, _BROKEN):
             said = f"broke the connection: {detail}"
         else:
@@ -171,7 +204,7 @@ class Transport:
         return " ".join(self._scrubbed(text)[:_LONGEST_MESSAGE].split())
 
     def _scrubbed(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in sorted((*self._secrets, *self._tokens), key=len, reverse=True):
             if len(secret) > 3:  # Anything shorter is a stand-in, and a part of ordinary words.
                 text = text.replace(secret, "[redacted]")
         return text
@@ -224,27 +257,3 @@ def _url(endpoint: Endpoint, path: str) -> URL:
     base = endpoint.url
     query = "&".join(filter(None, (base.query, query)))
     return URL(base._replace(path=base.path + path, query=query).geturl())
-
-
-def _proxy_for(endpoint: Endpoint) -> URL | None:
-    """Resolved once: aiohttp's own `trust_env` would visit a thread on every request."""
-    proxies = urllib.request.getproxies_environment()
-    proxy = proxies.get(endpoint.url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass_environment(endpoint.address, proxies):  # type: ignore[attr-defined]
-        return None
-    with contextlib.suppress(ValueError):
-        url = URL(proxy if "://" in proxy else f"http://{proxy}")
-        if url.scheme in ("http", "https") and url.host:
-            return url
-    raise ConfigError(
-        f"The proxy for {endpoint.address} is not an http(s) URL. "
-        f"Correct {endpoint.url.scheme.upper()}_PROXY, or add the host to NO_PROXY."
-    )
-
-
-@functools.cache
-def _tls(*settings: str | None) -> ssl.SSLContext:
-    """OpenSSL reads the settings itself. Providers that share a context share connections."""
-    context = ssl.create_default_context()
-    context.set_alpn_protocols(["http/1.1"])
-    return context

@@ -120,6 +120,33 @@ ENGLISH = _set_of("""
     tell get from about be there at up if
 """)
 
+# Pleasantries with one of these end a subject, unless one of the next asks to go on.
+CLOSING = _set_of("""
+    thanks thank bye goodbye night danke merci gracias adiós grazie obrigado obrigada спасибо
+    谢谢 再见 ありがとう ありがとうございます 감사합니다
+""")
+ASSENT = _set_of("yes yeah yep sure please help ja oui sí sim да はい")
+
+# A prompt that opens with one of these, or has one of the next, leans on what was said before.
+CONTINUING = _set_of("yes yeah yep sure no nope ok okay and but so then now also or actually wait")
+REFERRING = _set_of("""
+    it it's its that that's this these those they them their one ones above previous earlier same
+    again instead more further rest next first second third last other another else continue
+    proceed ahead why understand follow mean meant wrong mistake sure example elaborate
+    shorter longer simpler faster said lost confused
+""")
+
+# Words that name no subject.
+GENERAL = (
+    PLEASANTRIES
+    | ENGLISH
+    | REFERRING
+    | _set_of("""
+        been being were will some than then they them also just like only very into over make
+        know here don't can't didn't doesn't isn't won't you're i'll let's give show much many
+    """)
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Index:

@@ -64,6 +64,11 @@ def excerpt(prompt: str) -> str:
     return f"{prompt[:half]}\n[…]\n{prompt[-half:]}"
 
 
+def words_in(text: str) -> set[str]:
+    """The different words of a text, in lower case."""
+    return set(re.findall(_WORD, text.lower().replace("’", "'")))
+
+
 def estimate(prompt: str) -> Estimate:
     """Score and label a prompt."""
     text = excerpt(prompt).strip()
@@ -78,7 +83,7 @@ def estimate(prompt: str) -> Estimate:
         return Estimate("simple", score, sure=True)
     has_term_of_art = not topics.keys().isdisjoint(_SPECIALIST_WEIGHTS)
     # The cues cover other languages too thinly for their silence to mean anything.
-    if score >= _ROUTINE or has_term_of_art or not _is_english(lower, words):
+    if score >= _ROUTINE or has_term_of_art or not is_english(lower, words):
         return Estimate("moderate", score, sure=False)
     is_simple = topics.keys() <= {"quantity", "condition"} and _is_everyday(words)
     return Estimate("simple" if is_simple else "moderate", score, sure=True)
@@ -137,7 +142,7 @@ def _is_specialist(topics: dict[Topic, int]) -> bool:
     return strong > 0 and strong + topics.get("technical", 0) > 1
 
 
-def _is_english(lower: str, words: set[str]) -> bool:
+def is_english(lower: str, words: set[str]) -> bool:
     if lower.isascii() and len(words) <= 4:
         return True
     return not words.isdisjoint(cues.ENGLISH) and "".join(words).isascii()

@@ -38,6 +38,24 @@ _ATTRIBUTES = {
     "to": "transfer.target.name",
 }
 _CONTENT = {"arguments": "tool.call.arguments", "result": "tool.call.result"}
+# The conventions' names: for a provider's vendor, and for the host that a compatible one reaches.
+_VENDORS = {
+    "google": "gcp.gemini",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "azure": "azure.ai.openai",
+}
+_DOMAINS = {
+    "services.ai.azure.com": "azure.ai.inference",
+    "azure.com": "azure.ai.openai",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "openrouter.ai": "openrouter",
+}
 
 
 class Mirror:
@@ -92,15 +110,22 @@ class Mirror:
         found = {names[key]: value for key, value in trace.data.items() if key in names}
         found["operation.name"] = _OPERATIONS[trace.name][0]
         found["conversation.id"] = self._session_id
-        if found.get("provider.name") == "google":
-            found["provider.name"] = "gcp.gemini"
+        host, _, port = trace.data.get("server", "").rpartition(":")
+        if vendor := found.get("provider.name"):
+            found["provider.name"] = _provider_name(vendor, host)
         if "finish" in trace.data:
             found["response.finish_reasons"] = [trace.data["finish"]]
         if "tool.name" in found:
             found["tool.type"] = "function"
         if trace.name == "handoff":
             found["transfer.mode"] = "pass_control"
-        return {f"gen_ai.{key}": value for key, value in found.items() if value is not None}
+        named = {f"gen_ai.{key}": value for key, value in found.items() if value is not None}
+        return named | {"server.address": host, "server.port": int(port)} if host else named
+
+
+def _provider_name(vendor: str, host: str) -> str:
+    by_host = (name for domain, name in _DOMAINS.items() if f".{host}".endswith(f".{domain}"))
+    return next(by_host, _VENDORS.get(vendor, vendor))
 
 
 def _message(message: Message) -> dict[str, Any]:
