@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from shirube.store import migrations
 from shirube.store.database import Database, Statement
-from shirube.store.migrations import conversations, queued
+from shirube.store.migrations import conversations, live, queued
 from shirube.store.records import Owner
 from shirube.store.vault import StoreVault
 from shirube.store.workers import Connection, ThreadedDatabase
@@ -31,7 +31,7 @@ def of_session(user_id: str, session_id: str) -> list[Statement]:
     """Deletes a session. A user's vault entries stay, since their other sessions share them."""
     return [
         Statement(f"DELETE FROM {table} WHERE {_SESSION}", (user_id, session_id))
-        for table in (*conversations.TABLES, *queued.TABLES)
+        for table in (*conversations.TABLES, *queued.TABLES, *live.SESSION_TABLES)
         if not (user_id and table == "vault")
     ]
 
@@ -83,7 +83,10 @@ async def _prune_sessions(db: ThreadedDatabase, before: float, counts: Counter[s
                     f"DELETE FROM sessions WHERE {_SESSION} AND {idle} RETURNING length",
                     (*key, before),
                 ),
-                Statement(f"DELETE FROM messages WHERE {_SESSION} AND {gone}", (*key, *key)),
+                *(
+                    Statement(f"DELETE FROM {table} WHERE {_SESSION} AND {gone}", (*key, *key))
+                    for table in ("messages", *live.SESSION_TABLES)
+                ),
             )
         lengths = [length for rows in await db.write(*batch) for (length,) in rows]
         counts.update(sessions=len(lengths), messages=sum(lengths))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from shirube.store import erasure, migrations
 from shirube.store.database import Statement
-from shirube.store.migrations import conversations, knowledge
+from shirube.store.migrations import conversations, knowledge, live
 from shirube.store.records import Owner
 from shirube.store.vault import StoreVault
 from shirube.store.workers import NOW, Connection
@@ -84,7 +84,7 @@ class Eviction:
 
     def _evict_user(self, connection: Connection, user_id: str) -> None:
         # Sessions with no user are strangers to each other, so they only ever go one by one.
-        spared = () if user_id else (*conversations.TABLES, *knowledge.TABLES)
+        spared = () if user_id else (*conversations.TABLES, *knowledge.TABLES, *live.TABLES)
         tables = [table for table in migrations.tables() if table not in spared]
         connection.write(*erasure.of_user(user_id, [*tables, "activity"]))
         if user_id:

@@ -10,11 +10,21 @@ from shirube.store.workers import Connection
 
 EXPORT_FORMAT = 1
 
+# The parts of an export that live conversations add: the table, its columns, and their order.
+_LIVE = {
+    "conversations": ("sessions", ["session_id", "title", "escalated_at", "reason", "staff"], "1"),
+    "updates": ("updates", ["session_id", "number", "kind", "id", "created_at", "data"], "1, 2"),
+    "ratings": ("ratings", ["session_id", "message_id", "score", "comment", "rated_at"], "1, 2"),
+    "staff_reads": ("staff_reads", ["session_id", "read_at", "staff"], "1, 2"),
+    "spending": ("spending", ["counter", "ends_at", "runs", "usd"], "1"),
+}
+
 
 async def find(db: Database, limit: int, prefix: str) -> list[str]:
     """User ids in order."""
     queries = []
-    for table in ["sessions", "runs", "vault", "queued_runs", *migrations.exported_tables()]:
+    tables = ["sessions", "runs", "vault", "queued_runs", "spending"]
+    for table in [*tables, *migrations.exported_tables()]:
         # Hops along the index from one user to the next, however many rows each has.
         following = f"SELECT min(user_id) FROM {table} WHERE user_id"
         sql = f"""
@@ -60,6 +70,9 @@ def export(connection: Connection, user_id: str) -> dict[str, Any]:
                 dict(zip(columns, row, strict=True))
                 for row in rows(f"SELECT * FROM {table}", "ORDER BY 1, 2")
             ]
+        for name, (table, columns, order) in _LIVE.items():
+            found = rows(f"SELECT {', '.join(columns)} FROM {table}", f"ORDER BY {order}")
+            data[name] = [dict(zip(columns, row, strict=True)) for row in found]
     return data
 
 

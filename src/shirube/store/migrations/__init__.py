@@ -15,9 +15,9 @@ from typing import Literal
 
 from shirube.errors import StoreError
 from shirube.store.database import Rows
-from shirube.store.migrations import conversations, graph, knowledge, memory, queued, sources
+from shirube.store.migrations import conversations, graph, knowledge, live, memory, queued, sources
 
-STEPS: list[ModuleType] = [conversations, memory, graph, queued, sources, knowledge]
+STEPS: list[ModuleType] = [conversations, memory, graph, queued, sources, knowledge, live]
 
 CONFLICT_STATE = conversations.CONFLICT_STATE
 
