@@ -19,6 +19,7 @@ AGENTS = [
     {"instructions": "Triage.", "tools": [WEATHER]},
     {"instructions": "Refund.", "tools": [Schema("refund", "", {"type": "object"})]},
     {"instructions": ""},
+    {"instructions": "Long enough to be cached. " * 100},
 ]
 texts = st.sampled_from(["", " \n", "Hello", "日本 \u2028"])
 files = st.sampled_from([Image(b"i"), Document(b"d"), Document(b"t", "text/plain")])
@@ -31,10 +32,12 @@ calls = st.builds(
 )
 turns = st.fixed_dictionaries(
     {
-        "format": st.sampled_from(FORMATS),
+        "format": st.sampled_from([*FORMATS, "anthropic/claude-opus-5.5"]),
         "agent": st.sampled_from(AGENTS),
         "said": st.lists(
-            st.builds(Message, st.sampled_from(["user", "system"]), contents), max_size=2
+            st.builds(Message, st.sampled_from(["user", "system"]), contents)
+            | st.builds(Message, st.just("user"), texts, extra=st.just({"context": True})),
+            max_size=3,
         ),
         "reply": st.builds(Reply, texts, st.lists(calls, max_size=3), thinking=st.booleans()),
         "result": contents,
@@ -50,6 +53,8 @@ turns = st.fixed_dictionaries(
 def test_any_history_by_any_provider_trimmed_and_handed_off_suits_every_other(vendor, turns):
     vendor.reset()
     providers = {format: vendor.provider(format) for format in FORMATS}
+    for model in ("mistral-small", "anthropic/claude-opus-5.5"):
+        providers[model] = vendor.provider("chat", model=model)
 
     async def converse():
         history = [QUESTION]
@@ -139,6 +144,32 @@ async def test_claudes_interleaved_thinking_keeps_its_place_or_goes(vendor):
     assert vendor.requests[-1].body["messages"][1]["content"] == blocks
     await ask(provider, [QUESTION, replace(said, content="Uno.Two."), result])
     assert "sealed" not in json.dumps(vendor.requests[-1].body)
+
+
+async def test_thinking_after_blank_text_does_not_go_back_beside_other_thinking(vendor):
+    first, second = ({"type": "redacted_thinking", "data": data} for data in "12")
+    blocks = [first, {"type": "text", "text": "\n"}, second, {"type": "text", "text": "Yes."}]
+    vendor.script(Raw(json.dumps({"content": blocks}).encode()))
+    provider = vendor.provider("anthropic")
+    await ask(provider, [QUESTION, *answered(await ask(provider)), QUESTION])
+    assert vendor.requests[-1].body["messages"][1]["content"] == [first, blocks[-1]]
+
+
+@pytest.mark.parametrize(("instructions", "kept"), [("Be brief.", 2), ("New.", 0)])
+async def test_claudes_thinking_is_bound_through_a_gateway_too(vendor, stream, instructions, kept):
+    provider = vendor.provider("chat", model="anthropic/claude-sonnet-5.5")
+    history = await two_turns(vendor, provider, stream)
+    await ask(provider, history, instructions=instructions, tools=[WEATHER])
+    assert states_sent(vendor) == kept
+
+
+async def test_neighbouring_user_messages_are_one_turn_on_chat(vendor):
+    said = [Message("user", "One."), Message("user", ["Two."]), Message("user", "Three.")]
+    await ask(vendor.provider(model="gemma-3"), said)
+    await ask(vendor.provider(model="gemma-3"), [QUESTION, Message("user", [Image(b"i")])])
+    plain, pictured = (request.body["messages"][1:] for request in vendor.requests)
+    assert plain == [{"role": "user", "content": "One.\n\nTwo.\n\nThree."}]
+    assert [part["type"] for part in pictured[0]["content"]] == ["text", "image_url"]
 
 
 async def test_a_paused_turn_goes_back_as_it_is(vendor):

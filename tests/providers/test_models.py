@@ -97,6 +97,7 @@ def test_compatible_servers_get_their_own_dialects():
     assert len(call_id) == 9 and call_id.isalnum() and "stream_options" not in body
 
     assert encoded_for("openrouter.ai:443", "openai/gpt-6-luna")[0]["max_tokens"] == 9
-    assert "temperature" not in encoded_for("mine.openai.azure.com:443", "gpt-4.1")[0]
+    assert "temperature" not in encoded_for("mine.openai.azure.com:443", "support")[0]
+    assert "temperature" in encoded_for("mine.openai.azure.com:443", "gpt-4.1")[0]
     body, _ = encoded_for("generativelanguage.googleapis.com:443", "gemini-4-neon")
     assert FOREIGN_SIGNATURE in json.dumps(body)

@@ -36,7 +36,9 @@ def chat_oracle(url, stream):
     calls = [(c.id, c.function.name, c.function.arguments) for c in message.tool_calls or ()]
     cached = getattr(usage.prompt_tokens_details, "cached_tokens", 0)
     reasoning = getattr(usage.completion_tokens_details, "reasoning_tokens", 0)
-    return message.content, calls, (usage.prompt_tokens, usage.completion_tokens, cached, reasoning)
+    output = usage.total_tokens - usage.prompt_tokens  # Gemini counts reasoning only in the total.
+    reasoning = reasoning or output - usage.completion_tokens
+    return message.content, calls, (usage.prompt_tokens, output, cached, reasoning)
 
 
 def responses_oracle(url, stream):

@@ -67,6 +67,36 @@ async def test_two_calls_stay_apart_however_they_are_numbered(vendor, pieces):
     assert [(call.name, call.arguments) for call in calls] == [("f", A), ("g", B)]
 
 
+@pytest.mark.parametrize("again", [{}, {"id": "1", "name": "f"}, {"name": "f"}])
+@pytest.mark.parametrize(
+    "arguments",
+    [["{}", A], [A[:2], A[:5], A], ["{}", A[:2], A], [A, A], [A[:3], A[3:], A]],
+)
+async def test_arguments_that_are_restated_make_one_call(vendor, arguments, again):
+    pieces = [piece("1", "f", arguments[0]), *(piece(arguments=a, **again) for a in arguments[1:])]
+    vendor.script(sse(*pieces, chunk("tool_calls"), "[DONE]"))
+    [call] = (await ask(vendor.provider(), stream=True)).tool_calls
+    assert call.arguments == A
+
+
+@pytest.mark.parametrize("arguments", [['{"a":', '{"a":1}', "}"], ['{"a":', "{}", "}"], [A, B]])
+async def test_fragments_that_only_look_restated_are_joined(vendor, arguments):
+    vendor.script(sse(piece("1", "f"), *(piece(arguments=a) for a in arguments), "[DONE]"))
+    [call] = (await ask(vendor.provider(), stream=True)).tool_calls
+    assert call.arguments == "".join(arguments)
+
+
+async def test_a_chat_stream_needs_no_done_after_its_finish_reason(vendor):
+    vendor.script(sse(chunk(content="Yes"), chunk("stop")))
+    assert (await ask(vendor.provider(), stream=True)).text == "Yes"
+
+
+async def test_reasoning_that_is_counted_only_in_the_total_is_output(vendor):
+    usage = {"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 30}
+    vendor.script(sse(chunk("stop", content="Yes") | {"usage": usage}))
+    assert (await ask(vendor.provider(), stream=True)).usage == Usage(7, 23, reasoning_tokens=21)
+
+
 def used(output):
     return {"usage": {"prompt_tokens": 7, "completion_tokens": output}}
 
@@ -89,7 +119,7 @@ async def test_a_stream_that_ends_cleanly_before_its_last_event_is_an_error(
 ):
     def all_but_the_last(request):
         _, head, tail = getattr(replies, format)(Reply("Some text", [Call("f")]), request)
-        return sse(*head, *tail[:-1])
+        return sse(*head, *tail[: -3 if format == "chat" else -1])  # Chat's end is its reason.
 
     vendor.script(all_but_the_last)
     with pytest.raises(ModelError, match="stopped before"):

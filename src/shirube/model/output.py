@@ -9,6 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from shirube.errors import ConfigError
 from shirube.providers import Schema
+from shirube.providers.reasoning_tags import without_reasoning
 from shirube.tools.schemas import admit_placeholders, json_schema
 from shirube.tools.validation import describe_invalid
 
@@ -54,9 +55,7 @@ class Output:
 
 def _json_in(text: str) -> Iterator[Any]:
     """The JSON in a reply, past any reasoning: all of it, or else what is in fences or prose."""
-    text = text.strip()
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2].strip()
+    text = without_reasoning(text).strip()
     bare = text.removeprefix("```json").removeprefix("```").removesuffix("```")
     try:
         yield json.loads(bare)

@@ -9,16 +9,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 from shirube.messages import Image, Message, Part, ToolCall
-from shirube.providers import history, schemas
+from shirube.providers import caching, fitting, history, schemas, tool_aliases
 from shirube.providers.anthropic_stream import Events as Events
-from shirube.providers.encoding import Json, dumps, join_object
-from shirube.providers.models import fit_effort, fit_temperature, fit_tokens
+from shirube.providers.encoding import Json, dumps, join_object, merged
 from shirube.providers.protocol import ModelReply, ModelRequest, Schema
 from shirube.providers.wire import Outgoing, Turns, WireModel, count, read_calls
 from shirube.usage import Usage
 
 _CALL_ID = r"[\w-]{1,64}"
-_CACHE = {"type": "ephemeral"}
 _THINKING = ("thinking", "redacted_thinking")
 # What one request may have enforced.
 _STRICT_TOOLS, _STRICT_OPTIONAL, _STRICT_UNIONS = 20, 24, 16
@@ -38,53 +36,71 @@ def path(model: str, stream: bool) -> str:
 def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     """The request's body."""
     notes: list[str] = []
-    fields = _settings(request, target, notes)
+    fields, demand = _settings(request, target, notes)
     if stream:
         fields["stream"] = True
     instructions, messages = history.split_instructions(request)
+    strict = target.traits.schemas if request.settings.strict is None else request.settings.strict
     fitted = None
     if output := request.output:
-        fitted = schemas.for_anthropic(output, answer=True) if target.traits.schemas else None
+        fitted = schemas.for_anthropic(output, answer=True) if strict else None
         if fitted and fitted.optional <= _STRICT_OPTIONAL and fitted.unions <= _STRICT_UNIONS:
             shape = {"type": "json_schema", "schema": fitted.schema}
             fields.setdefault("output_config", {})["format"] = shape
         else:
             fitted, instructions = None, schemas.with_schema(instructions, output)
             notes.append(schemas.IN_INSTRUCTIONS)
-    if instructions.strip():
-        # A breakpoint of its own lets other conversations share the tools and instructions.
-        fields["system"] = [{"type": "text", "text": instructions, "cache_control": _CACHE}]
-    tools = _tools(request.tools, target, fitted)
+    tools = _tools(request.tools, _STRICT_TOOLS if strict else 0, fitted)
 
-    turns = Turns(dumps(fields.get("system")), *tools)
-    _add_messages(turns, history.with_legal_ids(messages, _CALL_ID), target)
+    layout, marker = caching.Layout(history.with_legal_ids(messages, _CALL_ID)), b""
+    system: Json = {"type": "text", "text": instructions}
+    if control := caching.cache_control(request, notes):
+        # The system's own breakpoint lets other conversations share the tools and instructions.
+        fields["cache_control"] = system["cache_control"] = control
+        preamble, marker = len(instructions) + sum(map(len, tools)), caching.as_marker(control)
+        layout = caching.lay_out(layout.messages, preamble, notes, on_replies=True)
+    if instructions.strip():
+        fields["system"] = [system]
+
+    turns = Turns(dumps(instructions), *tools)
+    _add_messages(turns, layout, marker, target)
+    if demand and turns.role == b"user":
+        turns.add(b"user", dumps(_part(demand)))
     encoded = [
         b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks)) for role, blocks in turns.all
     ]
-    body = join_object(fields, messages=encoded, tools=tools)
-    return Outgoing(body, notes, target.issuer, turns.fingerprint)
+    body = join_object(merged(fields, request.settings.extra_body), messages=encoded, tools=tools)
+    return Outgoing(body, notes, request, target, turns.fingerprint)
 
 
-def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
-    traits = target.traits
-    limit = fit_tokens(request, traits, notes) or (16_384 if traits.most_tokens else 4096)
-    fields: Json = {"model": request.model, "max_tokens": limit, "cache_control": _CACHE}
-    if effort := fit_effort(request, traits, notes):
+def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> tuple[Json, str]:
+    """The request's fields, and any words that must stand in for `tool_choice`."""
+    traits, demand = target.traits, ""
+    limit = fitting.fit_tokens(request, traits, notes) or (16_384 if traits.most_tokens else 4096)
+    fields: Json = {"model": request.model, "max_tokens": limit}
+    if effort := fitting.fit_effort(request, traits, notes):
         fields["output_config"] = {"effort": effort}
-    fit_temperature(request, traits, effort, notes)  # For its note: this API version has none.
-    if request.tools and not request.allow_tools:
-        fields["tool_choice"] = {"type": "none"}
-    return fields
+    fitting.fit_sampling(request, traits, effort, notes)  # For its notes: this version has none.
+    fitting.leave_out(request, notes, "seed")
+    if stop := fitting.fit_stop(request, None, notes):
+        fields["stop_sequences"] = stop
+    choice = fitting.fit_tool_choice(request, notes)
+    if choice and choice != "none" and not traits.forced_tools:
+        demand = fitting.demand_call(request, choice, notes)
+        choice = None
+    if choice:
+        kind = {"none": "none", "required": "any"}.get(choice)
+        fields["tool_choice"] = {"type": kind} if kind else {"type": "tool", "name": choice}
+    if request.settings.parallel_tool_calls is False and request.tools and choice != "none":
+        fields.setdefault("tool_choice", {"type": "auto"})["disable_parallel_tool_use"] = True
+    return fields, demand
 
 
-def _tools(
-    tools: Sequence[Schema], target: WireModel, output: schemas.Strict | None
-) -> list[bytes]:
-    """The declarations: strict, in order, for as long as the request's limits allow."""
-    room = _STRICT_TOOLS if target.traits.schemas else 0
+def _tools(tools: Sequence[Schema], room: int, output: schemas.Strict | None) -> list[bytes]:
+    """The declarations. Up to `room` are strict, in order, while the request's limits allow."""
     optional, unions = (output.optional, output.unions) if output else (0, 0)
     encoded = []
-    for tool in tools:
+    for tool in map(tool_aliases.with_legal_keys, tools):
         fitted = schemas.for_anthropic(tool) if room else None
         if fitted and (
             optional + fitted.optional > _STRICT_OPTIONAL or unions + fitted.unions > _STRICT_UNIONS
@@ -101,9 +117,11 @@ def _tools(
     return encoded
 
 
-def _add_messages(turns: Turns, messages: Sequence[Message], target: WireModel) -> None:
+def _add_messages(turns: Turns, layout: caching.Layout, marker: bytes, target: WireModel) -> None:
     paused = False
-    for message in messages:
+    for index, message in enumerate(layout.messages):
+        if index - 1 in layout.breakpoints:
+            turns.mark(marker)
         blocks = message._memo.get("anthropic")
         if blocks is None:
             blocks = message._memo["anthropic"] = dumps(_blocks(message))[1:-1]
@@ -114,7 +132,7 @@ def _add_messages(turns: Turns, messages: Sequence[Message], target: WireModel) 
         if not blocks and not state.get("paused"):
             continue
         _let_user_speak(turns, paused)
-        if state.get("blocks") and state["prefix"] == turns.fingerprint():
+        if blocks and state.get("blocks") and state["prefix"] == turns.fingerprint():
             if target.issuer not in message._memo:
                 message._memo[target.issuer] = dumps(_as_issued(message, state))[1:-1]
             blocks = message._memo[target.issuer]
@@ -154,13 +172,17 @@ def _as_issued(message: Message, state: Json) -> list[Json]:
     text, calls = history.text_of(message), list(message.tool_calls)
     if state["digest"] != _digest(text, calls):
         return _blocks(message)
-    blocks = []
+    blocks, whole = [], True
     for block in state["blocks"]:
         if block["type"] == "text":
             said, text = text[: block["length"]], text[block["length"] :]
             blocks += [_part(said)] if said.strip() else []
-        else:
-            blocks.append(_call(calls.pop(0)) if block["type"] == "tool_use" else block)
+            # Blank text is refused, and so is thinking that no longer follows what it followed.
+            whole = whole and bool(said.strip())
+        elif block["type"] == "tool_use":
+            blocks.append(_call(calls.pop(0)))
+        elif whole:
+            blocks.append(block)
     return blocks
 
 
@@ -197,11 +219,11 @@ def decode(body: Json, sent: Outgoing) -> ModelReply:
         text, state = (body.get("stop_details") or {}).get("explanation") or text, {}
     return ModelReply(
         text,
-        calls,
+        tool_aliases.with_original_keys(calls, sent.request.tools),
         _FINISH.get(reason, "stop"),
         _usage(body.get("usage") or {}),
         body.get("model"),
-        {"issuer": sent.issuer, **state} if state else None,
+        {"issuer": sent.target.issuer, **state} if state else None,
         tuple(sent.notes),
         body.get("id"),
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from shirube.providers.encoding import Json, loads
+from shirube.providers.wire import Outgoing
 
 # For each kind of delta: its field, and the field of the block that it adds to.
 _DELTAS = {
@@ -16,7 +17,7 @@ _DELTAS = {
 class Events:
     """Folds events into a message. A call's input stays text, since it may have been cut off."""
 
-    def __init__(self) -> None:
+    def __init__(self, sent: Outgoing) -> None:
         self.ended = False
         self._message: Json = {}
         self._usage: Json = {}

@@ -10,7 +10,7 @@ from shirube.providers.options import Like, Price, check_like, check_price, like
 from shirube.providers.protocol import ModelReply, ModelRequest
 
 if TYPE_CHECKING:
-    from shirube.providers.transport import Transport
+    from shirube.providers.downgrade import Downgrading
 
 ANTHROPIC_VERSION = "2026-10-21"
 _MOST_TRANSPORTS = 256
@@ -30,7 +30,7 @@ class HttpProvider:
         self.model = model
         self.like = check_like(like)
         self.price = check_price(price)
-        self._transports: dict[str, Transport] = {}
+        self._transports: dict[str, Downgrading] = {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(host={self._endpoint.url.netloc!r}, model={self.model!r})"
@@ -52,14 +52,16 @@ class HttpProvider:
     def _known_as(self, model: str) -> str:
         return like_for(self, model) or model
 
-    def _transport(self, model: str) -> "Transport":
+    def _transport(self, model: str) -> "Downgrading":
         transport = self._transports.get(model)
         if transport is None:
+            from shirube.providers.downgrade import Downgrading
             from shirube.providers.transport import Transport
 
             if len(self._transports) >= _MOST_TRANSPORTS:
                 self._transports.clear()
-            transport = self._transports[model] = Transport(self._deployment(model), model)
+            transport = Downgrading(Transport(self._deployment(model), model))
+            self._transports[model] = transport
         return transport
 
 

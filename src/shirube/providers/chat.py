@@ -3,16 +3,24 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from shirube.messages import Document, Image, Message, Part
-from shirube.providers import history, schemas
+from shirube.messages import Message
+from shirube.providers import (
+    caching,
+    chat_messages,
+    fitting,
+    history,
+    openai_schemas,
+    reasoning_tags,
+    tool_aliases,
+)
 from shirube.providers.chat_stream import Events as Events
-from shirube.providers.chat_stream import text_in
-from shirube.providers.encoding import Json, dumps, join_object
-from shirube.providers.models import fit_effort, fit_temperature
-from shirube.providers.protocol import ModelReply, ModelRequest, Schema
-from shirube.providers.wire import FOREIGN_SIGNATURE, Outgoing, WireModel, count, read_calls
+from shirube.providers.chat_stream import has_reasoning, text_in
+from shirube.providers.encoding import Json, dumps, join_object, merged
+from shirube.providers.protocol import ModelReply, ModelRequest
+from shirube.providers.wire import Outgoing, Turns, WireModel, count, read_calls
 from shirube.usage import Usage
 
+_OPENAIS_MOST_TOOLS = 128
 # Reasoning that DeepSeek, OpenRouter and Gemini want back with the calls that it led to.
 _ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
 _FINISH: dict[str | None, Literal["length", "refusal"]] = {
@@ -30,36 +38,44 @@ def path(model: str, stream: bool) -> str:
 def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     """The request's body."""
     notes: list[str] = []
+    traits = target.traits
     fields = _settings(request, target, notes)
     instructions, messages = history.split_instructions(request)
     if request.output:
-        instructions, shape = ask_for(request.output, request, instructions, target, notes)
+        instructions, shape = openai_schemas.ask_for(request, instructions, target, notes)
         if shape:
             fields["response_format"] = {"type": "json_schema", "json_schema": shape}
-        elif not target.server.json_schema and not (request.tools and request.allow_tools):
+        elif not (target.server.json_schema or request.tools or request.settings.strict is False):
             fields["response_format"] = {"type": "json_object"}
     if stream:
         fields["stream"] = True
         if target.server.stream_options:
             fields["stream_options"] = {"include_usage": True}
+    tools = _tools(request, target, notes)
+    messages = _sendable(messages, target, notes)
+    if choice := fitting.fit_tool_choice(request, notes):
+        if choice == "none" or (traits.forced_tools and target.server.forced_tools):
+            named = {"type": "function", "function": {"name": choice}}
+            fields["tool_choice"] = choice if choice in ("none", "required") else named
+        else:
+            messages = [*messages, Message("user", fitting.demand_call(request, choice, notes))]
 
-    messages = history.with_legal_ids(messages, target.server.call_id)
-    if listed := [message for message in messages if not isinstance(message.content, str)]:
-        notes += _unsendable(listed, target)
-        messages = history.lift_attachments(messages)
-    issuer, strict = target.issuer, target.traits.openai and target.traits.schemas
-    encoded = [message._memo.get(issuer) or _message(message, target) for message in messages]
+    preamble, marker = len(instructions) + sum(map(len, tools)), _marker(request, target, notes)
+    layout = _lay_out(messages, preamble, target, notes) if marker else caching.Layout(messages)
+    bound = Turns(dumps(instructions), *tools) if traits.claude else None
+    encoded = chat_messages.encode(layout, marker, target, bound)
     if instructions:
-        encoded.insert(0, b'{"role":"system","content":%b}' % dumps(instructions))
-    key = "chat strict" if strict else "chat"
-    tools = [tool._memo.get(key) or _tool(tool, key, strict) for tool in request.tools]
-    return Outgoing(join_object(fields, messages=encoded, tools=tools), notes, issuer)
+        # A breakpoint of their own lets other conversations share the tools and instructions.
+        shared = marker if preamble >= caching.SHORTEST_PREFIX else b""
+        encoded.insert(0, chat_messages.system_message(instructions, shared))
+    body = join_object(merged(fields, request.settings.extra_body), messages=encoded, tools=tools)
+    return Outgoing(body, notes, request, target, bound.fingerprint if bound else str)
 
 
 def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
-    traits = target.traits
+    traits, settings = target.traits, request.settings
     fields: Json = {"model": request.model}
-    effort = fit_effort(request, traits, notes)
+    effort = fitting.fit_effort(request, traits, notes)
     reasons = effort != "none" if effort else traits.reasons
     if request.tools and reasons and not traits.chat_tools_reason:
         if "none" in traits.efforts:
@@ -69,107 +85,60 @@ def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Jso
             notes.append(f"OpenAI lets {request.model} use tools only with api='responses'")
     if effort:
         fields["reasoning_effort"] = effort
-    if (temperature := fit_temperature(request, traits, effort, notes)) is not None:
-        fields["temperature"] = temperature
+    fields |= fitting.fit_sampling(request, traits, effort, notes)
     if request.max_tokens is not None:
         usual = "max_completion_tokens" if traits.openai else "max_tokens"
         fields[target.server.token_limit or usual] = request.max_tokens
-    if request.tools and not request.allow_tools:
-        fields["tool_choice"] = "none"
+    if settings.seed is not None:
+        fields[target.server.seed] = settings.seed
+    most_stops = 0 if not traits.stop else 4 if traits.openai else None
+    if stop := fitting.fit_stop(request, most_stops, notes):
+        fields["stop"] = stop
+    if request.tools and settings.parallel_tool_calls is not None:
+        fields["parallel_tool_calls"] = settings.parallel_tool_calls
+    if traits.breakpoints != "anthropic":
+        fields |= fitting.openai_cache_options(request, target, notes, long=False)
     return fields
 
 
-def ask_for(
-    output: Schema, request: ModelRequest, instructions: str, target: WireModel, notes: list[str]
-) -> tuple[str, Json | None]:
-    """The instructions, and the schema to enforce if there is one, for either of OpenAI's APIs."""
-    traits = target.traits
-    # Other servers enforce a schema by grammar, which leaves the model no way to call a tool.
-    blocks_tools = not traits.openai and request.tools and request.allow_tools
-    enforced = traits.schemas and target.server.json_schema and not blocks_tools
-    schema = schemas.for_openai(output, answer=True) if enforced else None
-    if schema is None:
-        notes.append(schemas.IN_INSTRUCTIONS)
-    if schema is None or not traits.openai:  # Nor do they show the schema to the model.
-        instructions = schemas.with_schema(instructions, output)
-    return instructions, schema and {"name": output.name, "schema": schema, "strict": True}
+def _tools(request: ModelRequest, target: WireModel, notes: list[str]) -> list[bytes]:
+    tools = request.tools
+    if target.traits.claude:
+        tools = [tool_aliases.with_legal_keys(tool) for tool in tools]
+    most = _OPENAIS_MOST_TOOLS if target.traits.openai else target.server.most_tools
+    if most and len(tools) > most:
+        notes.append(f"the last {len(tools) - most + 1} tools sent as one: the limit is {most}")
+        tools = tool_aliases.grouped(tools, most, first=request.settings.tool_choice)
+    return openai_schemas.declare(tools, request, target, "chat")
 
 
-def _tool(tool: Schema, key: str, strict: bool) -> bytes:
-    function: Json = {"name": tool.name, "description": tool.description}
-    if strict and (schema := schemas.for_openai(tool)):
-        function |= {"parameters": schema, "strict": True}
-    else:
-        function["parameters"] = schemas.standard(tool)
-    encoded = tool._memo[key] = dumps({"type": "function", "function": function})
-    return encoded
+def _sendable(
+    messages: Sequence[Message], target: WireModel, notes: list[str]
+) -> Sequence[Message]:
+    messages = history.with_legal_ids(messages, target.server.call_id)
+    if listed := [message for message in messages if not isinstance(message.content, str)]:
+        notes += chat_messages.unsendable(listed, target)
+        messages = history.lift_attachments(messages)
+    return history.alternating(messages) if target.traits.alternates else messages
 
 
-def _message(message: Message, target: WireModel) -> bytes:
-    entry: Json
-    if message.role == "tool":
-        text = history.text_of(message)
-        entry = {"role": "tool", "tool_call_id": message.tool_call_id, "content": text}
-    elif message.tool_calls:
-        entry = _calls(message, target)
-    elif message.role == "assistant":
-        entry = {"role": "assistant", "content": history.text_of(message) or history.NOTHING}
-    elif isinstance(message.content, str):
-        entry = {"role": "user", "content": history.text_of(message)}
-    else:
-        parts = [_part(part, target) for part in history.parts_of(message)]
-        plain = all(part["type"] == "text" for part in parts)
-        entry = {"role": "user", "content": "\n".join(p["text"] for p in parts) if plain else parts}
-    encoded = message._memo[target.issuer] = dumps(entry)
-    return encoded
+def _marker(request: ModelRequest, target: WireModel, notes: list[str]) -> bytes:
+    """The cache breakpoint for this model, or nothing if it gets none."""
+    if target.traits.breakpoints == "anthropic":
+        control = caching.cache_control(request, notes)
+        return caching.as_marker(control) if control else b""
+    wanted = target.server.cache_breakpoints and request.settings.cache_ttl != 0
+    return caching.OPENAI_MARKER if target.traits.breakpoints and wanted else b""
 
 
-def _calls(message: Message, target: WireModel) -> Json:
-    calls: list[Json] = [
-        {
-            "id": call.id,
-            "type": "function",
-            "function": {
-                "name": history.legal_name(call.name),
-                "arguments": history.arguments_text(call.arguments),
-            },
-        }
-        for call in message.tool_calls
-    ]
-    entry = {"role": "assistant", "content": history.text_of(message) or None, "tool_calls": calls}
-    if target.server.reasoning_content:
-        entry["reasoning_content"] = ""
-    if target.server.signed_calls:
-        calls[0]["extra_content"] = {"google": {"thought_signature": FOREIGN_SIGNATURE}}
-    if message.extra and (state := target.state_in(message)):
-        entry |= state["message"]
-        for call, extra in zip(calls, state["calls"], strict=False):
-            if extra:
-                call["extra_content"] = extra
-    return entry
-
-
-def _sendable(part: Part, target: WireModel) -> bool:
-    return not isinstance(part, Document) or (target.server.files and not part.url)
-
-
-def _unsendable(messages: Sequence[Message], target: WireModel) -> list[str]:
-    return [
-        f"a document was left out: this server takes no {'document URL' if part.url else 'PDF'}"
-        for message in messages
-        for part in history.parts_of(message)
-        if isinstance(part, Document) and not _sendable(part, target)
-    ]
-
-
-def _part(part: Part, target: WireModel) -> Json:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    if isinstance(part, Image):
-        return {"type": "image_url", "image_url": {"url": history.url_of(part)}}
-    if not _sendable(part, target):
-        return {"type": "text", "text": f"(The document {part.url or part.name} cannot be shown.)"}
-    return {"type": "file", "file": {"file_data": history.url_of(part), "filename": part.name}}
+def _lay_out(
+    messages: Sequence[Message], preamble: int, target: WireModel, notes: list[str]
+) -> caching.Layout:
+    if not target.traits.claude:
+        return caching.lay_out(messages, preamble, notes, on_replies=False)
+    # Claude has no breakpoint of its own at the end of a request.
+    messages, breakpoints = caching.lay_out(messages, preamble, notes, on_replies=True)
+    return caching.Layout(messages, (*breakpoints, len(messages) - 1) if messages else ())
 
 
 def decode(body: Json, sent: Outgoing) -> ModelReply:
@@ -184,30 +153,60 @@ def decode(body: Json, sent: Outgoing) -> ModelReply:
         echoed = {name: message[name] for name in _ECHOED if message.get(name)}
         extras = [call.get("extra_content") for call in found]
         if echoed or any(extras):
-            state = {"issuer": sent.issuer, "message": echoed, "calls": extras}
+            state = {"issuer": sent.target.issuer, "message": echoed, "calls": extras}
+            if sent.target.traits.claude:
+                state["prefix"] = sent.fingerprint()
+    calls = read_calls(
+        (call.get("id"), call["function"].get("name"), call["function"].get("arguments"))
+        for call in found
+    )
+    if sent.target.traits.claude:
+        calls = tool_aliases.with_original_keys(calls, sent.request.tools)
     return ModelReply(
-        text_in(refusal or message.get("content")),
-        read_calls(
-            [
-                (c.get("id"), c["function"].get("name"), c["function"].get("arguments"))
-                for c in found
-            ]
-        ),
+        text_in(refusal) if refusal else _answer(message, reason, sent),
+        tool_aliases.ungrouped(calls),
         "refusal" if refusal else _FINISH.get(reason, "stop"),
         _usage(body.get("usage") or {}),
         body.get("model"),
         state,
         tuple(sent.notes),
         body.get("id"),
+        cost_usd=_cost(body.get("usage") or {}) if sent.target.server.reports_cost else None,
     )
+
+
+def _cost(usage: Json) -> float | None:
+    if usage.get("cost") is None:
+        return None
+    # With the customer's own key, `cost` is only the gateway's fee.
+    details = usage.get("cost_details") if usage.get("is_byok") else None
+    return float(usage["cost"]) + float((details or {}).get("upstream_inference_cost") or 0)
+
+
+def _answer(message: Json, reason: str | None, sent: Outgoing) -> str:
+    """The message's text without its reasoning. The target learns how it writes that."""
+    text, instructions = text_in(message.get("content")), sent.request.instructions
+    target = sent.target
+    if has_reasoning(message):
+        target.reasons_untagged = False
+    elif (end := reasoning_tags.end_of_untagged(text, instructions)) is not None:
+        text, target.reasons_untagged = text[end:].lstrip(), True
+    elif reason == "length" and target.reasons_untagged:
+        return ""  # The token limit came before the reasoning's end.
+    elif text:
+        target.reasons_untagged = False
+    return reasoning_tags.without_tagged(text, instructions)
 
 
 def _usage(usage: Json) -> Usage:
     details = usage.get("prompt_tokens_details")
+    sent, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+    # Some servers, such as Gemini's, count reasoning only in the total.
+    hidden = max(count(usage, "total_tokens") - sent - written, 0) if sent else 0
     return Usage(
-        count(usage, "prompt_tokens"),
-        count(usage, "completion_tokens"),
+        sent,
+        written + hidden,
         count(details, "cached_tokens"),
         count(details, "cache_write_tokens"),
-        count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+        count(usage.get("completion_tokens_details"), "reasoning_tokens") or hidden,
     )

@@ -1,8 +1,14 @@
 """Folds a Chat Completions stream, in any server's dialect, into a plain completion."""
 
+import itertools
+import json
 from typing import Any
 
 from shirube.providers.encoding import Json, dumps, loads
+from shirube.providers.reasoning_tags import AnswerFilter
+from shirube.providers.wire import Outgoing
+
+_MOST_REPEATS = 8
 
 
 def text_in(content: Any) -> str:
@@ -12,11 +18,20 @@ def text_in(content: Any) -> str:
     return "".join(part["text"] for part in content or () if part["type"] == "text")
 
 
+def has_reasoning(message: Json) -> bool:
+    """Whether the server gives reasoning in a field of its own, in a message or a delta."""
+    return bool(message.get("reasoning_content") or message.get("reasoning"))
+
+
 class Events:
     """Folds chunks into a completion."""
 
-    def __init__(self) -> None:
+    def __init__(self, sent: Outgoing) -> None:
         self.ended = False
+        untagged = sent.target.reasons_untagged
+        untagged = sent.target.traits.reasons_untagged if untagged is None else untagged
+        self._answer = AnswerFilter(sent.request.instructions, untagged=untagged)
+        self._wants_json = sent.request.output is not None
         self._last: Json = {}
         self._error: Json | None = None
         self._usage: Json | None = None
@@ -43,20 +58,29 @@ class Events:
         text: str | None = delta.pop("content", None)
         if delta:
             self._other.append(delta)
-        if text:
-            text = text if isinstance(text, str) else text_in(text)
-            self._text.append(text)
-        return text
+            if self._answer.untagged and has_reasoning(delta):
+                self._answer.untagged = False
+        if not text:
+            return None
+        text = text if isinstance(text, str) else text_in(text)
+        self._text.append(text)
+        if self._wants_json and text.strip():
+            # Prose where JSON was asked for may be reasoning.
+            self._answer.untagged |= text.lstrip()[0] not in "{[`"
+            self._wants_json = False
+        return self._answer.feed(text)
 
     def body(self) -> Json | None:
         """The completion or the error, or `None` if the stream stopped short of either."""
-        if self._error or not self.ended:
+        # Some servers send no `[DONE]`.
+        if self._error or not (self.ended or self._reason):
             return self._error
         if not self._last:
             raise ValueError("the stream held no reply")
         message: Json = {"content": "".join(self._text)}
-        for name in ("refusal", "reasoning_content"):
-            message[name] = "".join(delta.get(name) or "" for delta in self._other)
+        for name in ("refusal", "reasoning_content", "reasoning"):
+            pieces = (delta.get(name) for delta in self._other)
+            message[name] = "".join(piece for piece in pieces if isinstance(piece, str))
         message["tool_calls"] = _join_calls(self._pieces("tool_calls"))
         message["reasoning_details"] = _join_details(self._pieces("reasoning_details"))
         extras = (delta.get("extra_content") for delta in reversed(self._other))
@@ -80,7 +104,7 @@ def _join_calls(pieces: list[Json]) -> list[Json]:
         if call and call_id and call["id"] and call_id != call["id"]:
             call = by_id.get((index, call_id)) or (None if function.get("name") else call)
         elif call and not call_id and function.get("name") and _is_whole(call["pieces"]):
-            call = None if function.get("arguments") else call
+            call = None if function.get("arguments") and not _restates(function, call) else call
         if call is None:
             call = by_id[index, call_id or ""] = {"id": None, "function": {}, "pieces": []}
             calls.append(call)
@@ -93,8 +117,42 @@ def _join_calls(pieces: list[Json]) -> list[Json]:
                 arguments if type(arguments) is str else dumps(arguments).decode()
             )
     for call in calls:
-        call["function"]["arguments"] = "".join(call["pieces"])
+        call["function"]["arguments"] = _join_arguments(call["pieces"])
     return calls
+
+
+def _restates(function: Json, call: Json) -> bool:
+    """Whether a piece with no id gives the call's arguments again, or in place of `{}`."""
+    if function["name"] != call["function"]["name"]:
+        return False
+    return _join_arguments(call["pieces"]) in ("{}", function["arguments"])
+
+
+def _join_arguments(pieces: list[str]) -> str:
+    """Most servers send fragments. Some send `{}` first, all so far each time, or all again."""
+    if len(pieces) < 2 or _is_whole(pieces):
+        return "".join(pieces)
+    pieces = pieces[1:] if pieces[0].strip() == "{}" else pieces
+    if all(later.startswith(earlier) for earlier, later in itertools.pairwise(pieces)):
+        return pieces[-1]
+    if pieces[-1].startswith("".join(pieces[:-1])) and _is_whole(pieces[-1:]):
+        return pieces[-1]
+    return _said_once("".join(pieces))
+
+
+def _said_once(text: str) -> str:
+    """The one value that the text repeats. Values that differ are left for the model to mend."""
+    decoder, rest = json.JSONDecoder(), text.strip()
+    values: dict[str, str] = {}
+    for _ in range(_MOST_REPEATS):
+        try:
+            value, end = decoder.raw_decode(rest)
+        except (ValueError, RecursionError):
+            break
+        if value != {}:
+            values[json.dumps(value, sort_keys=True)] = rest[:end]
+        rest = rest[end:].lstrip()
+    return next(iter(values.values())) if len(values) == 1 and not rest else text
 
 
 def _is_whole(pieces: list[str]) -> bool:

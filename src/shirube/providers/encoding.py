@@ -26,10 +26,25 @@ def loads(data: bytes) -> Any:
         return from_json(dumps(json.loads(data)))
 
 
+def merged(fields: Json, extra: Mapping[str, Any] | None) -> Json:
+    """`fields` with `extra` laid over them. Objects are merged, and other values replaced."""
+    if not extra:
+        return fields
+    return fields | {
+        name: merged(fields[name], value)
+        if isinstance(value, dict) and isinstance(fields.get(name), dict)
+        else value
+        for name, value in extra.items()
+    }
+
+
 def join_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
-    """An object of `fields` and of arrays whose items are encoded. Empty arrays are left out."""
+    """An object of `fields` and of arrays whose items are encoded. Empty arrays are left out.
+
+    A field replaces an array of the same name.
+    """
     members = [dumps(fields)[1:-1]] if fields else []
     for name, items in arrays.items():
-        if items:
+        if items and name not in fields:
             members.append(b'"%b":[%b]' % (name.encode(), b",".join(items)))
     return b"{%b}" % b",".join(members)

@@ -6,9 +6,8 @@ from urllib.parse import quote
 
 from shirube.errors import ModelError
 from shirube.messages import Message, Part
-from shirube.providers import history, schemas
-from shirube.providers.encoding import Json, dumps, join_object, loads
-from shirube.providers.models import fit_effort, fit_temperature
+from shirube.providers import fitting, history, schemas
+from shirube.providers.encoding import Json, dumps, join_object, loads, merged
 from shirube.providers.protocol import ModelReply, ModelRequest, Schema
 from shirube.providers.wire import FOREIGN_SIGNATURE, Outgoing, Turns, WireModel, count, read_calls
 from shirube.usage import Usage
@@ -20,6 +19,8 @@ _FINISH: dict[str, Literal["stop", "length", "refusal"]] = {
     "CONTINUATION": "length",
     **dict.fromkeys(("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "refusal"),
     **dict.fromkeys(("LANGUAGE", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT"), "refusal"),
+    **dict.fromkeys(("IMAGE_RECITATION", "ESCALATION", "MODEL_ARMOR"), "refusal"),
+    "PUP_LIMITED_DISABLED": "refusal",
 }
 
 
@@ -34,7 +35,10 @@ def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     notes: list[str] = []
     config = _settings(request, target, notes)
     instructions, messages = history.split_instructions(request)
-    if request.output and target.traits.schemas:
+    strict = target.traits.schemas if request.settings.strict is None else request.settings.strict
+    choice = fitting.fit_tool_choice(request, notes)
+    # A forced call is refused beside a JSON response, and leaves no room for an answer anyway.
+    if request.output and strict and choice in (None, "none"):
         config["responseMimeType"] = "application/json"
         config["responseJsonSchema"] = schemas.for_gemini(request.output)
     elif request.output:
@@ -44,8 +48,11 @@ def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     fields: Json = {"generationConfig": config} if config else {}
     if instructions:
         fields["systemInstruction"] = {"parts": [{"text": instructions}]}
-    if request.tools and not request.allow_tools:
-        fields["toolConfig"] = {"functionCallingConfig": {"mode": "NONE"}}
+    if choice:
+        named = {} if choice in ("none", "required") else {"allowedFunctionNames": [choice]}
+        mode = {"mode": "NONE" if choice == "none" else "ANY"}
+        fields["toolConfig"] = {"functionCallingConfig": mode | named}
+    fields = merged(fields, request.settings.extra_body)
     declared = [tool._memo.get("gemini tool") or _tool(tool) for tool in request.tools]
     tools = [join_object({}, functionDeclarations=declared)] if declared else []
     messages = history.lift_attachments(history.with_legal_ids(messages, _CALL_ID))
@@ -53,15 +60,20 @@ def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
         b'{"role":"%b","parts":[%b]}' % (role if role == b"model" else b"user", b",".join(parts))
         for role, parts in _turns(messages, target).all
     ]
-    return Outgoing(join_object(fields, contents=contents, tools=tools), notes, target.issuer)
+    return Outgoing(join_object(fields, contents=contents, tools=tools), notes, request, target)
 
 
 def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
     config: Json = {}
-    if effort := fit_effort(request, target.traits, notes):
+    if effort := fitting.fit_effort(request, target.traits, notes):
         config["thinkingConfig"] = {"thinkingLevel": effort.upper()}
-    if (temperature := fit_temperature(request, target.traits, effort, notes)) is not None:
-        config["temperature"] = temperature
+    for name, value in fitting.fit_sampling(request, target.traits, effort, notes).items():
+        config["topP" if name == "top_p" else name] = value
+    if request.settings.seed is not None:
+        config["seed"] = request.settings.seed
+    if stop := fitting.fit_stop(request, 5, notes):
+        config["stopSequences"] = stop
+    fitting.leave_out(request, notes, "parallel_tool_calls", "cache_ttl")
     if request.max_tokens is not None:
         config["maxOutputTokens"] = request.max_tokens
     return config
@@ -146,7 +158,11 @@ def decode(body: Json, sent: Outgoing) -> ModelReply:
     calls = [part["functionCall"] for part in calling]
     on_calls = [part.get("thoughtSignature") for part in calling]
     on_text = [p["thoughtSignature"] for p in parts if "text" in p and p.get("thoughtSignature")]
-    state = {"issuer": sent.issuer, "calls": on_calls, "text": on_text[-1] if on_text else None}
+    state = {
+        "issuer": sent.target.issuer,
+        "calls": on_calls,
+        "text": on_text[-1] if on_text else None,
+    }
     return ModelReply(
         f"Blocked by Gemini: {reason}." if finish == "refusal" else _text(parts),
         read_calls((call.get("id"), call["name"], call.get("args")) for call in calls),
@@ -185,7 +201,7 @@ def _usage(usage: Json) -> Usage:
 class Events:
     """Folds partial responses into one. No event marks the end, so only an error sets `ended`."""
 
-    def __init__(self) -> None:
+    def __init__(self, sent: Outgoing) -> None:
         self.ended = False
         self._body: Json = {}
         self._parts: list[Json] = []

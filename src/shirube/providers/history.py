@@ -20,6 +20,7 @@ from shirube.providers.protocol import ModelRequest
 OPENING = "(The conversation began earlier.)"
 GO_ON = "Continue."
 NOTHING = "(empty)"
+NO_ANSWER = "(No answer was given.)"
 
 _FAILED = frozenset({"error", "invalid", "blocked", "denied", "unknown"})
 
@@ -95,6 +96,22 @@ def lift_attachments(messages: Sequence[Message]) -> Sequence[Message]:
     return lifted + waiting
 
 
+def alternating(messages: Sequence[Message]) -> Sequence[Message]:
+    """For chat templates in which a user speaks first and last, and never follows a result."""
+    turns: list[Message] = []
+    last = None
+    for message in messages:
+        if message.role == "assistant" and last in (None, "assistant"):
+            turns.append(Message("user", GO_ON if last else OPENING))
+        elif last == "tool" and message.role in ("user", "system"):
+            turns.append(Message("assistant", NO_ANSWER))
+        turns.append(message)
+        last = message.role
+    if last == "assistant":
+        turns.append(Message("user", GO_ON))
+    return turns
+
+
 def parts_of(message: Message) -> list[Part]:
     """A message's parts, without blank text, and with text files as text, which all models take."""
     if message.role == "system":
@@ -133,19 +150,20 @@ def legal_name(name: str) -> str:
 
 def arguments_object(arguments: str) -> Json:
     """A call's arguments as an object. Broken ones are kept, so that the model sees its slip."""
-    return _parsed(arguments) or ({} if _is_empty(arguments) else {"invalid_json": arguments})
+    return parsed(arguments) or ({} if _is_empty(arguments) else {"invalid_json": arguments})
 
 
 def arguments_text(arguments: str) -> str:
     """A call's arguments as the text of an object: servers with chat templates parse them."""
-    return arguments if _parsed(arguments) else dumps(arguments_object(arguments)).decode()
+    return arguments if parsed(arguments) else dumps(arguments_object(arguments)).decode()
 
 
 def _is_empty(arguments: str) -> bool:
     return "".join(arguments.split()) in ("", "{}")
 
 
-def _parsed(arguments: str) -> Json | None:
+def parsed(arguments: str) -> Json | None:
+    """A call's arguments, or `None` if they are not a JSON object."""
     try:
         value = from_json(arguments, allow_inf_nan=False)
     except (ValueError, TypeError):

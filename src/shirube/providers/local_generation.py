@@ -10,10 +10,11 @@ from shirube._concurrency import off_loop
 from shirube._options import import_extra
 from shirube.errors import ModelError
 from shirube.messages import Message
-from shirube.providers import history, schemas
+from shirube.providers import fitting, history, schemas
 from shirube.providers.encoding import dumps
 from shirube.providers.local_loading import runner_for
 from shirube.providers.protocol import ModelReply, ModelRequest
+from shirube.providers.reasoning_tags import AnswerFilter, without_reasoning
 from shirube.providers.wire import read_calls
 from shirube.usage import Usage
 
@@ -25,15 +26,21 @@ _MAY_OPEN_A_CALL = re.compile(r"[<\[]")
 
 async def generate(request: ModelRequest) -> AsyncIterator[str | ModelReply]:
     """Yield each piece of text as it comes, and last the whole reply."""
-    tools = request.tools if request.allow_tools else ()
+    asked: list[str] = []
+    choice = fitting.fit_tool_choice(request, asked)
+    tools = () if choice == "none" else request.tools
+    if tools and choice:
+        demand = Message("user", fitting.demand_call(request, choice, asked))
+        request = replace(request, messages=[*request.messages, demand])
+    fitting.leave_out(request, asked, "seed", "parallel_tool_calls", "cache_ttl", "extra_body")
     attempts = [replace(request, tools=tools)]
     if tools and request.output:
         # A grammar leaves no way to call a tool. So the model first gets that chance, unheard.
         attempts = [replace(request, output=None), replace(request, tools=())]
     usage = Usage()
     for attempt in attempts:
-        heard, notes = attempt is attempts[-1], _notes(attempt)
-        draft = _Draft(may_call=bool(attempt.tools))
+        heard, notes = attempt is attempts[-1], [*asked, *_notes(attempt)]
+        draft = _Draft(request.instructions, may_call=bool(attempt.tools))
         chunks: Iterator[Any] | None = None
         try:
             chunks = await off_loop(_start, attempt, notes)
@@ -57,7 +64,9 @@ async def generate(request: ModelRequest) -> AsyncIterator[str | ModelReply]:
 class _Draft:
     """A reply as it comes. Text that may be the opening of a call is held back."""
 
-    def __init__(self, *, may_call: bool) -> None:
+    def __init__(self, instructions: str, *, may_call: bool) -> None:
+        self._instructions = instructions
+        self._answer = AnswerFilter(instructions)
         self._may_call = may_call
         self._said: list[str] = []
         self._held = ""
@@ -72,21 +81,22 @@ class _Draft:
             self._calls.append((call.id, call.function.name, call.function.arguments))
         if chunk.usage:
             self._usage = Usage(chunk.usage.prompt_tokens, chunk.usage.completion_tokens)
-        text = self._held + (choice.delta.content or "")
+        text = self._held + self._answer.feed(choice.delta.content or "")
         end = _start_of_call(text) if self._may_call else len(text)
         text, self._held = text[:end], text[end:]
         self._said.append(text)
         return text
 
     def rest(self) -> str:
-        rest = "" if self._calls else self._held
+        rest = "" if self._calls else self._held + self._answer.held
         self._said.append(rest)
         return rest
 
     def reply(self) -> ModelReply:
         if self._reason in (None, "error", "canceled"):
             raise ModelError("The local model stopped before the reply's end.", kind="server")
-        text, calls = "".join(self._said), read_calls(self._calls)
+        text = without_reasoning("".join(self._said), self._instructions)
+        calls = read_calls(self._calls)
         return ModelReply(
             text, calls, "length" if self._reason == "length" else "stop", self._usage
         )
@@ -107,6 +117,8 @@ def _start(request: ModelRequest, notes: list[str]) -> Iterator[Any]:
         "messages": _messages(request),
         "stream": True,
         "temperature": request.temperature,
+        "top_p": request.settings.top_p,
+        "stop_seqs": list(request.settings.stop or ()) or None,
         "max_tokens": request.max_tokens or DEFAULT_MAX_TOKENS,
     }
     if effort := request.reasoning_effort:
@@ -126,7 +138,7 @@ def _start(request: ModelRequest, notes: list[str]) -> Iterator[Any]:
         chunks: Iterator[Any] = runner.send_chat_completion_request(asked)
         return chunks
 
-    if not request.output:
+    if not request.output or request.settings.strict is False:
         return send()
     schema = schemas.for_openai(request.output, answer=True) or schemas.standard(request.output)
     try:
@@ -144,7 +156,12 @@ def _messages(request: ModelRequest) -> list[dict[str, str]]:
     if request.output:
         instructions = schemas.with_schema(instructions, request.output)
     system = [_entry(Message("user", instructions)) | {"role": "system"}] if instructions else []
-    return [*system, *map(_entry, messages)]
+    entries = list(system)
+    for entry in map(_entry, history.alternating(messages)):
+        if entries and entry["role"] == entries[-1]["role"] == "user":
+            entry["content"] = f"{entries.pop()['content']}\n\n{entry['content']}"
+        entries.append(entry)
+    return entries
 
 
 def _entry(message: Message) -> dict[str, str]:

@@ -43,6 +43,7 @@ class ModelRequest:
         idle_timeout: The longest silence, in seconds, that a stream may keep.
         settings: The call's other settings. Its temperature, token limit and effort fill in
             those that are `None` above.
+        thinking_timeout: The longest silence before a stream's first text, if not `idle_timeout`.
     """
 
     model: str
@@ -56,6 +57,7 @@ class ModelRequest:
     reasoning_effort: str | None = None
     idle_timeout: float = 60
     settings: ModelSettings = _NO_SETTINGS
+    thinking_timeout: float | None = None
 
     def __post_init__(self) -> None:
         if self.settings is not _NO_SETTINGS:
@@ -80,6 +82,7 @@ class ModelReply:
             guardrails may yet change.
         notes: How the request was adapted to this model, for the trace.
         id: The vendor's id for the reply.
+        cost_usd: What the server says that it charged, if it says.
     """
 
     text: str = ""
@@ -90,6 +93,7 @@ class ModelReply:
     state: Mapping[str, Any] | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
     id: str | None = None
+    cost_usd: float | None = None
 
 
 class Provider(Protocol):
@@ -101,6 +105,7 @@ class Provider(Protocol):
     - `vendor`: whose models these are, such as `openai`, for prices and traces.
     - `catalog`: models for the keys `classifier`, `simple`, `moderate`, `complex` and `reasoning`.
     - `secrets`: keys that must never appear in an answer, a trace or an error.
+    - `like` and `price`: the known model that it is, and its rates, as for `OpenAIProvider`.
     """
 
     async def complete(self, request: ModelRequest) -> ModelReply:

@@ -3,11 +3,9 @@
 from typing import Literal
 
 from shirube.messages import Image, Message, Part, ToolCall
-from shirube.providers import history, schemas
-from shirube.providers.chat import ask_for
-from shirube.providers.encoding import Json, dumps, join_object, loads
-from shirube.providers.models import fit_effort, fit_temperature, fit_tokens
-from shirube.providers.protocol import ModelReply, ModelRequest, Schema
+from shirube.providers import caching, fitting, history, openai_schemas
+from shirube.providers.encoding import Json, dumps, join_object, loads, merged
+from shirube.providers.protocol import ModelReply, ModelRequest
 from shirube.providers.wire import Outgoing, WireModel, count, read_calls
 from shirube.usage import Usage
 
@@ -28,49 +26,50 @@ def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
         fields["stream"] = True
     instructions, messages = history.split_instructions(request)
     if request.output:
-        instructions, shape = ask_for(request.output, request, instructions, target, notes)
+        instructions, shape = openai_schemas.ask_for(request, instructions, target, notes)
         if shape:
             fields["text"] = {"format": {"type": "json_schema", **shape}}
+    tools = openai_schemas.declare(request.tools, request, target, "responses")
 
-    items = [
-        message._memo.get(issuer) or _message(message, target)
-        for message in history.with_legal_ids(messages, _CALL_ID)
-    ]
-    if instructions and traits.caches_instructions and items:
+    layout = caching.Layout(history.with_legal_ids(messages, _CALL_ID))
+    preamble = len(instructions) + sum(map(len, tools))
+    marks = traits.breakpoints == "openai" and target.server.cache_breakpoints
+    if marks := marks and request.settings.cache_ttl != 0:
+        layout = caching.lay_out(layout.messages, preamble, notes, on_replies=False)
+    items = [message._memo.get(issuer) or _message(message, target) for message in layout.messages]
+    for index in layout.breakpoints:
+        items[index] = _with_breakpoint("user", _content(layout.messages[index]))
+    if instructions and marks and preamble >= caching.SHORTEST_PREFIX:
+        # A breakpoint of their own lets other conversations share the tools and instructions.
+        items.insert(0, _with_breakpoint("system", instructions))
+    elif instructions and traits.caches_instructions and items:
         fields["instructions"] = instructions
     elif instructions:
         items.insert(0, dumps({"role": "system", "content": instructions}))
-    strict = traits.openai and traits.schemas
-    key = "responses strict" if strict else "responses"
-    tools = [tool._memo.get(key) or _tool(tool, key, strict) for tool in request.tools]
-    return Outgoing(join_object(fields, input=items, tools=tools), notes, issuer)
+    body = join_object(merged(fields, request.settings.extra_body), input=items, tools=tools)
+    return Outgoing(body, notes, request, target)
 
 
 def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:
     fields: Json = {"model": request.model, "store": False}
-    if effort := fit_effort(request, target.traits, notes):
+    if effort := fitting.fit_effort(request, target.traits, notes):
         fields["reasoning"] = {"effort": effort}
-    if (temperature := fit_temperature(request, target.traits, effort, notes)) is not None:
-        fields["temperature"] = temperature
-    if limit := fit_tokens(request, target.traits, notes, least=16):
+    fields |= fitting.fit_sampling(request, target.traits, effort, notes)
+    if limit := fitting.fit_tokens(request, target.traits, notes, least=16):
         fields["max_output_tokens"] = limit
-    if request.tools and not request.allow_tools:
-        fields["tool_choice"] = "none"
-    return fields
+    if choice := fitting.fit_tool_choice(request, notes):
+        named = {"type": "function", "name": choice}
+        fields["tool_choice"] = choice if choice in ("none", "required") else named
+    if request.tools and request.settings.parallel_tool_calls is not None:
+        fields["parallel_tool_calls"] = request.settings.parallel_tool_calls
+    fitting.leave_out(request, notes, "seed", "stop")
+    return fields | fitting.openai_cache_options(request, target, notes, long=True)
 
 
-def _tool(tool: Schema, key: str, strict: bool) -> bytes:
-    schema = schemas.for_openai(tool) if strict else None
-    encoded = tool._memo[key] = dumps(
-        {
-            "type": "function",
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": schema or schemas.standard(tool),
-            "strict": schema is not None,
-        }
-    )
-    return encoded
+def _with_breakpoint(role: str, content: str | list[Json]) -> bytes:
+    parts = [_part(content or history.NOTHING)] if isinstance(content, str) else content
+    marked = caching.marked(dumps(parts)[1:-1], caching.OPENAI_MARKER)
+    return b'{"role":"%b","content":[%b]}' % (role.encode(), marked)
 
 
 def _message(message: Message, target: WireModel) -> bytes:
@@ -169,7 +168,7 @@ def decode(body: Json, sent: Outgoing) -> ModelReply:
         finish,
         _usage(body.get("usage") or {}),
         body.get("model"),
-        {"issuer": sent.issuer, "items": layout} if layout else None,
+        {"issuer": sent.target.issuer, "items": layout} if layout else None,
         tuple(sent.notes),
         body.get("id"),
     )
@@ -215,7 +214,7 @@ def _usage(usage: Json) -> Usage:
 class Events:
     """Passes text on, and keeps the whole response that ends the stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, sent: Outgoing) -> None:
         self.ended = False
         self._body: Json | None = None
         self._items: list[Json] = []

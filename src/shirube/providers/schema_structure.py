@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from shirube.providers.encoding import Json
 
@@ -18,17 +19,58 @@ SINGLES = words(
     "unevaluatedItems unevaluatedProperties"
 )
 NUMERIC = words("minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems")
-_TYPES: Mapping[str, type | tuple[type, ...]] = {
-    **dict.fromkeys(("required", "enum", *LISTS), list),
-    **dict.fromkeys(("$ref", "pattern", "format", "title", "description"), str),
-    **dict.fromkeys(NUMERIC, (int, float)),
-    "type": (str, list),
+SHAPE = words(
+    "type properties required additionalProperties items anyOf enum const $ref $defs "
+    "title description"
+)
+BOUNDS = NUMERIC | words("minLength maxLength pattern format uniqueItems")
+HINTS = words("default examples")
+_COUNTS = words(
+    "minItems maxItems minLength maxLength minProperties maxProperties minContains maxContains"
+)
+STANDARD = MAPS | LISTS | SINGLES | SHAPE | BOUNDS | HINTS | _COUNTS | {"dependentRequired"}
+JSON_TYPES: Mapping[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "null": (type(None),),
+    "array": (list,),
+    "object": (dict,),
+}
+_VALUE_TYPES: Mapping[str, tuple[type, ...]] = {
+    **dict.fromkeys(("dependentRequired", *MAPS), (dict,)),
+    **dict.fromkeys(SINGLES, (dict, bool)),
+    **dict.fromkeys(("required", "enum", "examples", *LISTS), (list,)),
+    **dict.fromkeys(("$ref", "pattern", "format", "title", "description"), (str,)),
+    **dict.fromkeys(NUMERIC | _COUNTS, (int, float)),
+    "uniqueItems": (bool,),
 }
 
 
 def is_malformed(key: str, value: Any) -> bool:
-    """Schemas from MCP servers are written by hand, some in older drafts."""
-    return not isinstance(value, dict if key in MAPS else _TYPES.get(key, object))
+    """Whether draft 2020-12 forbids this value for the keyword."""
+    if key == "type":
+        names = value if isinstance(value, list) else [value]
+        known = {name for name in names if isinstance(name, str) and name in JSON_TYPES}
+        return not names or len(known) != len(names)
+    if key in _VALUE_TYPES and type(value) not in _VALUE_TYPES[key]:
+        return True
+    if key in LISTS:
+        return not value or not all(isinstance(each, dict | bool) for each in value)
+    return key in _COUNTS and (value < 0 or value % 1 != 0)
+
+
+def resolve(root: Json, ref: str) -> Json | None:
+    """The schema that a reference leads to, if that is inside `root`."""
+    start, *steps = unquote(ref).split("/")
+    node: Any = root if start == "#" else None
+    for step in steps:
+        if isinstance(node, list):
+            node = {str(index): each for index, each in enumerate(node)}
+        key = step.replace("~1", "/").replace("~0", "~")
+        node = node.get(key) if isinstance(node, dict) else None
+    return node if isinstance(node, dict) else None
 
 
 def _children(node: Mapping[str, Any]) -> Iterator[Json]:
@@ -39,7 +81,7 @@ def _children(node: Mapping[str, Any]) -> Iterator[Json]:
 
 
 def nodes_in(node: Any) -> Iterator[Json]:
-    """A schema and every schema inside it."""
+    """A schema and every schema inside it. A node may be changed before its children are read."""
     if isinstance(node, dict):
         yield node
         for child in _children(node):

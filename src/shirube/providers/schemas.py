@@ -8,17 +8,18 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shirube.providers.encoding import Json, dumps, loads
+from shirube.providers.encoding import Json, dumps
 from shirube.providers.protocol import Schema
+from shirube.providers.schema_repair import COMBINATORS, describe, inline_refs, repaired
 from shirube.providers.schema_structure import (
-    LISTS,
-    MAPS,
+    BOUNDS,
+    HINTS,
+    JSON_TYPES,
     NUMERIC,
-    SINGLES,
+    SHAPE,
     cycles_in,
     definitions_in,
     depth_of,
-    is_malformed,
     nodes_in,
     properties_in,
     refs_in,
@@ -27,17 +28,6 @@ from shirube.providers.schema_structure import (
 
 IN_INSTRUCTIONS = "output schema sent in the instructions: it cannot be enforced here"
 
-
-_SHAPE = words(
-    "type properties required additionalProperties items anyOf enum const $ref $defs "
-    "title description"
-)
-_BOUNDS = NUMERIC | words("minLength maxLength pattern format uniqueItems")
-_HINTS = words("default examples")
-_OTHER_RULES = words(
-    "minProperties maxProperties minContains maxContains dependentRequired $anchor"
-)
-_STANDARD = MAPS | LISTS | SINGLES | _SHAPE | _BOUNDS | _HINTS | _OTHER_RULES
 _FORMATS = words("date-time time date duration email hostname ipv4 ipv6 uuid")
 
 
@@ -66,8 +56,15 @@ def with_schema(instructions: str, output: Schema) -> str:
 
 
 def standard(schema: Schema) -> Json:
-    """The schema without keywords that JSON Schema does not define, which some models refuse."""
-    return _rewrite(schema, lambda node: None)
+    """The schema as every vendor takes it outside strict mode."""
+    return repaired(schema.parameters)
+
+
+def without_refs(schema: Schema) -> Json:
+    """The standard schema for a model that is not shown `$defs`. Only cycles stay references."""
+    root = standard(schema)
+    inline_refs(root, keep=cycles_in(root))
+    return root
 
 
 def for_openai(schema: Schema, *, answer: bool = False) -> Json | None:
@@ -88,11 +85,25 @@ def for_openai(schema: Schema, *, answer: bool = False) -> Json | None:
     key = ("openai", answer)
     if key not in schema._memo:
         fitted = _strictly(schema, fit)
-        if fitted and (depth_of(fitted) > 10 or len(properties_in(fitted)) > 5000):
-            fitted = None
-        schema._memo[key] = fitted
+        schema._memo[key] = fitted if fitted and _within_openais_limits(fitted) else None
     result: Json | None = schema._memo[key]
     return result
+
+
+def _within_openais_limits(root: Json) -> bool:
+    enums = [node["enum"] for node in nodes_in(root) if "enum" in node]
+    literals = [value for values in enums for value in values]
+    for node in nodes_in(root):
+        literals += [*node.get("properties", ()), *node.get("$defs", ()), node.get("const")]
+    text = "".join(literal for literal in literals if isinstance(literal, str))
+    return (
+        depth_of(root) <= 10
+        and len(properties_in(root)) <= 5000
+        and sum(map(len, enums)) <= 1000
+        and all(len(values) <= 250 or len("".join(map(str, values))) <= 15_000 for values in enums)
+        and len(text) <= 120_000
+        and not re.search(r'["\x00-\x1f]', text)
+    )
 
 
 def for_anthropic(schema: Schema, *, answer: bool = False) -> Strict | None:
@@ -103,10 +114,15 @@ def for_anthropic(schema: Schema, *, answer: bool = False) -> Strict | None:
             return value in _FORMATS or value == "uri"
         return key == "minItems" and value <= 1
 
+    def fit(node: Json) -> None:
+        _close(node, enforced, answer)
+        if "enum" in node and isinstance(node.get("type"), list):
+            del node["type"]  # Claude refuses the two together, and the values say it all.
+
     key = ("anthropic", answer)
     if key not in schema._memo:
         schema._memo[key] = None
-        fitted = _strictly(schema, lambda node: _close(node, enforced, answer))
+        fitted = _strictly(schema, fit)
         if fitted and not cycles_in(fitted):
             fields = properties_in(fitted)
             required = sum(len(node.get("required", ())) for node in nodes_in(fitted))
@@ -121,13 +137,16 @@ def for_gemini(schema: Schema) -> Json:
 
     def fit(node: Json) -> None:
         if "const" in node:
-            node["enum"] = [node.pop("const")]
+            value = node.pop("const")
+            node["enum"] = [value]
+            node.setdefault("type", next(k for k, of in JSON_TYPES.items() if type(value) in of))
+        node.pop("title", None)  # Titles make some Gemini models write malformed calls.
         for bound, step in (("Minimum", 1), ("Maximum", -1)):
             limit = node.get(f"exclusive{bound}")
             if node.get("type") == "integer" and type(limit) is int and bound.lower() not in node:
                 node[bound.lower()] = node.pop(f"exclusive{bound}") + step
             elif limit is not None:
-                _describe(node, f"exclusive{bound}")
+                describe(node, f"exclusive{bound}")
         _isolate_ref(node)
 
     if "gemini" not in schema._memo:
@@ -146,43 +165,35 @@ def for_gemini(schema: Schema) -> Json:
 
 
 def _rewrite(schema: Schema, change: Callable[[Json], None]) -> Json:
-    root: Json = loads(dumps(schema.parameters))
-    if (name := root.get("$ref", "").removeprefix("#/$defs/")) in root.get("$defs", ()):
-        del root["$ref"]
-        root = loads(dumps(root["$defs"][name])) | root
-    if root.get("properties") == {} and root.keys() <= {"type", "properties", "required", "title"}:
-        root["additionalProperties"] = False  # A tool without parameters, not a free-form map.
-    root["properties"] = root.get("properties") or {}
-    root.setdefault("type", "object")
+    root = standard(schema)
     for node in list(nodes_in(root)):
-        if "discriminator" in node and "oneOf" in node:  # Its cases cannot overlap.
-            node["anyOf"] = node.pop("oneOf")
-        for key in [key for key in node if key not in _STANDARD or is_malformed(key, node[key])]:
-            del node[key]
         change(node)
     return root
 
 
 def _strictly(schema: Schema, change: Callable[[Json], None]) -> Json | None:
+    if not schema.parameters.keys().isdisjoint(COMBINATORS):  # Merging them has lost the rule.
+        return None
     try:
         root = _rewrite(schema, change)
     except _NoFit:
         return None
     known = {"#", *(f"#/$defs/{name}" for name in root.get("$defs", ()))}
-    return root if "anyOf" not in root and refs_in(root) <= known else None
+    return root if refs_in(root) <= known else None
 
 
 def _close(node: Json, enforced: Callable[[str, Any], bool], answer: bool) -> None:
     """What both strict modes ask: typed values, closed objects, and only keywords they enforce."""
-    for key in [key for key in node if key not in _SHAPE]:
+    for key in [key for key in node if key not in SHAPE]:
         if not enforced(key, node[key]):
-            if key not in _HINTS and not (answer and key in _BOUNDS):
+            if key not in HINTS and not (answer and key in BOUNDS):
                 raise _NoFit
-            _describe(node, key)
+            describe(node, key)
     kind = node.get("type", ())
     if not (kind or node.keys() & {"anyOf", "$ref", "enum", "const"}):
         raise _NoFit
-    if "array" in kind and not isinstance(node.get("items"), dict):
+    allowed = [each for name, types in JSON_TYPES.items() if name in kind for each in types]
+    if kind and not all(type(value) in allowed for value in node.get("enum", ())):
         raise _NoFit
     if "object" in kind:
         free_form = node.get("additionalProperties", not node.get("properties")) is not False
@@ -200,8 +211,3 @@ def _close(node: Json, enforced: Callable[[str, Any], bool], answer: bool) -> No
 def _isolate_ref(node: Json) -> None:
     if "$ref" in node and len(node) > 1:
         node["anyOf"] = [{"$ref": node.pop("$ref")}]
-
-
-def _describe(node: Json, key: str) -> None:
-    rule = f"({key}: {dumps(node.pop(key)).decode()})"
-    node["description"] = f"{node.get('description', '')} {rule}".strip()

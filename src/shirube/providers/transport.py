@@ -63,7 +63,7 @@ class Transport:
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Return the whole reply."""
-        sent = self._encode(request, stream=False)
+        sent = self.encode(request, False)
         response, was_refused = None, self._refused
         try:
             headers = await self._signed(self._url, sent.body)
@@ -78,9 +78,9 @@ class Transport:
 
     async def stream(self, request: ModelRequest) -> AsyncIterator[str | ModelReply]:
         """Yield each piece of text as it comes, and last the whole reply."""
-        sent = self._encode(request, stream=True)
+        sent = self.encode(request, True)
         # A model may think, or read a long prompt, in silence. Once it speaks it keeps on.
-        idle = getattr(request, "thinking_timeout", None) or request.idle_timeout
+        idle = request.thinking_timeout or request.idle_timeout
         response, spoke, was_refused = None, False, self._refused
         outcome: ModelReply | ModelError
         try:
@@ -90,7 +90,7 @@ class Transport:
             if _is_stream(response):
                 _retire_if_doomed(response)
                 splitter = (self._deployment.splitter or EventSplitter)()
-                events, chunk = self._wire.Events(), b"start"
+                events, chunk = self._wire.Events(sent), b"start"
                 while chunk and not events.ended:
                     chunk = await _next_chunk(response.content, idle, MAX_STREAM_BYTES)
                     for data in splitter.feed(chunk or b"\n\n"):
@@ -116,7 +116,8 @@ class Transport:
             yield outcome.text
         yield outcome
 
-    def _encode(self, request: ModelRequest, *, stream: bool) -> Outgoing:
+    def encode(self, request: ModelRequest, stream: bool) -> Outgoing:
+        """The request, as this server takes it."""
         sent = self._wire.encode(request, self._target, stream)
         if adapt := self._deployment.adapt:
             adapt(body := loads(sent.body))
@@ -170,7 +171,8 @@ class Transport:
         said = self._shown(str(error.get("message") or (dumps(body).decode() if body else "")))
         notes = "".join(f" ({note})" for note in sent.notes if response.status == 400)
         said = f"{self._name} {how}: {said.rstrip('.') or response.reason}{notes}."
-        raise failures.as_error(error, response.status, response.headers, said)
+        advice = self._deployment.advice
+        raise failures.as_error(error, response.status, response.headers, said, advice)
 
     def _failure(self, error: Exception, idle: float, was_refused: bool) -> ModelError:
         if isinstance(error, ModelError):

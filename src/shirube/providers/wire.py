@@ -8,9 +8,10 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from shirube.messages import Message, ToolCall
+from shirube.providers import caching
 from shirube.providers.encoding import Json, dumps
 from shirube.providers.models import Server, Traits
 from shirube.providers.protocol import ModelReply, ModelRequest
@@ -19,12 +20,20 @@ from shirube.providers.protocol import ModelReply, ModelRequest
 FOREIGN_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 
 
-class WireModel(NamedTuple):
-    """One model on one server. `issuer` names it, in the state that it issues and in memos."""
+@dataclass(slots=True, eq=False)
+class WireModel:
+    """One model on one server.
+
+    Attributes:
+        issuer: Names it, in the state that it issues and in memos.
+        reasons_untagged: Whether its last reply began with reasoning that had no opening tag, or
+            `None` before its first.
+    """
 
     traits: Traits
     server: Server
     issuer: str
+    reasons_untagged: bool | None = None
 
     def state_in(self, message: Message) -> Json:
         """The message's reasoning state if this target issued it, or else nothing."""
@@ -38,7 +47,8 @@ class Outgoing:
 
     body: bytes
     notes: list[str]
-    issuer: str
+    request: ModelRequest
+    target: WireModel
     fingerprint: Callable[[], str] = str
 
 
@@ -59,6 +69,11 @@ class Turns:
             self._unhashed.append(role)
         self.all[-1][1].append(parts)
         self._unhashed.append(parts)
+
+    def mark(self, marker: bytes) -> None:
+        """Put a cache breakpoint on the last part. It is no part of the fingerprint."""
+        if self.all and not self.all[-1][1][-1].endswith(marker + b"}"):
+            self.all[-1][1][-1] = caching.marked(self.all[-1][1][-1], marker)
 
     def fingerprint(self) -> str:
         """A hash of the preamble and the turns so far. No byte is hashed twice."""
@@ -97,7 +112,7 @@ class Wire(Protocol):
         ...
 
     @property
-    def Events(self) -> Callable[[], Assembler]:
+    def Events(self) -> Callable[[Outgoing], Assembler]:
         """Makes the assembler for one stream."""
         ...
 
