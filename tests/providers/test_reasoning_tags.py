@@ -84,7 +84,8 @@ async def test_an_answer_is_not_held_when_reasoning_comes_in_its_own_field(vendo
 
 async def test_prose_before_a_typed_answer_is_not_streamed(vendor):
     vendor.script('Perhaps {"city": "draft"}. No.</think>{"city": "final"}')
-    assert "".join(await streamed(vendor.provider(), output=WEATHER)) == '{"city": "final"}'
+    provider = vendor.provider(model="my-model")
+    assert "".join(await streamed(provider, output=WEATHER)) == '{"city": "final"}'
 
 
 class Labelled(BaseModel):

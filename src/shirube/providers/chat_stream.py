@@ -28,10 +28,11 @@ class Events:
 
     def __init__(self, sent: Outgoing) -> None:
         self.ended = False
-        untagged = sent.target.reasons_untagged
-        untagged = sent.target.traits.reasons_untagged if untagged is None else untagged
+        traits, learned = sent.target.traits, sent.target.reasons_untagged
+        untagged = traits.reasons_untagged if learned is None else learned
         self._answer = AnswerFilter(sent.request.instructions, untagged=untagged)
-        self._wants_json = sent.request.output is not None
+        # Prose where JSON was asked for may be reasoning, if the model is an open one.
+        self._suspects_prose = bool(sent.request.output) and not (traits.openai or traits.claude)
         self._last: Json = {}
         self._error: Json | None = None
         self._usage: Json | None = None
@@ -64,10 +65,9 @@ class Events:
             return None
         text = text if isinstance(text, str) else text_in(text)
         self._text.append(text)
-        if self._wants_json and text.strip():
-            # Prose where JSON was asked for may be reasoning.
+        if self._suspects_prose and text.strip():
             self._answer.untagged |= text.lstrip()[0] not in "{[`"
-            self._wants_json = False
+            self._suspects_prose = False
         return self._answer.feed(text)
 
     def body(self) -> Json | None:
