@@ -45,6 +45,7 @@ nav:
       - tools.md
       - models.md
       - providers.md
+      - clouds.md
       - structured-output.md
       - handoffs.md
       - mcp.md

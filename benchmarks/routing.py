@@ -11,6 +11,7 @@ from itertools import groupby
 from pathlib import Path
 
 from shirube.routing import difficulty
+from shirube.routing.followups import Exchange, inherited_tier
 from shirube.routing.heuristic import estimate
 
 
@@ -45,6 +46,9 @@ def report_settled(rows):
     cost = (time.process_time() - began) / len(texts) * 1e6
     settled = Counter(found.complexity for found in estimates if found.sure)
     print(f"settled {settled.total()} of {len(texts)}: {dict(settled)}, {cost:.1f} µs each")
+    proof = Exchange("Prove that there are infinitely many primes.", "Suppose not.", "reasoning")
+    kept = sum(inherited_tier(text, proof) == "reasoning" for text in texts)
+    print(f"taken for follow-ups to an unrelated proof: {kept} of {len(texts)}")
 
 
 if __name__ == "__main__":

@@ -9,14 +9,16 @@ import socket
 import ssl
 import subprocess
 import sys
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import pytest
 import trustme
 
 from shirube.errors import ConfigError, ModelError
-from shirube.providers import OpenAIProvider
+from shirube.providers import OpenAIProvider, network
 from tests.support.conversation import ask
 from tests.support.needs import ROOT
 from tests.support.vendor import DEFAULT_TEXT, KEY, FakeVendor, Raw, Reply
@@ -59,7 +61,7 @@ def test_a_process_ends_quietly_and_a_child_has_its_own_connections(vendor, prog
     script = f"""
 import asyncio, os, sys
 from shirube._concurrency import run_blocking, start_in_background
-from shirube.providers import OpenAIProvider
+from shirube.providers import OpenAIProvider, network
 from tests.support.conversation import ask
 provider = OpenAIProvider(base_url="{vendor.url}/v1", model="m")
 call = lambda: ask(provider)
@@ -183,3 +185,35 @@ async def test_a_proxys_refusal_does_not_show_its_password(secure, monkeypatch):
         with pytest.raises(ConfigError, match="HTTPS_PROXY") as refused:
             await ask(secure.provider())
     assert "proxy-pass" not in f"{caught.value}{refused.value}"
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "direct"),
+    [("127.0.0.0/8", True), ("::1, junk/99, 127.0.0.9/24", True), ("10.0.0.0/8,::/0", False)],
+)
+async def test_no_proxy_takes_ranges_of_addresses(vendor, monkeypatch, no_proxy, direct):
+    async with proxy_to(vendor, monkeypatch) as heads:
+        monkeypatch.setenv("NO_PROXY", no_proxy)
+        await ask(vendor.provider())
+    assert bool(heads) != direct
+
+
+async def test_on_macos_the_systems_store_decides_whom_to_trust(secure, monkeypatch):
+
+    checked = []
+    monkeypatch.setattr(
+        import_module("truststore._api"),
+        "_verify_peercerts",
+        lambda *_, **host: checked.append(host),
+    )
+    monkeypatch.setattr(network, "sys", types.SimpleNamespace(platform="darwin"))
+    await ask(secure.provider())
+    assert not checked  # SSL_CERT_FILE outranks it.
+
+    provider, file = secure.provider(), os.environ["SSL_CERT_FILE"]
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    # There is no keychain here, so the authority is put straight into the context.
+    network.tls_for(provider._endpoint).load_verify_locations(file)
+    await ask(provider)
+    assert checked[-1] == {"server_hostname": "127.0.0.1"}

@@ -127,13 +127,13 @@ CLOSING = _set_of("""
 """)
 ASSENT = _set_of("yes yeah yep sure please help ja oui sí sim да はい")
 
-# A prompt that opens with one of these, or has one of the next, leans on what was said before.
+# A sentence that opens with one of these, or has one of the next, leans on what came before.
 CONTINUING = _set_of("yes yeah yep sure no nope ok okay and but so then now also or actually wait")
 REFERRING = _set_of("""
     it it's its that that's this these those they them their one ones above previous earlier same
     again instead more further rest next first second third last other another else continue
     proceed ahead why understand follow mean meant wrong mistake sure example elaborate
-    shorter longer simpler faster said lost confused
+    shorter longer simpler faster said confused
 """)
 
 # Words that name no subject.

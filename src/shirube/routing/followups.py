@@ -82,8 +82,8 @@ def _follows(prompt: str, last: Exchange) -> bool:
         return len(prompt) <= _SHORT
     if not subject.isdisjoint(_subject(words_in(f"{excerpt(last.prompt)} {excerpt(last.reply)}"))):
         return True
-    opening = re.match(r"\W*([a-z]*)", prompt.lower())
-    if not subject or (opening and opening[1] in cues.CONTINUING):
+    openings = re.findall(r"(?:^\W*|[.!?] )([a-z]+)", prompt[:_SHORT].lower())
+    if not subject or not cues.CONTINUING.isdisjoint(openings):
         return True
     if not words.isdisjoint(cues.REFERRING):
         return len(prompt) <= 2 * _SHORT  # A longer prompt has room for what its "it" means.
