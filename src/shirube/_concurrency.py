@@ -1,6 +1,7 @@
 """Threads and loops for shared use. Each starts on first need, and again after a fork."""
 
 import asyncio
+import atexit
 import contextvars
 import functools
 import inspect
@@ -8,8 +9,10 @@ import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
+
+from shirube._threads import ThreadPool, drop_unfinished_imports, wait_for_imports
 
 T = TypeVar("T")
 
@@ -21,13 +24,15 @@ class _Owned:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="shirube")
+        self.threads = ThreadPool(MAX_THREADS)
         self.per_thread = threading.local()
         self.daemon_loop: asyncio.AbstractEventLoop | None = None
 
 
 _owned = [_Owned()]
+atexit.register(lambda: _owned[-1].threads.join())
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=wait_for_imports, after_in_child=drop_unfinished_imports)
     os.register_at_fork(after_in_child=lambda: _owned.append(_Owned()))
 
 
@@ -40,8 +45,18 @@ async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     """Call a function that may block. A sync one runs in a thread, with the caller's context."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
+    return await settle(await asyncio.wrap_future(start_in_thread(function, *args, **kwargs)))
+
+
+def start_in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    """Queue a call for the pool, with the caller's context. The process's exit waits for it."""
     call = functools.partial(contextvars.copy_context().run, _call, function, args, kwargs)
-    return await settle(await asyncio.get_running_loop().run_in_executor(_owned[-1].threads, call))
+    return _owned[-1].threads.submit(call)
+
+
+def abandon_thread(job: Future[Any]) -> None:
+    """Give up on a call from `start_in_thread`: neither other calls nor the exit wait for it."""
+    _owned[-1].threads.abandon(job)
 
 
 def _call(function: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
@@ -84,7 +99,9 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         started.set_result(asyncio.current_task())  # type: ignore[arg-type]
         return await work
 
-    done = _owned[-1].threads.submit(lambda: _thread_runner().run(announced(), context=context))
+    done: Future[T] = _owned[-1].threads.submit(
+        lambda: _thread_runner().run(announced(), context=context)
+    )
     try:
         return done.result()
     except KeyboardInterrupt:

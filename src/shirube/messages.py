@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeGuard, get_args
 
 Role = Literal["system", "user", "assistant", "tool"]
 _ROLES = get_args(Role)
-_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
+TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,8 @@ class Image:
 class Document:
     """A PDF or a text file in a prompt or a tool's result.
 
-    Give its bytes and `media_type`, or a `url` for the vendor to fetch, or use `from_path`.
+    Give its bytes and `media_type`, or a `url` for the vendor to fetch, or use `from_path`. Text
+    is UTF-8, unless it has a byte-order mark or a type such as `text/csv; charset=windows-1252`.
     """
 
     data: bytes = field(default=b"", repr=False)
@@ -155,7 +156,7 @@ class Message:
 
 def is_text_file(part: Part) -> TypeGuard[Document]:
     """Whether a part is sent to the model as text, and so must pass the guardrails as text."""
-    return isinstance(part, Document) and not part.url and part.media_type.startswith(_TEXT_TYPES)
+    return isinstance(part, Document) and not part.url and part.media_type.startswith(TEXT_TYPES)
 
 
 def first_user(messages: Sequence[Message]) -> str | None:

@@ -7,7 +7,8 @@ from typing import Any
 from mcp import types
 from pydantic_core import from_json
 
-from shirube.errors import McpError, OutcomeUnknownError
+from shirube._documents import as_utf8
+from shirube.errors import ConfigError, McpError, OutcomeUnknownError
 from shirube.mcp.credentials import hide
 from shirube.messages import Document, Image, Part
 
@@ -83,5 +84,8 @@ def _file(encoded: str, declared_type: str) -> Part:
     if media_type == "application/pdf":
         return Document(data)
     if media_type.startswith("text/") or media_type.endswith(("json", "xml")):
-        return data.decode(errors="replace")
+        try:
+            return as_utf8(Document(data, f"text/plain;{declared_type}")).data.decode("utf-8-sig")
+        except ConfigError as error:
+            return f"[Left out: {error}]"
     return f"[Left out: {len(data):,} bytes of {media_type}, which the model cannot read.]"

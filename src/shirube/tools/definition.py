@@ -10,7 +10,7 @@ from typing import Any, Generic, TypedDict, Unpack, overload
 from pydantic import TypeAdapter
 from typing_extensions import ParamSpec, TypeVar
 
-from shirube._concurrency import off_loop
+from shirube._concurrency import off_loop, settle
 from shirube._options import check_number, refuse_unknown
 from shirube.context import RunContext
 from shirube.errors import ConfigError
@@ -196,7 +196,6 @@ def _from_function(function: Any, options: dict[str, Any]) -> Tool:
     named = function.func if isinstance(function, functools.partial) else function
     name = options.get("name") or getattr(named, "__name__", type(named).__name__)
     signature = read_signature(function, name)
-    is_async = inspect.iscoroutinefunction(function)
 
     def execute(arguments: dict[str, Any], context: RunContext) -> Any:
         if signature.context_name:
@@ -207,8 +206,7 @@ def _from_function(function: Any, options: dict[str, Any]) -> Tool:
         **{"description": signature.description, **options, "name": name},
         parameters=signature.schema,
         _validate=signature.validate,
-        _execute=execute if is_async else functools.partial(off_loop, execute),
-        _blocking=None if is_async else execute,
+        **_ways_to_run(execute, is_async=_is_async(function)),
         _function=function,
         _wants_context=signature.context_name is not None,
     )
@@ -240,7 +238,19 @@ def _from_parameters(parameters: Any, execute: Any, options: dict[str, Any]) -> 
         **{"description": description, **options},
         parameters=schema,
         _validate=validate,
-        _execute=functools.partial(off_loop, execute),
-        _blocking=None if inspect.iscoroutinefunction(execute) else execute,
+        **_ways_to_run(execute, is_async=_is_async(execute)),
         _function=execute,
     )
+
+
+def _is_async(function: Any) -> bool:
+    return any(
+        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+        for each in (function, type(function).__call__)
+    )
+
+
+def _ways_to_run(execute: Callable[[Any, RunContext], Any], *, is_async: bool) -> dict[str, Any]:
+    if is_async:
+        return {"_execute": lambda arguments, context: settle(execute(arguments, context))}
+    return {"_execute": functools.partial(off_loop, execute), "_blocking": execute}

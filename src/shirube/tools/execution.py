@@ -1,14 +1,21 @@
-"""Runs a tool's own code: on a thread if it may block, and within its timeout."""
+"""Runs a tool's own code: on a thread if it may block, and within its timeout.
+
+A generator or a cursor does its work only as it is read, so reading it is part of the call.
+"""
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from concurrent.futures import Future
 from typing import Any
 
-from shirube._concurrency import off_loop
+from shirube._concurrency import abandon_thread, settle, start_in_thread
 from shirube.context import RunContext
 from shirube.errors import ConfigError, OutcomeUnknownError
 from shirube.tools.definition import Tool
+
+_TIME_SLICE = 0.005  # How long reading a result may keep the event loop from its other work.
 
 
 async def execute(
@@ -24,8 +31,10 @@ async def execute(
     """
     if tool.external:
         raise ConfigError(f"Tool {tool.name!r} is external, so it cannot be run here.")
-    loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
-    lock, wanted = threading.Lock(), True
+    loop, limit, task = asyncio.get_running_loop(), asyncio.timeout(None), asyncio.current_task()
+    assert task
+    lock, wanted, cancellations = threading.Lock(), True, task.cancelling()
+    job: Future[Any] | None = None
 
     def start_clock() -> None:
         if wanted and tool.timeout is not None:
@@ -36,22 +45,80 @@ async def execute(
             if not wanted:
                 return None
             on_start()
-            loop.call_soon_threadsafe(start_clock)
-        value = function(arguments, context)
-        return list(value) if isinstance(value, Iterator) else value
+            if tool.timeout is not None:
+                loop.call_soon_threadsafe(start_clock)
+        reading = _read(function(arguments, context))
+        try:
+            while wanted:  # An endless generator must not outlive its call.
+                next(reading)
+        except StopIteration as end:
+            return end.value
 
     try:
         async with limit:
             if tool._blocking:
-                return await off_loop(on_thread, tool._blocking)
-            on_start()
-            start_clock()
-            value = await tool._execute(arguments, context)
-            return await off_loop(list, value) if isinstance(value, Iterator) else value
+                job = start_in_thread(on_thread, tool._blocking)
+                value = await settle(await asyncio.wrap_future(job))
+            else:
+                on_start()
+                start_clock()
+                value = await tool._execute(arguments, context)
+            return await _read_on_loop(value)
+    except asyncio.CancelledError as error:
+        if task.cancelling() > cancellations:
+            raise
+        raise RuntimeError("Something that the tool was waiting for was cancelled.") from error
     except Exception:
-        if limit.expired():
-            raise OutcomeUnknownError(f"timed out after {tool.timeout:g} s.") from None
-        raise
+        if not limit.expired():
+            raise
+        if job:
+            abandon_thread(job)
+        raise OutcomeUnknownError(f"timed out after {tool.timeout:g} s.") from None
     finally:
         with lock:
             wanted = False
+
+
+def _read(value: Any) -> Generator[None, None, Any]:
+    """Turn an iterator, alone or as a dict's value, into a list. It pauses after each item."""
+    if type(value) is dict and any(isinstance(each, Iterator) for each in value.values()):
+        read = {}
+        for key, each in value.items():
+            read[key] = yield from _read(each)
+        return read
+    if not isinstance(value, Iterator):
+        return value
+    items = []
+    while True:
+        try:
+            items.append(next(value))
+        except StopIteration as end:
+            if end.value is None:
+                return items
+            return [*items, end.value] if items else end.value
+        yield
+
+
+async def _read_on_loop(value: Any) -> Any:
+    """An async tool's result is read on the loop's thread, since a cursor works on no other."""
+    if isinstance(value, AsyncIterator):
+        items = []
+        pause_at = time.monotonic() + _TIME_SLICE
+        async for item in value:
+            items.append(item)
+            pause_at = await _pause_if_due(pause_at)
+        return items
+    pause_at, reading = time.monotonic() + _TIME_SLICE, _read(value)
+    while True:
+        try:
+            next(reading)
+        except StopIteration as end:
+            return end.value
+        pause_at = await _pause_if_due(pause_at)
+
+
+async def _pause_if_due(due: float) -> float:
+    if time.monotonic() < due:
+        return due
+    await asyncio.sleep(0)
+    return time.monotonic() + _TIME_SLICE

@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 
 from shirube.context import RunContext
 from shirube.errors import ConfigError
+from shirube.tools.docstrings import read_docstring
 from shirube.tools.schemas import json_schema
 from shirube.tools.validation import type_validator
 
@@ -29,11 +30,12 @@ class Signature(NamedTuple):
 
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
-    source = _source(function)
-    description, documented = _read_docstring(inspect.getdoc(source) or "")
+    source, docstring = _source(function)
+    parameters = inspect.signature(function).parameters
+    description, documented = read_docstring(docstring, parameters)
     bound = function.keywords if isinstance(function, functools.partial) else {}
     fields, context_name = {}, None
-    for parameter in inspect.signature(function).parameters.values():
+    for parameter in parameters.values():
         if parameter.name in bound:
             continue
         hint = _hint(parameter, source, name)
@@ -49,27 +51,29 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         adapter = TypeAdapter(shape)
         return Signature(description, json_schema(adapter), type_validator(adapter), context_name)
     except PydanticUserError as error:
+        if error.code == "typed-dict-version":
+            raise ConfigError(
+                f"Tool {name!r} takes a typing.TypedDict, which pydantic cannot read before "
+                "Python 3.12. Define it with: from typing_extensions import TypedDict"
+            ) from None
         raise ConfigError(
             f"Tool {name!r} has a parameter that a model cannot write as JSON. Pass such objects "
             f"as deps= and read them from a RunContext parameter. ({error.message})"
         ) from None
 
 
-def _source(function: Any) -> Any:
-    """The function that holds the docstring and the globals."""
+def _source(function: Any) -> tuple[Any, str]:
+    """The function that holds the globals, and the docstring: for an object, its class's too."""
     while isinstance(function, functools.partial):
         function = function.func
-    return inspect.unwrap(function if inspect.isroutine(function) else function.__call__)
-
-
-def _read_docstring(docstring: str) -> tuple[str, dict[str, str | None]]:
-    if "\n" not in docstring:
-        return docstring, {}
-    import docstring_parser
-
-    parsed = docstring_parser.parse(docstring)
-    described = {parameter.arg_name: parameter.description for parameter in parsed.params}
-    return (parsed.description or "").strip(), described
+    if inspect.isroutine(function) or hasattr(function, "__wrapped__"):
+        source = inspect.unwrap(function)
+        return source, inspect.getdoc(source) or ""
+    kind = type(function)
+    # A dataclass with no docstring is given its constructor's signature as one.
+    of_class = "" if (kind.__doc__ or "").startswith(f"{kind.__name__}(") else kind.__doc__
+    texts = filter(None, (of_class, function.__call__.__doc__))
+    return inspect.unwrap(function.__call__), "\n\n".join(map(inspect.cleandoc, texts))
 
 
 def _hint(parameter: inspect.Parameter, source: Any, name: str) -> Any:
@@ -102,7 +106,22 @@ def _is_context(hint: Any) -> bool:
     return (origin or hint) is RunContext
 
 
-def _field(hint: Any, parameter: inspect.Parameter, description: str | None) -> Any:
+def _annotations(hint: Any) -> list[str]:
+    """The texts in `Annotated[str, "text"]`, also where that is one member of a union."""
+    origin, members = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        texts = (getattr(each, "documentation", each) for each in members[1:])  # As in `Doc`.
+        return [*_annotations(members[0]), *(text for text in texts if isinstance(text, str))]
+    if origin in (typing.Union, UnionType):
+        return [text for member in members for text in _annotations(member)]
+    return []
+
+
+def _field(hint: Any, parameter: inspect.Parameter, documented: str | None) -> Any:
+    texts = [*_annotations(hint), documented]
+    if any(texts) and typing.get_origin(hint) is Annotated:
+        texts.insert(0, FieldInfo.from_annotation(hint).description)
+    description = " ".join(dict.fromkeys(filter(None, texts)))
     if typing.get_origin(hint) is Iterable:  # Pydantic would validate it lazily, and once.
         hint = GenericAlias(list, typing.get_args(hint))
     if description:
