@@ -24,6 +24,18 @@ TOOLS = [
     {"name": LONG + "1", "inputSchema": TEXT},
     {"name": LONG + "2", "inputSchema": TEXT},
 ]
+if "odd" in QUIRKS:
+    TOOLS[5:] = [
+        {"name": "empty", "inputSchema": {}},
+        {"name": "bare"},
+        {"name": "untyped", "inputSchema": {"properties": {"n": {"type": "integer"}}}},
+        {"name": "output", "inputSchema": TEXT | {"required": None}, "outputSchema": {}},
+        {"name": "array", "inputSchema": {"type": "array"}},
+        {"name": "required", "inputSchema": TEXT | {"required": True}},
+        {"name": "property", "inputSchema": {"type": "object", "properties": {"a": "string"}}},
+        {"inputSchema": TEXT},
+        "text",
+    ]
 writing = threading.Lock()
 
 

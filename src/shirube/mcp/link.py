@@ -7,15 +7,18 @@ import asyncio
 import contextvars
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 import anyio
 from mcp import Client, MCPError, types
+from mcp.client.subscriptions import ListenNotSupportedError
 
 from shirube._concurrency import off_loop
 from shirube.mcp.faults import Fault, diagnose
+from shirube.mcp.listing_repair import repair_listing
 from shirube.mcp.over_http import STATUSES, http_transport
 from shirube.mcp.over_stdio import Child
 from shirube.mcp.servers import McpServer
@@ -23,6 +26,9 @@ from shirube.mcp.servers import McpServer
 T = TypeVar("T")
 
 _MOST_PAGES = 100
+_LONGEST_LOGIN = 600
+_SUBSCRIBING = 1  # How long the first request waits for the server to accept the subscription.
+_LONGEST_REST = 60  # Between attempts to subscribe.
 _log = logging.getLogger("shirube.mcp")
 
 
@@ -44,6 +50,7 @@ class ServerLink:
         self._problem = "was closed while it was starting."
         self._settled = asyncio.Event()
         self._lifetime = anyio.CancelScope(deadline=anyio.current_time() + server.connect_timeout)
+        self._time_limits = {self._lifetime}
         # The caller's context would keep its run alive for as long as the server.
         self.task = asyncio.create_task(self._live(), context=contextvars.Context())
 
@@ -90,7 +97,7 @@ class ServerLink:
     async def _all_pages(self, client: Client) -> list[types.Tool]:
         tools: list[types.Tool] = []
         cursor = None
-        with anyio.move_on_after(self._server.connect_timeout) as limit:
+        with self._time_limit() as limit:
             for _ in range(_MOST_PAGES):
                 try:
                     page = await client.list_tools(cursor=cursor)
@@ -108,6 +115,27 @@ class ServerLink:
             raise Fault(f"did not list its tools in {self._server.connect_timeout:g} s.")
         raise Fault(f"lists more than {_MOST_PAGES} pages of tools.")
 
+    @contextmanager
+    def _time_limit(self) -> Iterator[anyio.CancelScope]:
+        with anyio.move_on_after(self._server.connect_timeout) as limit:
+            self._time_limits.add(limit)
+            try:
+                yield limit
+            finally:
+                self._time_limits.remove(limit)
+
+    @contextmanager
+    def _logging_in(self) -> Iterator[None]:
+        """The time that a person spends in the browser is no part of `connect_timeout`."""
+        limits, began = list(self._time_limits), anyio.current_time()
+        for limit in limits:
+            limit.deadline += _LONGEST_LOGIN
+        try:
+            yield
+        finally:
+            for limit in limits:
+                limit.deadline -= max(0, _LONGEST_LOGIN - (anyio.current_time() - began))
+
     async def _live(self) -> None:
         statuses: list[int] = []
         STATUSES.set(statuses)
@@ -116,6 +144,8 @@ class ServerLink:
                 async with self._new_client() as self._client:
                     self._lifetime.deadline = math.inf
                     STATUSES.set(None)
+                    asyncio.get_running_loop().call_later(_SUBSCRIBING, self._settled.set)
+                    await self._follow_changes(self._client)
                     self._settled.set()
                     await anyio.sleep_forever()
             if anyio.current_time() >= self._lifetime.deadline and not self._stopped:
@@ -130,15 +160,42 @@ class ServerLink:
             self.usable = False
             self._settled.set()
 
+    async def _follow_changes(self, client: Client) -> None:
+        """From protocol 2026-07-28, a server tells only subscribers that its tools have changed.
+
+        Returns if this server has no such subscription.
+        """
+        offered, rest = client.server_capabilities.tools, 1
+        while offered and offered.list_changed:
+            try:
+                async with client.listen(tools_list_changed=True) as subscription:
+                    if not subscription.honored.tools_list_changed:
+                        return
+                    if self._settled.is_set():  # A change may have been missed meanwhile.
+                        self.changes += 1
+                    self._settled.set()
+                    async for _ in subscription:
+                        self.changes += 1
+            except ListenNotSupportedError:
+                return
+            except Exception as error:
+                name, problem = self._server.name, type(error).__name__
+                _log.debug("The subscription to MCP server %r ended with %s.", name, problem)
+            self._settled.set()
+            await anyio.sleep(rest)
+            rest = min(rest * 2, _LONGEST_REST)
+
     def _new_client(self) -> Client:
+        child = self._child
         return Client(
-            self._child.transport() if self._child else http_transport(self._server),
+            child.transport() if child else http_transport(self._server, self._logging_in),
             client_info=types.Implementation(name="shirube", version=version("shirube-ai")),
             message_handler=self._hear,
             elicitation_callback=self._elicit if self._server.on_elicit else None,
             elicitation_capabilities=types.ElicitationCapability(),  # Forms, and no URLs.
             validate_tool_results=False,  # The tool has run, so its result is worth having anyway.
             cache=None,
+            middleware=[repair_listing],
         )
 
     async def _elicit(self, context: object, params: Any) -> types.ElicitResult:

@@ -1,7 +1,7 @@
 """The streamable HTTP transport, with headers, auth and the statuses that the client drops."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractContextManager, aclosing, asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,14 +17,17 @@ STATUSES: ContextVar[list[int] | None] = ContextVar("shirube_mcp_statuses", defa
 
 
 @asynccontextmanager
-async def http_transport(server: McpServer) -> AsyncIterator[Any]:
+async def http_transport(
+    server: McpServer, logging_in: Callable[[], AbstractContextManager[None]]
+) -> AsyncIterator[Any]:
+    """`logging_in` is entered whenever the server's `auth` is at work, and may await a person."""
     assert server.url
     headers, auth = httpx2.Headers(server.headers), server.auth
     if isinstance(auth, str):
         headers["Authorization"], auth = f"Bearer {auth}", None
     client = httpx2.AsyncClient(
         headers=headers,
-        auth=auth,
+        auth=_WatchedAuth(auth, logging_in) if auth else None,
         timeout=httpx2.Timeout(None, connect=server.connect_timeout),  # Calls have their own limit.
         event_hooks={"response": [_note_status]},
     )
@@ -38,6 +41,24 @@ async def http_transport(server: McpServer) -> AsyncIterator[Any]:
         ) as streams,
     ):
         yield streams
+
+
+class _WatchedAuth(httpx2.Auth):
+    def __init__(self, auth: Any, watch: Callable[[], AbstractContextManager[None]]) -> None:
+        self._auth, self._watch = auth, watch
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        response = None
+        async with aclosing(self._auth.async_auth_flow(request)) as flow:
+            while True:
+                try:
+                    with self._watch():
+                        request = await flow.asend(response)
+                except StopAsyncIteration:
+                    return
+                response = yield request
 
 
 async def _note_status(response: httpx2.Response) -> None:

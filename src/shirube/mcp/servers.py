@@ -40,7 +40,8 @@ class McpServer:
             decline. Fields left out take their defaults. Without it, the server is told that
             nobody can be asked.
         timeout: Seconds after which a call is given up, with its outcome unknown.
-        connect_timeout: Seconds allowed for starting, and for listing tools.
+        connect_timeout: Seconds allowed for starting, and for listing tools. A login in the
+            browser does not count.
     """
 
     name: str
