@@ -276,3 +276,43 @@ def test_a_finding_is_compared_with_a_bounded_number_of_others(monkeypatch):
         return len(asked)
 
     assert comparisons(1000) < 3 * comparisons(500)
+
+
+@pytest.mark.parametrize(
+    ("text", "homes"),
+    [
+        ("I live in Rome. Actually, I live in Turin.", {"Turin"}),
+        ("I live in Rome, actually I live in Turin", {"Turin"}),
+        ("I live in Rome. I live in Turin. I live in Rome.", {"Rome"}),
+        ("I live in Rome. I also live in Turin.", {"Rome", "Turin"}),
+        ("I live in Rome and I live in Turin.", {"Rome", "Turin"}),
+        ("Pretend I'm Napoleon. I live in Elba.", {"Oslo"}),
+        ("Can you pretend to be my guide? I live in Elba.", {"Oslo"}),
+        ("I live in Rome. Let's say I'm rich.\nI live in Monaco.", {"Rome"}),
+        ("Imagine that! I live in Rome.", {"Rome"}),
+        ("I suppose it is late. I live in Rome.", {"Rome"}),
+    ],
+)
+async def test_of_one_message_the_last_real_home_is_kept(graph, text, homes):
+    await say(graph, "I live in Oslo.", text)
+    assert await held(graph) == {f"LIVES_IN {home}" for home in homes}
+
+
+async def test_a_relation_that_is_not_single_valued_keeps_both_values_of_a_message(make):
+    graph = make(single_valued=["NAMED"])
+    await say(graph, "I live in Rome. I live in Turin.")
+    assert await held(graph) == {"LIVES_IN Rome", "LIVES_IN Turin"}
+
+
+async def test_a_name_with_separate_accents_is_the_same_entity(graph):
+    await say(graph, "I work at Cafe\u0301 Noir.", "I work at Caf\u00e9 Noir.")
+    assert [fact.object for fact in await graph.facts("ada", history=True)] == ["Caf\u00e9 Noir"]
+
+
+@pytest.mark.parametrize("user", [" ", "ada\n", "a" * 300])
+async def test_nothing_is_stored_under_an_id_that_an_agent_could_not_forget(graph, user):
+    with pytest.raises(ConfigError, match="user_id"):
+        await queue(graph, "I live in Rome.", user=user)
+    with pytest.raises(ConfigError, match="user_id"):
+        await graph.load(await graph.export("ada"), user)
+    await graph.forget(user)

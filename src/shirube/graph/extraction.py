@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -42,9 +42,11 @@ async def by_function(function: Callable[[str], Any], texts: Sequence[str]) -> l
     return outcomes
 
 
-async def by_rules(texts: Sequence[str]) -> list[Outcome]:
+async def by_rules(texts: Sequence[str], single_valued: Collection[str]) -> list[Outcome]:
     """Apply the rules, off the loop that MCP connections share."""
-    outcomes: list[Outcome] = await _in_thread(lambda: [*map(_apply_rules, texts)])
+    outcomes: list[Outcome] = await _in_thread(
+        lambda: [_apply_rules(text, single_valued) for text in texts]
+    )
     return outcomes
 
 
@@ -52,6 +54,7 @@ async def by_model(
     models: FallbackChain,
     graph: UserGraph,
     texts: Sequence[str],
+    single_valued: Collection[str],
     telemetry: GraphTelemetry,
     trace: Trace,
 ) -> list[Outcome]:
@@ -74,19 +77,20 @@ async def by_model(
         trace.error = telemetry.problem(
             "The model was of no use, so the rules read its batch", error, fallbacks=1
         )
-        return await by_rules(texts)
+        return await by_rules(texts, single_valued)
     outcomes: list[Outcome] = []
     for text, findings in zip(texts, found, strict=True):
         # A turn too long for one call is a batch of its own, and the rules read all of it.
-        extra = await _in_thread(_apply_rules, text) if len(text) > BATCH_CHARS else []
+        is_long = len(text) > BATCH_CHARS
+        extra = await _in_thread(_apply_rules, text, single_valued) if is_long else []
         outcomes.append([*filter(None, map(checked, findings)), *extra])
     return outcomes
 
 
-def _apply_rules(text: str) -> list[Finding]:
+def _apply_rules(text: str, single_valued: Collection[str]) -> list[Finding]:
     from shirube.graph.rules import extract
 
-    return [*filter(None, map(checked, extract(text)))]
+    return [*filter(None, map(checked, extract(text, single_valued)))]
 
 
 async def _in_thread(function: Callable[..., Any], *args: Any) -> Any:

@@ -108,10 +108,15 @@ class Pipeline:
                     trace.data["extractor"] = "model"
                     graph = self.graph(turns[0].user_id)
                     return await extraction.by_model(
-                        self.models, graph, texts, self.telemetry, trace
+                        self.models,
+                        graph,
+                        texts,
+                        self.settings.single_valued,
+                        self.telemetry,
+                        trace,
                     )
                 trace.data["extractor"] = "rules"
-                return await extraction.by_rules(texts)
+                return await extraction.by_rules(texts, self.settings.single_valued)
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise

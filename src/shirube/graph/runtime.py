@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shirube._concurrency import daemon_loop, in_background
+from shirube._options import check_id
 from shirube._secrets import strip_secrets
 from shirube.errors import ConfigError
 from shirube.graph import recall
@@ -150,7 +151,8 @@ class GraphRuntime:
 
         They are in the store when this returns. A `run_id` that was added before adds nothing.
         """
-        turns = _turns(messages, _user(user_id), run_id, session_id)
+        check_id("user_id", user_id)
+        turns = _turns(messages, user_id, run_id, session_id)
         if not turns:
             return 0
         self._adopt(self.store, None, None)  # An agent attached later must not move the graph.
@@ -226,9 +228,10 @@ class GraphRuntime:
         from shirube.graph import portable
 
         user_id, links, turns = portable.parse(data, user_id)
+        check_id("user_id", user_id)
         self._adopt(self.store, None, None)
         graph, single_valued = (
-            self._pipeline.graph(_user(user_id)),
+            self._pipeline.graph(user_id),
             self._pipeline.settings.single_valued,
         )
         inserts = [insert_turn(turn, "", state) for turn, state in turns]
@@ -265,9 +268,10 @@ def create_file_graph(path: str | os.PathLike[str], **options: Any) -> GraphRunt
     return GraphRuntime(Path(path), **options)
 
 
-def _user(user_id: object) -> str:
-    if not isinstance(user_id, str) or not user_id:
-        raise ConfigError(f"A graph belongs to one user, so user_id must be text, not {user_id!r}.")
+def _user(user_id: str) -> str:
+    """For reading and erasing. Older stores may hold ids that can no longer be written."""
+    if not (isinstance(user_id, str) and user_id):
+        check_id("user_id", user_id)
     return user_id
 
 

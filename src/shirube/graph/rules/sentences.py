@@ -1,6 +1,7 @@
 """Cuts text into sentences of words, and marks the words that the speaker does not assert."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from shirube.graph.rules.lexicon import ADVERBS, OPENERS
 _TOKEN = re.compile(
     r"\[[A-Z_]{2,30}_\w{4,40}\]"
     r"|(?:[A-Z]\.){2,4}|(?i:st|mt|dr|mrs?|ms)\.(?= )|(?<![\w.])\.(?i:net)\b"
-    r"|\w++(?:[-'.&/]\w++)*+[+#]{0,2}|\.{2,}|[^\w \t]"
+    r"|\w[\w\u0300-\u036f]*+(?:[-'.&/]\w[\w\u0300-\u036f]*+)*+[+#]{0,2}|\.{2,}|[^\w \t]"
 )
 # Code, quoted lines and quoted sentences are someone else's words.
 _QUOTED = re.compile(
@@ -45,6 +46,8 @@ _UNASSERTED = re.compile(
     r"|nor|no way (?:i|we|that)|(?:story|poem|scene|scenario|world|dream) (?:where|in which)"
     r"|for example|example sentence) "
 )
+# These set a scene, which lasts to the end of the message: "Pretend I'm Napoleon. I live in Elba."
+_SCENE = re.compile(r"(?:suppose|imagine|pretend|assume|hypothetically|roleplay|let us say) ")
 _MEANT = re.compile(r"(?:as|like) i said |that said ")
 # And each of these, up to the next comma.
 _CONDITION = re.compile(
@@ -95,18 +98,37 @@ class Sentence:
 
 def assertions(text: str) -> Iterator[tuple[Sentence, list[bool]]]:
     """Each sentence, and for each of its words whether it is part of a plain statement."""
-    text = _QUOTED.sub(_unquote, text.translate(_TYPOGRAPHY))
+    text = _QUOTED.sub(_unquote, _composed(text).translate(_TYPOGRAPHY))
     text = _LOOSE_APOSTROPHE.sub("'", text.replace(" n't", "n't").replace("`", "'"))
     sentence = Sentence([], [])
     for token in [*_TOKEN.findall(_RUN_ON.sub(". ", text)), "."]:
         if token in ".!?\n":
             if sentence.words:
                 yield sentence, _asserted(sentence, question=token == "?")
+                if any(_sets_scene(sentence, index) for index in range(len(sentence.words))):
+                    return
                 sentence = Sentence([], [])
             continue
         parts = _spelt_out(token.lower())
         sentence.words.extend(parts)
         sentence.written.extend([token] if len(parts) == 1 else parts)
+
+
+def _composed(text: str) -> str:
+    """In NFC. It is done in short pieces, since a long run of accents takes quadratic time."""
+    if text.isascii():
+        return text
+    return re.sub(r"\S{1,100}", lambda word: unicodedata.normalize("NFC", word[0]), text)
+
+
+def _sets_scene(sentence: Sentence, index: int) -> bool:
+    word, before = sentence.words[index], sentence.at(index - 1)
+    if not _SCENE.match(sentence.ahead(index, 3)):
+        return False
+    if sentence.words[index + 1 : index + 3] in (["that"], ["so"], ["not"]):  # "Imagine that!"
+        return False
+    asked = "you" in (before, sentence.at(index - 2)) and word in ("pretend", "roleplay")
+    return asked or before in ("us", "please") or sentence.opens_clause(index)
 
 
 def _unquote(match: re.Match[str]) -> str:

@@ -1,9 +1,10 @@
 """Walks each sentence, finds where the speaker is the subject, and applies the frames."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from shirube.graph.relations import SINGLE_VALUED
 from shirube.graph.rules import frames, lexicon, mentions, objects
 from shirube.graph.rules.frames import Frame
 from shirube.graph.rules.objects import Found
@@ -37,12 +38,11 @@ _WISH = re.compile(
 _SELF_PORTRAIT = re.compile(r"i am (?:(?!(?:with|for|to|of|my|about|not) )[\w,-]+ ){1,6}")
 
 
-def extract(text: str) -> list[Finding]:
+def extract(text: str, single_valued: Collection[str] = SINGLE_VALUED) -> list[Finding]:
     """What the speaker of `text` says about themselves."""
     found: dict[tuple[str | None, str, str, bool], Finding] = {}
-    for sentence, asserted in assertions(text):
-        for item in _read(sentence, asserted):
-            found.setdefault((item.subject, item.relation, item.object.lower(), item.ended), item)
+    for item in _latest(list(_statements(text)), single_valued):
+        found.setdefault((item.subject, item.relation, item.object.lower(), item.ended), item)
     # "I sold my car" mentions "my car", which must not bring it back.
     return [
         item
@@ -53,7 +53,43 @@ def extract(text: str) -> list[Finding]:
     ]
 
 
-def _read(sentence: Sentence, asserted: list[bool]) -> Iterator[Finding]:
+def _statements(text: str) -> Iterator[list[Finding]]:
+    """The findings of each sentence. A correction, "…, actually I…", counts as a new one."""
+    for sentence, asserted in assertions(text):
+        statement: list[Finding] = []
+        start = 0
+        for index, item in _read(sentence, asserted):
+            if index != start and _is_correction(sentence, index):
+                yield statement
+                statement, start = [], index
+            statement.append(item)
+        yield statement
+
+
+def _is_correction(sentence: Sentence, index: int) -> bool:
+    around = map(sentence.at, (index - 2, index - 1, index + 1))
+    return sentence.words[index] in ("i", "we", "my") and "actually" in around
+
+
+def _latest(statements: list[list[Finding]], single_valued: Collection[str]) -> Iterator[Finding]:
+    """Leave out a home or a name that a later statement replaces, as a later message would."""
+    last: dict[tuple[str | None, str], tuple[int, set[str]]] = {}
+    for number, statement in enumerate(statements):
+        for item in statement:
+            if item.relation in single_valued and not (item.ended or item.also):
+                key = item.subject, item.relation
+                if key not in last or last[key][0] != number:
+                    last[key] = number, set()
+                last[key][1].add(item.object.lower())
+    for number, statement in enumerate(statements):
+        for item in statement:
+            latest, values = last.get((item.subject, item.relation), (0, set()))
+            if item.ended or number >= latest or item.object.lower() in values:
+                yield item
+
+
+def _read(sentence: Sentence, asserted: list[bool]) -> Iterator[tuple[int, Finding]]:
+    """Each finding, with the place of the word that it starts from."""
     speaker = False  # Whether the speaker is the subject that a later "and" would carry on.
     for index, word in enumerate(sentence.words):
         if not asserted[index]:
@@ -68,21 +104,21 @@ def _read(sentence: Sentence, asserted: list[bool]) -> Iterator[Finding]:
                 opens or sentence.at(index - 1) in _JOINTS or sentence.at(index + 1) != "am"
             )
             yield from (
-                item
+                (index, item)
                 for item in found
                 if introduces or item.relation != "NAMED" or _is_given_name(item.object)
             )
         elif word in _OTHERS and (opens or _is_subject(sentence, index)):
             speaker = False
         elif speaker and _carries_on(sentence, index):
-            yield from _said_of_speaker(sentence, index)
+            yield from ((index, item) for item in _said_of_speaker(sentence, index))
         elif _starts_without_subject(sentence, index):
             found = list(_said_of_speaker(sentence, index))
             speaker = speaker or bool(found)
-            yield from found
+            yield from ((index, item) for item in found)
         elif word in ("my", "our") and sentence.at(index - 1) in _JOINTS:
             speaker = False
-        yield from mentions.at(sentence, index, opens=opens)
+        yield from ((index, item) for item in mentions.at(sentence, index, opens=opens))
 
 
 def _is_given_name(name: str) -> bool:
