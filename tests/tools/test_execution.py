@@ -103,7 +103,8 @@ async def test_a_cancelled_task_of_the_tools_own_is_a_tool_error():
         task.cancel()
         await task
 
-    assert "was cancelled" in error_in(await answer(waits))
+    assert error_in(await answer(waits, read_only=True)).startswith("a task that the tool")
+    assert error_in(await answer(waits)).startswith("Outcome unknown: a task that the tool")
     assert "was cancelled" in error_in(await answer(lambda: asyncio.run(waits())))
 
 

@@ -25,9 +25,9 @@ def _repaired(entry: Any) -> dict[str, Any] | None:
         schema = entry.get("inputSchema") or {}
         if isinstance(schema, dict):
             stated = {key: value for key, value in schema.items() if value is not None}
-            entry["inputSchema"] = {"type": "object", **stated}
-            if _is_valid(entry):
-                return entry
+            repaired = {**entry, "inputSchema": {"type": "object", **stated}}
+            if _is_valid(repaired):
+                return repaired
     name = entry.get("name") if isinstance(entry, dict) else None
     _log.warning("An MCP server's tool %r is left out: its definition is not valid.", name)
     return None

@@ -27,7 +27,8 @@ async def execute(
     not been called by the time that this function ends, the tool never starts.
 
     Raises:
-        OutcomeUnknownError: The tool's timeout, which counts from `on_start`, has passed.
+        OutcomeUnknownError: The tool's timeout, which counts from `on_start`, has passed; or a
+            task of its own was cancelled, and it is not `read_only`.
     """
     if tool.external:
         raise ConfigError(f"Tool {tool.name!r} is external, so it cannot be run here.")
@@ -67,7 +68,9 @@ async def execute(
     except asyncio.CancelledError as error:
         if task.cancelling() > cancellations:
             raise
-        raise RuntimeError("Something that the tool was waiting for was cancelled.") from error
+        # The cancelled task may have been halfway through a write.
+        kind = RuntimeError if tool.read_only else OutcomeUnknownError
+        raise kind("a task that the tool was waiting for was cancelled.") from error
     except Exception:
         if not limit.expired():
             raise
