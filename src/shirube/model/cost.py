@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from shirube.usage import Usage
 
 _counts = attrgetter(*(each.name for each in fields(Usage)))
+_PRICING = ("price", "usd", "like", "server", "cache_write_1h_tokens")
 # The clouds, as genai-prices names them.
 _PRICE_LISTS = {"bedrock": "aws", "vertex": "google"}
 # Ollama's addresses, and its tags. It charges nothing by the token, whoever else sells that model.
@@ -24,7 +25,7 @@ class Charge(NamedTuple):
     Attributes:
         pricing: What decides its price besides the names. `price` holds the user's own rates,
             `usd` what the server said that it charged, `like` the known model that this one is,
-            and `server` the `host:port` that answered.
+            `server` the `host:port` that answered, and `cache_write_1h_tokens` the dearer writes.
     """
 
     vendor: str | None
@@ -46,7 +47,7 @@ class Charge(NamedTuple):
     def from_trace(cls, data: Mapping[str, Any]) -> "Charge":
         """From the data of a `model.call` trace."""
         usage = Usage(*(data.get(each.name, 0) for each in fields(Usage)))
-        pricing = {key: data[key] for key in ("price", "usd", "like", "server") if key in data}
+        pricing = {key: data[key] for key in _PRICING if key in data}
         return cls(data.get("provider"), data["model"], usage, pricing)
 
 
@@ -81,8 +82,9 @@ class _Rates(NamedTuple):
     output_mtok: Any
     cache_read_mtok: Any
     cache_write_mtok: Any
-    output_reasoning_mtok: Any
-    requests_kcount: Any
+    cache_write_1h_mtok: Any = None
+    output_reasoning_mtok: Any = None
+    requests_kcount: Any = None
 
 
 def price(charge: Charge) -> float | None:
@@ -91,7 +93,7 @@ def price(charge: Charge) -> float | None:
     rates: _Rates | None
     if own := pricing.get("price"):
         cached = own.get("cache_read"), own.get("cache_write")
-        rates = _Rates(own["input"], own["output"], *cached, None, None)
+        rates = _Rates(own["input"], own["output"], *cached)
     elif "usd" in pricing:
         return float(pricing["usd"])
     else:
@@ -108,9 +110,11 @@ def price(charge: Charge) -> float | None:
     else:
         rest, output = 0.0, usage.output_tokens
     fresh = usage.input_tokens
+    for_an_hour = pricing.get("cache_write_1h_tokens", 0) if rates.cache_write_1h_mtok else 0
     for rate, tokens in (
         (rates.cache_read_mtok, usage.cache_read_tokens),
-        (rates.cache_write_mtok, usage.cache_write_tokens),
+        (rates.cache_write_mtok, usage.cache_write_tokens - for_an_hour),
+        (rates.cache_write_1h_mtok, for_an_hour),
     ):
         if rate is not None:
             fresh -= tokens

@@ -50,8 +50,10 @@ class Target:
     def charge(self, model: str, reply: ModelReply | None = None) -> Charge:
         """What a reply is billed as. With none, it shows whether the model has a price."""
         pricing = self._pricing_of(model)
-        if (usd := getattr(reply, "cost_usd", None)) is not None:
-            pricing = pricing | {"usd": usd}
+        if reply and reply.cost_usd is not None:
+            pricing = pricing | {"usd": reply.cost_usd}
+        if reply and reply.cache_write_1h_tokens:
+            pricing = pricing | {"cache_write_1h_tokens": reply.cache_write_1h_tokens}
         return Charge(self.vendor, model, reply.usage if reply else Usage(), pricing or None)
 
     def _pricing_of(self, model: str) -> dict[str, Any]:

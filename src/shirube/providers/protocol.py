@@ -83,6 +83,8 @@ class ModelReply:
         notes: How the request was adapted to this model, for the trace.
         id: The vendor's id for the reply.
         cost_usd: What the server says that it charged, if it says.
+        cache_write_1h_tokens: The part of the cache writes that Claude keeps for an hour, and
+            bills at a higher rate.
     """
 
     text: str = ""
@@ -94,6 +96,7 @@ class ModelReply:
     notes: tuple[str, ...] = ()
     id: str | None = None
     cost_usd: float | None = None
+    cache_write_1h_tokens: int = 0
 
 
 class Provider(Protocol):

@@ -55,6 +55,8 @@ class Transport:
         # Reasoning state is sealed for one account's use of one model through one API.
         account = dumps([endpoint.url.hostname, paths[0], endpoint.secrets[:1]])
         server = server_at(deployment.quirks_of or endpoint.address)
+        if "api-version=2" in endpoint.url.query:  # Azure's dated APIs are older than breakpoints.
+            server = server._replace(cache_breakpoints=False)
         issuer = f"{model}@{hashlib.sha256(account + dumps(server)).hexdigest()[:12]}"
         traits = traits_of(deployment.family, deployment.known_as, server)
         if not deployment.schemas:
@@ -137,7 +139,7 @@ class Transport:
     async def _post(
         self, url: URL, headers: CIMultiDict[str], body: bytes
     ) -> aiohttp.ClientResponse:
-        response = await (await pool.session()).post(
+        return await (await pool.session()).post(
             url,
             data=body if len(body) < 1 << 20 else io.BytesIO(body),  # aiohttp warns otherwise.
             headers=headers,
@@ -145,8 +147,6 @@ class Transport:
             proxy=self._proxy,
             ssl=self._tls,
         )
-        self._refused = response.status == 401
-        return response
 
     async def _read(self, response: aiohttp.ClientResponse, idle: float | None) -> Any:
         content, chunks = response.content, []
@@ -163,6 +163,7 @@ class Transport:
 
     def _reply(self, body: Any, response: aiohttp.ClientResponse, sent: Outgoing) -> ModelReply:
         if response.status < 300 and isinstance(body, dict) and not body.get("error"):
+            self._refused = False
             return self._wire.decode(body, sent)
         error = failures.error_in(body)
         if reply := failures.as_reply(error):
@@ -177,10 +178,11 @@ class Transport:
     def _failure(self, error: Exception, idle: float, was_refused: bool) -> ModelError:
         if isinstance(error, ModelError):
             error.args = (self._scrubbed(str(error)),)
-            if error.status == 401 and self._signer:
-                # A token can be revoked before its time, so a new one is worth one more attempt.
+            # A token can be revoked before its time, so a new one is worth one more attempt.
+            # Gemini says so with a 400. A 403 is about permissions, which a new token shares.
+            if self._signer and error.kind == "auth" and error.status in (400, 401):
                 self._signer.forget()
-                error.retryable = not was_refused
+                self._refused, error.retryable = True, not was_refused
             return error
         kind: ModelErrorKind = "connection"
         detail, retryable = self._shown(str(error)) or type(error).__name__, True
