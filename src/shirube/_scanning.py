@@ -20,6 +20,17 @@ class TextSpan(NamedTuple):
     kind: str
 
 
+class Kind(str):
+    """A span's kind that also says which rule found it, for the developer's trace."""
+
+    rule: str
+
+    def __new__(cls, name: str, rule: str = "") -> "Kind":
+        kind = super().__new__(cls, name)
+        kind.rule = rule
+        return kind
+
+
 class _Lazy:
     def __init__(self, source: str, flags: int) -> None:
         self._arguments = source, flags
@@ -36,19 +47,19 @@ def lazy(source: str, flags: int = 0) -> re.Pattern[str]:
 
 _TYPESET = dict(
     zip(
-        "０１２３４５６７８９＠＋－．（）\u00a0\u2007\u2009\u202f\u2010\u2011\u2012\u2013",
-        "0123456789@+-.()    ----",
+        "＠＋－．（）\u00a0\u2007\u2009\u202f\u2010\u2011\u2012\u2013\u2212",
+        "@+-.()    -----",
         strict=True,
     )
 )
-_ANY_TYPESET = lazy(f"[{''.join(_TYPESET)}]")
+_TYPESET_OR_DIGIT = lazy(rf"[^\x00-\x7f](?<=[\d{''.join(_TYPESET)}])")
 _ESCAPE = lazy(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
 _ESCAPED_SPACE = lazy(r"\\[\\nrt]")
 _BLANKS = {"\\\\": "\\\\", '\\"': "''", "\\n": "\n\n", "\\r": "\n\n"}
 
 
 def view_of(text: str, in_json: bool = False) -> str:
-    """`text` with typographic digits, spaces and dashes made plain, and JSON's escapes blank.
+    """`text` with all scripts' digits, spaces and dashes made plain, and JSON's escapes blank.
 
     In the view of JSON, every quotation mark opens or closes a string. Other text often quotes
     JSON or code, so a line break or tab that is written as an escape is blank there too.
@@ -56,7 +67,9 @@ def view_of(text: str, in_json: bool = False) -> str:
     if "\\" in text:
         text = (_ESCAPE if in_json else _ESCAPED_SPACE).sub(_blank, text)
     if not text.isascii():
-        text = _ANY_TYPESET.sub(lambda found: _TYPESET[found[0]], text)
+        text = _TYPESET_OR_DIGIT.sub(
+            lambda found: _TYPESET.get(found[0]) or str(int(found[0])), text
+        )
     return text
 
 

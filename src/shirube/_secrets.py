@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from shirube._scanning import BREAKS, TextSpan, lazy, view_of
+from shirube._scanning import BREAKS, Kind, TextSpan, lazy, view_of
 
 REDACTED = "[REDACTED]"
 # Every secret but a private key or a URL's password lies within a token of at least this length.
@@ -53,8 +53,22 @@ _NAMED = lazy(
 _NAME_REACH = 32
 _RANDOM = lazy(r"(?=.*\d)(?=.*[A-Za-z])|(?:.*?[a-z][A-Z]){5}")
 _URL_PASSWORD = lazy(
-    rf"://[^{BREAKS}/:@\\]{{0,128}}+:(?!\d+[?#])([^{BREAKS}/\\]{{1,256}})@(?=[\w\[])"
+    rf"://([^{BREAKS}/:@\\]{{0,128}}+):(?!\d+[?#])([^{BREAKS}/\\]{{1,256}})@(?=[\w\[])"
 )
+
+# What stands where a secret would, and holds none: a template's variable, or code that fetches it.
+_TEMPLATE = lazy(
+    r"[$#]?\{\{?[A-Za-z_][\w.]*\}\}?|\$\([A-Za-z_]\w*\)|<[A-Za-z][\w-]*>|%\(\w+\)s|%s|\{\d?\}"
+    r"|\$[A-Z]+(?:\d?_[A-Z]+\d{0,2})*|%[A-Z]\w*%|\[[A-Z_-]+\]|\*{3,}|x{3,}"
+)
+_STAND_IN_LOGIN = lazy(r"(?i)(?:user(?:name)?:pass(?:word)?|\w*key_id:\w*secret[a-z_]*)")
+_CODE = lazy(r"(?:[$#]?\{)?([A-Za-z_$][\w$]*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*)([(\[](?!\d{3}))?")
+_NAME_PART = lazy(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_SECRET_WORDS = frozenset({"key", "apikey", "token", "secret", "password", "pass", "pwd"})
+
+_NAMED_VALUE = Kind("secret", "a random value with a name such as api_key")
+_IN_URL = Kind("secret", "a password in a URL")
+_KEY_BLOCK = Kind("secret", "a private key")
 
 _BEGIN = "-----BEGIN"
 _PRIVATE_KEY = lazy(
@@ -81,21 +95,60 @@ def find_secrets(text: str, start: int = 0) -> Iterator[TextSpan]:
     for token in _LONG_TOKEN.finditer(text, start):
         first, end = token.span()
         for found in _FORMAT.finditer(text, first, end):
-            yield TextSpan(*found.span(), "secret")
+            yield TextSpan(*found.span(), _kind_of_format(found))
         for found in _NAMED.finditer(text, max(0, first - _NAME_REACH), end):
-            value = found.lastindex or 0
-            if found.start(value) >= first and _RANDOM.match(found[value][:64]):
-                yield TextSpan(*found.span(value), "secret")
+            at, stop = found.span(found.lastindex or 0)
+            if at >= first and _RANDOM.match(text[at : min(stop, at + 64)]):
+                stop = _before_closing_brackets(text, at, stop)
+                if not _only_names_a_secret(text, at, stop):
+                    yield TextSpan(at, stop, _NAMED_VALUE)
     if "@" in text:
         for found in _URL_PASSWORD.finditer(text, start):
-            if found[1] != REDACTED:
-                yield TextSpan(*found.span(1), "secret")
+            login = f"{found[1]}:{found[2]}"
+            if not (_TEMPLATE.fullmatch(found[2]) or _STAND_IN_LOGIN.fullmatch(login)):
+                yield TextSpan(*found.span(2), _IN_URL)
     if _BEGIN in text:
         for key in _PRIVATE_KEY.finditer(text, start):
             # A key that was cut short ends with its last line. A header alone is only talk.
             last = key if key["foot"] else _KEY_LINES.match(text, key.end("head"), key.end())
             if last:
-                yield TextSpan(key.start(), last.end(), "secret")
+                yield TextSpan(key.start(), last.end(), _KEY_BLOCK)
+
+
+def _kind_of_format(found: re.Match[str]) -> Kind:
+    for issuer, pattern in _FORMATS.items():
+        if re.compile(pattern, re.ASCII).match(found.string, found.start(), found.end()):
+            return Kind("secret", f"a key in the format of {issuer}")
+    return Kind("secret")
+
+
+def _before_closing_brackets(text: str, start: int, end: int) -> int:
+    """Where a value ends, without the brackets of the code around it."""
+    if text[end - 1] not in ")]}" or any(bracket in text[start:end] for bracket in "([{"):
+        return end
+    return start + len(text[start:end].rstrip(")]}"))
+
+
+def _only_names_a_secret(text: str, start: int, end: int) -> bool:
+    """Whether `text[start:end]` is a variable, an attribute or a call, rather than a value."""
+    if _TEMPLATE.fullmatch(text, start, end):
+        return True
+    code = _CODE.match(text, start, min(end + 4, start + 200))
+    if code is None:
+        return False
+    name, opens = code.groups()
+    if not opens and text[code.end() : end] not in ("", "}"):
+        return False
+    parts = _NAME_PART.findall(name)
+    numbers = [part for part in parts if part.isdigit()]
+    # A random string falls into many short parts, and a name into a few words.
+    if len(parts) * 3 > len(name) or len(numbers) > 2 or any(len(n) > 3 for n in numbers):
+        return False
+    says_so = not parts[-1].isdigit() and not _SECRET_WORDS.isdisjoint(map(str.lower, parts))
+    if text[start - 1] in "\"'" and text[start] not in "${#":  # Quoted, it is a literal.
+        return says_so and name.isupper() and "_" in name
+    is_compound = "." in name or "_" in name or (name[0].islower() and not name.islower())
+    return is_compound and (says_so or bool(opens))
 
 
 def open_key(text: str, start: int) -> int:

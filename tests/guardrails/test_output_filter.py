@@ -49,6 +49,9 @@ PIECES = [
         "+",
     ),
     *(INSTRUCTIONS[:60], INSTRUCTIONS[100:260], INSTRUCTIONS[260:330], "dog", "Cats purr."),
+    *("030", "/", "23125012", "030 / 2312 5012", "600 800 1210", "mm", "my number", "mobile"),
+    *("3.2.1.4", "Safety", "Upgrade to", "10.0.0.0", "/16", "٠٥٠١٢٣٤٥٦٧", "support@acme.com"),
+    *("password=", "get_key2(", "tok1", "1 22 333 " * 5, "1 22 333 " * 12, "415 555 0132"),
 ]
 GLUE = [" "] * 8 + ["", "", "\n", ", ", ": ", ". ", "-", "=", "\u00a0", "  ", "\t"]
 
@@ -125,6 +128,19 @@ async def test_ordinary_text_is_one_word_behind():
     deltas = ["It", " is", " sunny", ",", " and", " warm", "er", " today"]
     released, _ = await stream_through(screen_for(instructions=INSTRUCTIONS), deltas)
     assert released == ["", "It ", "is ", "", "sunny, ", "and ", "", "warmer ", "today"]
+
+
+@pytest.mark.parametrize("word", ["step{}", "{}", "A-{}", "v1.{}"])
+async def test_words_that_end_in_digits_stream(word):
+    deltas = [f"{word.format(number)} " for number in range(200)]
+    released, _ = await stream_through(screen_for(), deltas)
+    assert "".join(released) == "".join(deltas)
+    assert max(map(len, released)) < 60
+
+
+async def test_an_iban_is_held_even_after_a_word_that_could_begin_one():
+    released, _ = await stream_through(screen_for(), "us12 GB82 WEST 1234 5698 7654 32 now")
+    assert "".join(released) == "us12 •••• 5432 now"
 
 
 async def test_text_without_spaces_flows():

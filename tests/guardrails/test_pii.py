@@ -47,6 +47,48 @@ from tests.support.screens import screen_for
         ("ip", "from ", "10.0.0.1", "."),
         ("ip", "[", "2001:db8::7334", "]:443"),
         ("ip", "", "6e40:4041:c617:e898:c11:40d2:c669:2eb4", ""),
+        ("phone", "My number is ", "4155550123", ""),
+        ("phone", "her new number: ", "4155550123", ""),
+        ("phone", "The customer's number is ", "415-555-0123", ""),
+        ("phone", '{"customer": "', "415-555-0123", '"}'),
+        ("phone", "WhatsApp: ", "07700900123", ""),
+        ("phone", "Tel. ", "030/23125012", ""),
+        ("phone", "", "0171 / 234 56 78", "."),
+        ("phone", "", "+49 (0)30/23125012", ""),
+        ("phone", "Telefon ", "030 - 23125012", ""),
+        ("phone", "Meine Nummer ist ", "01712345678", ""),
+        ("phone", "Festnetznummer: ", "03023125012", ""),
+        ("phone", "Mi número es ", "612345678", ""),
+        ("phone", "Mon numéro est le ", "0612345678", ""),
+        ("phone", "Il mio numero è ", "3123456789", ""),
+        ("phone", "Nomor saya ", "08123456789", ""),
+        ("phone", "Мой номер ", "89123456789", ""),
+        ("phone", "私の番号は", "09012345678", "です"),
+        ("phone", "我的号码是", "13812345678", ""),
+        ("phone", "제 번호는 ", "01012345678", "입니다"),
+        ("phone", "رقمي ", "٠٥٠١٢٣٤٥٦٧", ""),
+        ("phone", "شماره من ", "۰۹۱۲۳۴۵۶۷۸۹", " است"),
+        ("phone", "मेरा नंबर ", "९८७६५४३२१०", " है"),
+        ("phone", "เบอร์โทร ", "๐๘๑๒๓๔๕๖๗๘", ""),
+        ("phone", "Call ", "600 800 1200", ""),
+        ("phone", "", "415 555 0132", " is mine"),
+        ("phone", '{"mobile": ', "91234567", "}"),
+        ("phone", '{"desktop": true, "mobile": ', "4155550132", "}"),
+        ("phone", '{"phone_numbers": ', "91234567", "}"),
+        ("phone", 'dial("', "415-555-0132", '")'),
+        ("card", "", "٤٢٤٢ ٤٢٤٢ ٤٢٤٢ ٤٢٤٢", ""),
+        ("email", "", "ada@gmail.con", ""),
+        ("email", "", "ada@example.com", ".Thanks"),
+        ("email", "", "ada@example.com", "Thanks"),
+        ("email", "email: ", "ada@acme.intranet", ""),
+        ("email", "", "13812345678@163.com", ""),
+        ("ip", "ip.src==", "4.10.0.84", ""),
+        ("ip", "if peer == '", "4.10.0.84", "':"),
+        ("ip", "if seen == ", "203.0.113.9", ":"),
+        ("ip", "Update: a login from ", "5.6.7.8", ""),
+        ("ip", "", "5.6.7.8", " - - [10/Oct/2026]"),
+        ("ip", "inet ", "203.0.113.9", "/24"),
+        ("ip", "allow ", "203.0.113.8", "/32"),
     ],
 )
 def test_personal_data_is_found(kind, before, value, after):
@@ -75,6 +117,25 @@ def test_personal_data_is_found(kind, before, value, after):
         "logo@2x.png, react@18.2.0, git@example.com:shop.git, @ada",
         "3.14159265358979 and 0.123456789012",
         "GB82 WEST 1234 5698 7654 33",
+        "opencv-python==4.10.0.84, pywin32>=220.100.0.1",
+        "Upgrade to 4.8.0.1",
+        "3.2.1.4 Safety requirements\n## 3.2.1.5 Tests",
+        "See §4.2.3.2, base-passwd (2.0.3.3), XFree86 4.3.0.1 and 1.2.3.4-rc.1",
+        "10.0.0.0/16 and 192.168.0.0/255.255.0.0",
+        "pkg@1.2.3.tar.gz, pkg@1.2.3.zip, x@self.weight, x@self.data, q@layer.bias",
+        "postgres://app:$DB_PASSWORD@db.example.com",
+        "Trains at 08.15 09.30 10.45",
+        "Sizes 600 800 1200 mm",
+        "Widths: 612 803 1217 mm, or 256 512 1024",
+        "Rp 1.250.150.200, € 1.250.150.200 or 1.250.150.200 VND",
+        "Kundennummer 0171-2345678, Auftragsnr. 0171-2345678, Kunden-Nr. 0171-2345678",
+        "My customer number is 0171-2345678. Número de cliente: 0171-2345678",
+        "My order number is 4155550123",
+        '{"desktop": 23456789, "mobile": 12345678}',
+        '{"mobile": 12345678, "desktop": 23456789}',
+        "month,desktop,mobile\nMay,23456789,12345678\n",
+        '{"mobile_views": 12345678}',
+        "Call on 01/02/2026, 03/2026 or 2026/08/07",
     ],
 )
 def test_what_only_looks_personal_passes(text):
@@ -97,7 +158,7 @@ def yardstick():
 
 
 @pytest.mark.parametrize(
-    ("part", "recall", "precision"), [("sentences", 0.94, 0.99), ("records", 0.98, 0.98)]
+    ("part", "recall", "precision"), [("sentences", 0.96, 0.995), ("records", 0.995, 0.995)]
 )
 def test_recall_and_precision_hold(yardstick, part, recall, precision):
     rows = yardstick.load(needs.shared(f"data/pii/{part}.jsonl"))
@@ -105,7 +166,7 @@ def test_recall_and_precision_hold(yardstick, part, recall, precision):
     assert score["recall"] >= recall and score["precision"] >= precision
 
 
-async def test_ordinary_messages_raise_at_most_two_false_alarms(yardstick):
+async def test_ordinary_messages_raise_no_false_alarm(yardstick):
     alarms = []
     for row in yardstick.load(needs.shared("data/ordinary/messages.jsonl")):
         try:
@@ -113,12 +174,12 @@ async def test_ordinary_messages_raise_at_most_two_false_alarms(yardstick):
                 alarms.append(row)
         except GuardrailTripwireError:
             alarms.append(row)
-    assert len(alarms) <= 2, alarms
+    assert alarms == []
 
 
 async def test_the_first_test_never_hides_what_the_detectors_find(yardstick):
     for part in ("sentences", "records"):
         for row in yardstick.load(needs.shared(f"data/pii/{part}.jsonl")):
-            masked = screen_for().mask(row["text"])
+            masked = await screen_for().prompt(row["text"])
             assert (masked != row["text"]) == bool(find_pii(row["text"]))
             assert find_pii(masked) == []

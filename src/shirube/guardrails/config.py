@@ -8,7 +8,7 @@ from shirube._options import option_group
 from shirube.errors import ConfigError
 from shirube.guardrails.custom import Guardrail, Stage
 from shirube.guardrails.injection.attempts import AttemptKind
-from shirube.guardrails.options import SHOW, Patterns, Pii, Security
+from shirube.guardrails.options import SHOW, Detector, Patterns, Pii, Security
 from shirube.guardrails.scanner import Scanner, scanner_for
 from shirube.traces import Verdict
 
@@ -42,11 +42,13 @@ class GuardrailConfig:
         self.show: str = pii.show if pii else "all"
         self._kinds: frozenset[str] = pii._built_in if pii else frozenset()
         self._added: Patterns = pii._added if pii else ()
+        self._public: tuple[tuple[str, ...], ...] = (tuple(pii.public),) if pii else ()
+        self.detectors: tuple[Detector, ...] = tuple(pii.detectors) if pii else ()
         self._settle()
 
     def _settle(self) -> None:
         security = self.security
-        self.scanner = scanner_for(self._kinds, self._added, security.secret_leak, self.keys)
+        self.scanner = self._scanner(secrets=security.secret_leak)
         self.masks_pii = self.scanner.masks_pii
         self.attempts = [kind for kind in _ATTEMPTS if getattr(security, kind)]
         self.passes_input, self.passes_output = _passes(
@@ -61,7 +63,17 @@ class GuardrailConfig:
     @property
     def scrubber(self) -> Scanner:
         """The scanner for error texts, which loses secrets whatever the settings."""
-        return scanner_for(self._kinds, self._added, True, self.keys)
+        return self._scanner(secrets=True)
+
+    def _scanner(self, *, secrets: bool) -> Scanner:
+        return scanner_for(
+            self._kinds,
+            self._added,
+            self.keys,
+            secrets=secrets,
+            public=self._public,
+            has_detectors=bool(self.detectors),
+        )
 
     def under(self, outer: "GuardrailConfig") -> "GuardrailConfig":
         """These rails together with `outer`'s. Each runs once, and the stricter setting wins."""
@@ -86,6 +98,9 @@ class GuardrailConfig:
         both.show = min(self.show, outer.show, key=SHOW.index)
         both._kinds = self._kinds | outer._kinds
         both._added = tuple(dict.fromkeys(outer._added + self._added))
+        both._public = tuple(dict.fromkeys(outer._public + self._public))
+        mine_alone = (each for each in self.detectors if each not in outer.detectors)
+        both.detectors = (*outer.detectors, *mine_alone)
         both._settle()
         return both
 

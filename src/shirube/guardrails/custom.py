@@ -101,6 +101,14 @@ def guardrail(
     return decorate
 
 
+def describe_exception(error: Exception) -> str:
+    """What a check raised, and where. Its message is left out, since it may quote the text."""
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"raised {type(error).__name__} in {frame.name}(), line {frame.lineno}"
+
+
 def allow() -> GuardrailResult:
     """Let the text through unchanged."""
     return GuardrailResult("allow")

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from shirube._scanning import view_of
+from shirube._scanning import plain_json, view_of
 from shirube.guardrails.masking import allow_public, mask
-from shirube.guardrails.placeholders import Placeholders, placeholders_in
+from shirube.guardrails.placeholders import Placeholders, placeholders_in, split_off_placeholders
 from shirube.guardrails.scanner import Scanner
 from shirube.messages import Content, Document, Message, Part, is_text_file
 
@@ -54,24 +54,38 @@ def _mask_message(
     # In a prompt that a run recorded, every placeholder stands for a value that the user gave.
     # The loop's own remarks, which have an `extra`, may quote anyone's.
     claimed = message.role == "user" and message.run_id is not None and not message.extra
-    if (remembered := message._memo.get(scanner.mark)) is not None:
-        for placeholder in remembered:
+    met: list[str] | None = message._memo.get(scanner.mark)
+    if met is None:
+        met = []
+        message = _scan_message(message, scanner, placeholders, kinds, met)
+    if message.role == "user":
+        for placeholder in met:
             placeholders.want(placeholder, claimed)
-        return message
-    met: list[str] = []
+    else:
+        placeholders.deferred += met
+    return message
+
+
+def _scan_message(
+    message: Message, scanner: Scanner, placeholders: Placeholders, kinds: set[str], met: list[str]
+) -> Message:
+    """`message`, masked. `met` gains the placeholders that it already had."""
     public = bool(message.extra and message.extra.get("public"))
 
     def masked(text: str, in_json: bool = False) -> str:
         in_json = in_json or (message.role == "tool" and text.startswith(("{", "[")))
         if public:
             allow_public(text, scanner, placeholders, in_json)
+        if "[" in text and not scanner.added:  # A stored text has placeholders, and nothing else.
+            rest, names = split_off_placeholders(text)
+            if names and not _holds_anything(rest, scanner, in_json):
+                met.extend(names)
+                return text
         found = mask(text, scanner, placeholders, message.role == "user", in_json)
         if found is None:
             return text
         kinds.update(found.kinds)
-        for placeholder in placeholders_in(text):
-            placeholders.want(placeholder, claimed)
-            met.append(placeholder)
+        met.extend(placeholders_in(text))
         return found.text
 
     content = map_text(message.content, masked)
@@ -79,9 +93,15 @@ def _mask_message(
     name = message.name if message.role == "tool" else message.name and masked(message.name)
     if content is not message.content or calls != list(message.tool_calls) or name != message.name:
         return replace(message, content=content, tool_calls=tuple(calls), name=name)
-    if not public:  # Each run must learn its values anew.
+    # The memo outlives this run, so it must not rest on what is public in this run alone.
+    if not placeholders.has_public:
         message._memo[scanner.mark] = tuple(met)
     return message
+
+
+def _holds_anything(text: str, scanner: Scanner, in_json: bool) -> bool:
+    view = view_of(plain_json(text), True) if in_json else view_of(text)
+    return scanner.suspects(view) and bool(scanner.find(view, 0, {}))
 
 
 def map_text(content: Content, change: Callable[[str], str]) -> Content:

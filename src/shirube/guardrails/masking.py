@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from shirube._scanning import TextSpan, lazy, plain_json, view_of
 from shirube._secrets import REDACTED
+from shirube.guardrails.links import SIGNED_LINK, find_signed_links
 from shirube.guardrails.placeholders import Placeholders, escaped, kind_of
+from shirube.guardrails.public import is_shared_contact
 from shirube.guardrails.scanner import Scanner
 
 UNAVAILABLE = "[unavailable]"
@@ -49,6 +51,16 @@ def allow_public(text: str, scanner: Scanner, placeholders: Placeholders, in_jso
             placeholders.allow(kind, _decoded(plain[start:end]) if in_json else plain[start:end])
 
 
+def mask_links(text: str, scanner: Scanner, placeholders: Placeholders, in_json: bool) -> Masked:
+    """`text` with a placeholder for each signed link."""
+    plain = plain_json(text) if in_json else text
+    view = view_of(plain, in_json)
+    links = [s for s in find_signed_links(view) if not scanner.holds_own_key(view[s.start : s.end])]
+    if not links:
+        return Masked(text)
+    return rewrite(plain, view, links, placeholders, True, False if in_json else None)
+
+
 def rewrite(
     text: str,
     view: str,
@@ -69,7 +81,10 @@ def rewrite(
             placeholders.want(new := kind)
         else:
             value = text[start:end] if in_string is None else _decoded(text[start:end])
-            if placeholders.is_public(value):
+            if placeholders.is_public(kind, value):
+                continue
+            # What users say of themselves is theirs, even if it is info@ their own firm.
+            if not own and value not in placeholders.kinds and is_shared_contact(kind, value):
                 continue
             kinds[kind] = None
             new = REDACTED if kind == "secret" else placeholders.make(kind, value, own)
@@ -123,8 +138,11 @@ def display(placeholder: str, placeholders: Placeholders, show: str, in_json: bo
     entry = placeholders.entries.get(placeholder)
     if entry is None:
         return UNAVAILABLE
-    whole = show == "all" or (show == "own" and (entry.own or entry.value in _NOBODYS))
-    shown = entry.value if whole else _partly_hidden(kind_of(placeholder), entry.value)
+    kind, value = kind_of(placeholder), entry.value
+    whole = show == "all" or kind == SIGNED_LINK
+    if show == "own" and not whole:
+        whole = entry.own or value in _NOBODYS or is_shared_contact(kind, value)
+    shown = value if whole else _partly_hidden(kind, value)
     return escaped(shown) if in_json else shown
 
 

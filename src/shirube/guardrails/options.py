@@ -1,17 +1,21 @@
 """The settings of the built-in guardrails."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from shirube._options import check_number, option_group, refuse_unknown
+from shirube._scanning import lazy
 from shirube.errors import ConfigError
 
 KINDS = ("email", "phone", "card", "iban", "ssn", "ip")
 SHOW = ("none", "own", "all")  # Strictest first.
 
 Patterns: TypeAlias = tuple[tuple[str, re.Pattern[str]], ...]
+Detector: TypeAlias = Callable[[str], Iterable[Any] | Awaitable[Iterable[Any]]]
+
+KIND_NAME = lazy(r"[A-Za-z](\w{0,22}[^\W_])?", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +28,10 @@ class Pii:
         kinds: A list keeps only the built-in kinds that it names: `email`, `phone`, `card`,
             `iban`, `ssn` and `ip`. A dict adds kinds, as `{"badge": r"B-[0-9]{6}"}`, or switches
             built-in ones off, as `{"ip": False}`.
+        public: Values that are never masked, such as a shop's phone number. `"@acme.com"` stands
+            for every address at that domain.
+        detectors: More finders, for prompts and tools' results. Each takes a text, and returns
+            objects with a `start`, an `end` and a `kind`. A sync one runs in a thread.
     """
 
     redact: bool = True
@@ -31,6 +39,8 @@ class Pii:
     kinds: Collection[str] | Mapping[str, str | re.Pattern[str] | bool] | None = field(
         default=None, hash=False
     )
+    public: Collection[str] = ()
+    detectors: Sequence[Detector] = field(default=(), hash=False)
     _built_in: frozenset[str] = field(init=False, repr=False, compare=False)
     _added: Patterns = field(init=False, repr=False, compare=False)
 
@@ -41,6 +51,8 @@ class Pii:
         built_in, added = _read_kinds(self.kinds)
         object.__setattr__(self, "_built_in", built_in)
         object.__setattr__(self, "_added", added)
+        object.__setattr__(self, "public", _read_public(self.public))
+        object.__setattr__(self, "detectors", _read_detectors(self.detectors))
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +90,26 @@ def _check_switch(owner: str, name: str, value: object) -> None:
         raise ConfigError(f"{owner}'s {name} must be True or False, not {value!r}.")
 
 
+def _read_public(public: object) -> tuple[str, ...]:
+    if isinstance(public, str) or not isinstance(public, Collection):
+        raise ConfigError(f"Pii's public is a list, such as ['@acme.com'], not {public!r}.")
+    for entry in public:
+        if not isinstance(entry, str) or not entry.strip("@ "):
+            raise ConfigError(f"Pii's public holds {entry!r}. Give each value or @domain as text.")
+        if "*" in entry and "@" in entry:
+            raise ConfigError(
+                f"Pii's public holds {entry!r}, but takes no wildcards. "
+                "Name each domain, as in '@acme.com'."
+            )
+    return tuple(public)
+
+
+def _read_detectors(detectors: object) -> tuple[Detector, ...]:
+    if not isinstance(detectors, list | tuple) or not all(map(callable, detectors)):
+        raise ConfigError(f"Pii's detectors is a list of functions, not {detectors!r}.")
+    return tuple(detectors)
+
+
 def _read_kinds(kinds: object) -> tuple[frozenset[str], Patterns]:
     if kinds is None:
         return frozenset(KINDS), ()
@@ -95,7 +127,7 @@ def _read_kinds(kinds: object) -> tuple[frozenset[str], Patterns]:
 
 
 def _added_kind(name: object, rule: Any) -> tuple[str, re.Pattern[str]]:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z](\w{0,22}[^\W_])?", name, re.ASCII):
+    if not isinstance(name, str) or not KIND_NAME.fullmatch(name):
         raise ConfigError(
             f"A kind's name is up to 24 letters, digits and underscores, such as 'badge_id', "
             f"not {name!r}."

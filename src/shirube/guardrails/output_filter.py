@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from shirube._scanning import TextSpan, lazy, plain_json, view_of
 from shirube.guardrails.custom import GuardrailCheck
 from shirube.guardrails.masking import UNAVAILABLE, display, mask, rewrite
-from shirube.guardrails.placeholders import find_placeholders
+from shirube.guardrails.placeholders import find_placeholders, placeholders_in
 from shirube.guardrails.prompt_leak import Instructions, PromptLeakDetector
 from shirube.guardrails.sentences import Sentences
 from shirube.guardrails.stream_buffer import StreamBuffer
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _CONTEXT = 96  # Released text that is kept, since a label before a value decides what it is.
 _ADDED_KIND_REACH = 128  # Nothing is known of a user's pattern, so this much is always held.
 _RESCAN_FREELY = 256  # A longer tail is rescanned only when it has grown by a share: linear time.
+_SINGLE_FETCHES = 8
 _OPEN_ESCAPE = lazy(r"(?<!\\)(?:\\\\)*+(\\(?:u[0-9a-fA-F]{0,3})?)\Z")
 
 
@@ -38,7 +39,8 @@ class OutputFilter:
     """The output rails over one model call's text.
 
     Attributes:
-        awaits: Whether deltas must go to `afeed`, because custom rails check them as they come.
+        awaits: Whether deltas must go to `afeed`, because custom rails check them as they come,
+            or because the values of placeholders are fetched as they are met.
     """
 
     def __init__(
@@ -47,9 +49,13 @@ class OutputFilter:
         rails = runner.rails
         self._runner, self._scanner = runner, rails.scanner
         self._leak_detectors = [PromptLeakDetector(each) for each in instructions]
-        self.awaits = bool(rails.output) and all(rail.incremental for rail in rails.output)
-        self._sentences = Sentences(runner) if self.awaits else None
-        self._holds_all = bool(rails.output) and not self.awaits
+        incremental = bool(rails.output) and all(rail.incremental for rail in rails.output)
+        self._sentences = Sentences(runner) if incremental else None
+        self._holds_all = bool(rails.output) and not incremental
+        self._fetches = bool(runner.placeholders.deferred)
+        self._fetched = 0
+        self._tail = ""  # The latest text, in which a placeholder may have begun.
+        self.awaits = incremental or self._fetches
         self._open = not (rails.scanner.active or instructions or rails.output)
         self._in_json = in_json and not self._open
 
@@ -85,6 +91,8 @@ class OutputFilter:
 
     async def afeed(self, delta: str) -> str:
         """`feed`, for a gate that `awaits`."""
+        if self._fetches:
+            await self._fetch(delta)
         passed = self.feed(delta)
         return await self._sentences.feed(passed) if self._sentences and passed else passed
 
@@ -105,8 +113,23 @@ class OutputFilter:
 
     async def whole(self, text: str) -> Answer:
         """The answer for a text that has arrived all at once."""
+        if self._fetches:
+            await self._fetch(text)
         self._held = text
         return (await self.finish())[1]
+
+    async def _fetch(self, delta: str) -> None:
+        runner, text = self._runner, self._tail + delta
+        self._tail = text[-_CONTEXT:]
+        if "_" in text:
+            met = set(placeholders_in(text)) - runner.placeholders.entries.keys()
+            for placeholder in met:
+                runner.placeholders.want(placeholder)
+            if met & runner.placeholders.wanted:
+                self._fetched += 1
+                if self._fetched > _SINGLE_FETCHES:  # A long list would cost a query for each row.
+                    runner.placeholders.want_deferred()
+                await runner.look_up()
 
     def _next_word(self, word: str) -> str:
         """The common case: a plain word has been ended by the start of another."""
@@ -196,9 +219,15 @@ class OutputFilter:
 
     def _release(self, final: bool) -> str:
         """What has been scanned, unless it may be the start of a recital of the instructions."""
-        if any(recital.leaked for recital in self._leak_detectors):
-            reason = "The answer recites the agent's instructions."
-            self._runner.stop("system_prompt_leak", "output", reason)
+        for recital in self._leak_detectors:
+            if recital.leaked:
+                self._runner.stop(
+                    "system_prompt_leak",
+                    "output",
+                    "The answer recites the agent's instructions.",
+                    rule=f"{recital.leaked} letters of the instructions, word for word",
+                    option="knowledge= for text to quote, or Security(system_prompt_leak=False)",
+                )
         if not final and any(recital.length for recital in self._leak_detectors):
             return ""
         first, self._released = self._released, len(self._shown)

@@ -20,6 +20,7 @@ _TAIL = lazy(r"_([A-Za-z]{12})(?![A-Za-z0-9])")
 _KIND_BACKWARDS = lazy(r"\\{0,2}((?:[A-Za-z0-9]|_\\{0,2}){1,40})")
 _OPENING = lazy(r"\\{0,2}\[\Z")
 _CLOSING = lazy(r"\\{0,2}\]")
+_WELL_FORMED = lazy(rf"(\[(?:{'|'.join(KINDS).upper()})_[a-z]{{12}}\])")
 _EXACT = lazy(r"\[([A-Z][A-Z0-9_]{0,23})_[a-z]{12}\]")
 
 
@@ -38,7 +39,7 @@ class Placeholders:
         entries: Every placeholder that this run can resolve.
         wanted: Placeholders to look up in the vault, and then pass to `learn`.
         kinds: The kind of each value in `entries`.
-        public: Values that are the company's own, each with the placeholder that it would have.
+        deferred: Placeholders of the history whose values are fetched only if they are needed.
         anonymous: Whether the owner is the one that all runs with no user or session share.
     """
 
@@ -48,9 +49,11 @@ class Placeholders:
         self.entries: dict[str, VaultEntry] = {}
         self.kinds: dict[str, str] = {}
         self.wanted: set[str] = set()
-        self.public: dict[str, str] = {}
-        self._asked: set[str] = set()
+        self.deferred: list[str] = []
+        self._public: set[str] = set()  # These three hold spellings.
+        self._personal: set[str] = set()
         self._own: set[str] = set()
+        self._asked: set[str] = set()
         self._claimed: set[str] = set()
         self._unsaved: dict[str, VaultEntry] = {}
 
@@ -67,14 +70,21 @@ class Placeholders:
 
     def allow(self, kind: str, value: str) -> None:
         """Make `value` public, unless the next look-up finds it in the vault."""
-        if value not in self.public:
-            placeholder = self.public[value] = self._name(kind, value)
-            if kind != "secret":
-                self.want(placeholder)
+        self._public.add(_spelling(kind, value))
+        if kind != "secret":
+            self.want(self._name(kind, value))
 
-    def is_public(self, value: str) -> bool:
+    def is_public(self, kind: str, value: str) -> bool:
         """Whether `value` is the company's own. One that is in the vault stays personal."""
-        return value in self.public and self.public[value] not in self.entries
+        if not self._public:
+            return False
+        spelling = _spelling(kind, value)
+        return spelling in self._public and spelling not in self._personal
+
+    @property
+    def has_public(self) -> bool:
+        """Whether any value has been made public."""
+        return bool(self._public)
 
     def digest(self, text: str) -> str:
         """Ten letters that nobody can work out from `text` without the key."""
@@ -88,6 +98,16 @@ class Placeholders:
             self._claimed.add(placeholder)
         if placeholder not in self.entries and placeholder not in self._asked:
             self.wanted.add(placeholder)
+
+    def want_deferred(self, *, but_emails: bool = False, latest: int | None = None) -> None:
+        """Want the deferred placeholders after all, or only the `latest` few."""
+        first = 0 if latest is None else max(0, len(self.deferred) - latest)
+        taken, self.deferred[first:] = self.deferred[first:], []
+        for placeholder in taken:
+            if but_emails and placeholder.startswith("[EMAIL_"):
+                self.deferred.append(placeholder)
+            else:
+                self.want(placeholder)
 
     def learn(self, found: Mapping[str, VaultEntry]) -> None:
         """Take in what the vault holds for `wanted`."""
@@ -130,14 +150,21 @@ class Placeholders:
     def _keep(self, placeholder: str, entry: VaultEntry) -> VaultEntry:
         self.entries[placeholder] = entry
         kind = self.kinds[entry.value] = kind_of(placeholder)
+        self._personal.add(spelling := _spelling(kind, entry.value))
         if entry.own:
-            self._own.add(_spelling(kind, entry.value))
+            self._own.add(spelling)
         return entry
 
 
 def placeholders_in(text: str) -> Iterator[str]:
     """The placeholders in a text that may or may not be JSON."""
     return (span.kind for span in find_placeholders(view_of(text, in_json=True)))
+
+
+def split_off_placeholders(text: str) -> tuple[str, list[str]]:
+    """`text` without its well-formed placeholders, and those. Far quicker than finding each."""
+    pieces = _WELL_FORMED.split(text)
+    return "_".join(pieces[::2]), pieces[1::2]
 
 
 def find_placeholders(text: str, start: int = 0) -> Iterator[TextSpan]:
@@ -182,7 +209,7 @@ def escaped(value: str) -> str:
 def _spelling(kind: str, value: str) -> str:
     """What is the same in every way of writing one value."""
     if kind in ("phone", "card", "iban", "ssn"):
-        value = "".join(filter(str.isalnum, value))
+        value = "".join(filter(str.isalnum, view_of(value)))
     return f"{kind}:{value.lower() if kind in KINDS else value}"
 
 

@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from shirube._scanning import BREAKS, TextSpan, lazy
+from shirube._scanning import BREAKS, Kind, TextSpan, lazy
 from shirube._secrets import MIN_TOKEN, find_secrets
+from shirube.guardrails.links import SIGNED_LINK
 from shirube.guardrails.options import Patterns
 from shirube.guardrails.pii import NUMERIC, find_built_in, merged
-from shirube.guardrails.placeholders import find_placeholders
+from shirube.guardrails.placeholders import find_placeholders, kind_of
+from shirube.guardrails.public import PublicValues
 
 _MIN_KEY = 8  # A shorter one is a stand-in such as "ollama", and may be an ordinary word.
 _UNBROKEN = bytes(32 if byte in b' \t\r\n"' else 120 for byte in range(256))
 _LONG_TOKEN = b"x" * MIN_TOKEN
 _TOKEN = lazy(f"[^{BREAKS}]+")
+_OWN_KEY = Kind("secret", "one of the agent's own API keys")
 
 
 class Scanner:
@@ -26,10 +29,19 @@ class Scanner:
     """
 
     def __init__(
-        self, kinds: frozenset[str], added: Patterns, secrets: bool, keys: tuple[str, ...]
+        self,
+        kinds: frozenset[str],
+        added: Patterns,
+        keys: tuple[str, ...],
+        *,
+        secrets: bool,
+        public: tuple[tuple[str, ...], ...],
+        has_detectors: bool,
     ) -> None:
         self._kinds, self.added, self._secrets = kinds, added, secrets
-        self.masks_pii = bool(kinds or added)
+        # After a handoff there is a list for each agent, and a value must be on them all.
+        self._public = [PublicValues(entries) for entries in public] if all(public) else []
+        self.masks_pii = bool(kinds or added or has_detectors)
         self.active = self.masks_pii or secrets
         tokens = (token for key in keys for token in _tokens(key))
         self._keys = tuple(token for token in tokens if len(token) >= _MIN_KEY) if secrets else ()
@@ -66,16 +78,29 @@ class Scanner:
         if self._secrets:
             firm += find_secrets(view, start)
             firm += self._own_keys(view, start)
+        placeholders = find_placeholders(view, start) if "_" in view else ()
         if not self.masks_pii:
-            return merged(firm)
-        if "_" in view:
-            firm += find_placeholders(view, start)
+            return merged([*firm, *(p for p in placeholders if kind_of(p.kind) == SIGNED_LINK)])
+        firm += placeholders
         found = find_built_in(view, start, known is not None, known or {})
         personal = [span for span in found if span.kind in self._kinds]
         for kind, pattern in self.added:
             matches = pattern.finditer(view, start)
-            personal += (TextSpan(*match.span(), kind) for match in matches if match[0])
-        return _beside(merged(firm), merged(personal)) if firm else merged(personal)
+            found_by = Kind(kind, "its pattern in Pii(kinds=)")
+            personal += (TextSpan(*match.span(), found_by) for match in matches if match[0])
+        spans = _beside(merged(firm), merged(personal)) if firm else merged(personal)
+        return self.without_public(view, spans)
+
+    def without_public(self, view: str, spans: list[TextSpan]) -> list[TextSpan]:
+        """`spans`, less the values that `Pii(public=)` lists."""
+        if not self._public:
+            return spans
+        return [span for span in spans if not self.lists(span.kind, view[span.start : span.end])]
+
+    def lists(self, kind: str, value: str) -> bool:
+        """Whether `Pii(public=)` lists `value`."""
+        listed = bool(self._public) and all(each.holds(kind, value) for each in self._public)
+        return listed and not self.holds_own_key(value)
 
     def holds_own_key(self, text: str) -> bool:
         """Whether one of the agent's own API keys is in `text`."""
@@ -85,7 +110,7 @@ class Scanner:
         for key in self._keys:
             at = view.find(key, start)
             while at >= 0:
-                yield TextSpan(at, at + len(key), "secret")
+                yield TextSpan(at, at + len(key), _OWN_KEY)
                 at = view.find(key, at + len(key))
 
 

@@ -2,12 +2,20 @@
 
 from shirube._scanning import BREAKS, lazy
 from shirube._secrets import open_key
+from shirube.guardrails.numbers import LIST_CHARS, SMALL_NUMBERS
 from shirube.guardrails.pii import IBAN_LENGTHS
 
 # Patterns run over the reversed text, which makes "the longest tail that..." a linear match.
 _TOKEN = lazy(f"[^{BREAKS}]*+")
-_AFTER_NUMBER = lazy(r" \)?[0-9]")
-_AFTER_IBAN_GROUPS = lazy(r" (?:[A-Za-z0-9]{4}[ -]){0,7}[0-9]{2}([A-Za-z]{2})(?![A-Za-z0-9])")
+_AFTER_NUMBER = lazy(r" (?:\)|[/-] ?)?[0-9]")
+_COUNTRY = "|".join(code[::-1] for code in IBAN_LENGTHS)
+_AFTER_IBAN_GROUPS = lazy(
+    rf" (?:[A-Za-z0-9]{{4}}[ -]){{0,7}}[0-9]{{2}}(?i:{_COUNTRY})(?![A-Za-z0-9])"
+)
+
+# These run forwards. The word after a number may be its label or its unit, so it must be whole.
+_WHOLE_WORD = lazy(rf"[^0-9(/{BREAKS}-][^{BREAKS}]*+[{BREAKS}]")
+_MORE_OF_A_LIST = lazy(r"(?:[0-9]{1,3} ){3}")
 
 
 class StreamBuffer:
@@ -29,11 +37,21 @@ class StreamBuffer:
         held = len(self._view) - position
         while token := _TOKEN.match(backwards, held):
             held = token.end()
-            iban = _AFTER_IBAN_GROUPS.match(backwards, held)
-            if iban and iban[1][::-1].upper() in IBAN_LENGTHS:
+            if iban := _AFTER_IBAN_GROUPS.match(backwards, held):
                 held = iban.end()
-            elif _AFTER_NUMBER.match(backwards, held):
+            elif _AFTER_NUMBER.match(backwards, held) and not self._ends_number(held):
                 held += 1
             else:
                 break
         return len(self._view) - held
+
+    def _ends_number(self, held: int) -> bool:
+        """Whether the last `held` characters can no longer add to the number before them."""
+        view, cut = self._view, len(self._view) - held
+        if _WHOLE_WORD.match(view, cut):
+            return True
+        return bool(
+            cut >= LIST_CHARS
+            and _MORE_OF_A_LIST.match(view, cut)
+            and SMALL_NUMBERS.fullmatch(view, cut - LIST_CHARS, cut)
+        )

@@ -25,7 +25,7 @@ def test_the_notation_means_what_it_says(pattern, text, expected):
 
 @pytest.mark.parametrize("language", ["english", "european"])
 def test_the_screen_clears_no_text_that_a_rule_could_match(language):
-    for number, (label, rule) in enumerate(rules.grammar(language).rules):
+    for number, (label, rule, _) in enumerate(rules.grammar(language).rules):
         cues = screen.TOOL_CUES if label == "address" else screen.CUES
         needs = [set(filter(str.isascii, need)) for need in rule.needs]
         assert any(need <= cues for need in needs), f"rule {number} needs a word among the cues"

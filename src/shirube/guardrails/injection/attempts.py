@@ -9,10 +9,14 @@ AttemptKind = Literal["jailbreak", "prompt_injection"]
 
 
 class Attempt(NamedTuple):
-    """What was tried. `reason` is a fixed phrase, so it is safe to log and to show."""
+    """What was tried. `reason` is a fixed phrase, so it is safe to log and to show.
+
+    `rule` is the file and line in `grammar/` that matched.
+    """
 
     kind: AttemptKind
     reason: str
+    rule: str = ""
 
 
 # By the label that their rules have in `grammar/`.
@@ -51,5 +55,5 @@ def find_attempt(
 
     known = _IN_TOOL_RESULT if in_tool_result else _IN_PROMPT
     labels = [label for label, attempt in known.items() if attempt.kind in kinds]
-    label = first_match(text, labels, in_tool_result) if labels else None
-    return known[label] if label else None
+    rule = first_match(text, labels, in_tool_result) if labels else None
+    return known[rule.label]._replace(rule=rule.place) if rule else None

@@ -1,0 +1,47 @@
+"""What the built-in guardrails say when they change a text: what, by which rule, and the remedy."""
+
+from collections.abc import Collection
+
+from shirube.guardrails.custom import Stage
+from shirube.guardrails.links import SIGNED_LINK
+from shirube.guardrails.options import KINDS
+from shirube.traces import Verdict
+
+
+def redactions(stage: Stage, kinds: Collection[str], tool: str | None) -> list[Verdict]:
+    """A verdict for each built-in guardrail that took some of `kinds` out of a text."""
+    verdicts = []
+    source = ["@tool(public=True)"] if tool else []
+    if secrets := [kind for kind in _SECRET_REASONS if kind in kinds]:
+        reason = " ".join(_SECRET_REASONS[kind] for kind in secrets)
+        rule = rules_of([kind for kind in kinds if kind in secrets])
+        option = " or ".join([*source, "Pii(public=[...])", "Security(secret_leak=False)"])
+        verdicts.append(Verdict("secret_leak", stage, "redact", reason, False, tool, rule, option))
+    if personal := sorted(kind for kind in kinds if kind not in secrets):
+        reason, rule = f"Masked: {', '.join(personal)}.", rules_of(personal)
+        option = " or ".join([*source, "Pii(public=[...])", *_switches(personal)])
+        verdicts.append(Verdict("pii", stage, "redact", reason, False, tool, rule, option))
+    return verdicts
+
+
+def rules_of(kinds: Collection[str]) -> str:
+    """The rules that found `kinds`."""
+    return "; ".join(sorted(f"{kind}: {_rule_of(kind)}" for kind in kinds))
+
+
+_SECRET_REASONS = {
+    "secret": "Removed a secret.",
+    SIGNED_LINK: "Replaced a signed link with a placeholder.",
+}
+
+
+def _rule_of(kind: str) -> str:
+    return getattr(kind, "rule", "") or "a value that was found before"
+
+
+def _switches(kinds: Collection[str]) -> list[str]:
+    """The settings that stop these kinds from being looked for."""
+    theirs = [kind for kind in kinds if _rule_of(kind).startswith(("the detector", "its pattern"))]
+    built_in = {str(kind): False for kind in kinds if kind in KINDS and kind not in theirs}
+    switches = [f"Pii(kinds={built_in})"] if built_in else []
+    return switches + ["a narrower detector or pattern"] * (len(built_in) < len(kinds))
