@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shirube.agent import Agent, AgentBuilder, RunStream, run
 from shirube.agent.options import AgentOptions, RunOptions, TurnOptions
 from shirube.approvals import ApprovalRequest
+from shirube.citations import Citation, Passage
 from shirube.context import RunContext
 from shirube.errors import (
     AbortError,
@@ -67,6 +68,7 @@ from shirube.usage import Usage
 if TYPE_CHECKING:
     from shirube import graph, mcp
     from shirube.graph import GraphRuntime, create_file_graph
+    from shirube.knowledge import Knowledge
     from shirube.mcp import McpSelection, McpServer
     from shirube.memory import LocalMemory, Mem0Memory, MemoryHit, MemoryProvider
     from shirube.providers import AzureProvider, BedrockProvider, LocalProvider, VertexProvider
@@ -77,6 +79,7 @@ if TYPE_CHECKING:
 _LAZY_MODULES = {
     "decisions": (),
     "graph": ("GraphRuntime", "create_file_graph"),
+    "knowledge": ("Knowledge",),
     "mcp": ("McpSelection", "McpServer"),
     "memory": ("LocalMemory", "Mem0Memory", "MemoryHit", "MemoryProvider"),
     "providers": ("AzureProvider", "BedrockProvider", "LocalProvider", "VertexProvider"),
@@ -110,6 +113,7 @@ __all__ = [
     "AzureProvider",
     "BedrockProvider",
     "BudgetError",
+    "Citation",
     "ConfigError",
     "Document",
     "Event",
@@ -125,6 +129,7 @@ __all__ = [
     "HandoffStarted",
     "Image",
     "InMemorySession",
+    "Knowledge",
     "LocalMemory",
     "LocalProvider",
     "MaxTurnsError",
@@ -147,6 +152,7 @@ __all__ = [
     "OutcomeUnknownError",
     "OutputValidationError",
     "PartialRun",
+    "Passage",
     "Pii",
     "Provider",
     "RedisSession",

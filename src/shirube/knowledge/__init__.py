@@ -1,1 +1,8 @@
-"""Knowledge: documents that an agent answers from."""
+"""Knowledge: documents that an agent answers from, and the check of its citations."""
+
+from shirube.citations import Citation, Passage
+from shirube.knowledge.checking import check_citations
+from shirube.knowledge.core import Knowledge
+from shirube.knowledge.syncing import SyncReport
+
+__all__ = ["Citation", "Knowledge", "Passage", "SyncReport", "check_citations"]

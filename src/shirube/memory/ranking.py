@@ -15,12 +15,10 @@ from typing import Self
 
 from shirube.memory.notes import speaker_tags
 from shirube.memory.sentences import is_question
-from shirube.search import bm25, terms
+from shirube.search import bm25, terms, vectors
 from shirube.search.dates import query_tags
+from shirube.search.query import distinct, shortened
 from shirube.store.notes import POSITION_BITS, Matches, Note, Posting
-
-MAX_QUERY_CHARS = 2_000
-MAX_QUERY_TERMS = 64
 
 # An answer seldom repeats the words of its question, so a note lends this share of its terms to
 # the note so many places after it.
@@ -58,12 +56,9 @@ class Query:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Of a long query both ends are kept: that is where the question is, around a paste."""
-        if len(text) > MAX_QUERY_CHARS:
-            text = f"{text[: MAX_QUERY_CHARS // 2]} {text[-MAX_QUERY_CHARS // 2 :]}"
-        found = [*dict.fromkeys(terms(text))]
-        if len(found) > MAX_QUERY_TERMS:
-            found = found[: MAX_QUERY_TERMS // 2] + found[-MAX_QUERY_TERMS // 2 :]
+        """The query for a prompt."""
+        text = shortened(text)
+        found = distinct(terms(text))
         when = r"(?:^|[.?!,] )when (?:did|was|is|were|are|do|does|will|ha)|\bhow long\b"
         when += r"|\b(?:what|which) (?:day|date|month|year)\b"
         tags = query_tags(text, datetime.now(UTC).date())
@@ -107,13 +102,10 @@ def subject(query: Query, matches: Matches) -> str:
 
 def with_meaning(scores: Mapping[int, float], cosines: Mapping[int, float]) -> dict[int, float]:
     """The scores, raised for the notes nearest to the query in meaning, and their neighbours."""
-    ordered = sorted(cosines.values(), reverse=True)
-    floor = ordered[_MOST_BY_MEANING] if len(ordered) > _MOST_BY_MEANING else 0
     closeness: dict[int, float] = defaultdict(float)
-    for place, cosine in sorted(cosines.items()):
-        if cosine > floor:
-            for step, share in _LENT.items():
-                closeness[place + step] += (share / 2 if step else 1) * (cosine - floor)
+    for place, near in sorted(vectors.closeness(cosines, _MOST_BY_MEANING).items()):
+        for step, share in _LENT.items():
+            closeness[place + step] += (share / 2 if step else 1) * near
     closeness = bm25.scaled(closeness)
     return {p: scores.get(p, 0) + closeness.get(p, 0) for p in scores.keys() | closeness.keys()}
 

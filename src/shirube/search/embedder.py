@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from shirube._concurrency import off_loop
 from shirube._options import import_extra
 from shirube.errors import ConfigError, ShirubeError
+from shirube.search.query import Query
 
 Vectors: TypeAlias = Sequence[Sequence[float]]
 Embed: TypeAlias = Callable[[list[str]], Vectors | Awaitable[Vectors]]
@@ -18,6 +19,7 @@ Embed: TypeAlias = Callable[[list[str]], Vectors | Awaitable[Vectors]]
 _PROBE = "Which model reads this sentence?"
 _MAX_TOKENS = 256
 _BATCH = 16
+_PREVIOUS_TURN = 0.5
 
 
 class Embedder:
@@ -44,6 +46,14 @@ class Embedder:
             peak, trough = probe.index(max(probe)), probe.index(min(probe))
             self._space = f"{self._name}:{len(probe)}:{peak}:{trough}"
         return self._space
+
+    async def of_query(self, query: Query) -> list[float]:
+        """The question's vector, turned part of the way towards the user's turn before it."""
+        now, *before = await self([query.text, *filter(None, [query.previous])])
+        for earlier in before:
+            share = _PREVIOUS_TURN * math.hypot(*now) / (math.hypot(*earlier) or 1)
+            now = [value + share * other for value, other in zip(now, earlier, strict=True)]
+        return now
 
     async def __call__(self, texts: list[str]) -> list[list[float]]:
         try:

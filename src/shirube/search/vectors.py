@@ -8,7 +8,12 @@ import heapq
 import math
 import operator
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from shirube.search import bm25
+
+K = TypeVar("K")
 
 
 def sketch(vector: Sequence[float]) -> bytes:
@@ -36,3 +41,13 @@ def cosine(query: Sequence[float], packed: bytes) -> float:
     other = array("b", packed)
     dot: float = sum(map(operator.mul, query, other))
     return dot / (math.hypot(*query) * math.hypot(*other) or 1)
+
+
+def closeness(cosines: Mapping[K, float], most: int) -> dict[K, float]:
+    """How far each of the `most` nearest stands out from the rest, as a share of the best's lead.
+
+    Cosines lie in a narrow band that differs by model, so they cannot be added to BM25 as they are.
+    """
+    ordered = sorted(cosines.values(), reverse=True)
+    floor = ordered[most] if len(ordered) > most else 0
+    return bm25.scaled({key: value - floor for key, value in cosines.items() if value > floor})

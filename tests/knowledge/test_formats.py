@@ -1,0 +1,161 @@
+import dataclasses
+import itertools
+import re
+import unicodedata
+
+import pytest
+
+from shirube import Knowledge, Store
+from tests.knowledge.files import INJECTION, RETURNS, SHIPPING, docx, pdf, sources, write
+
+
+@pytest.fixture
+def index(tmp_path):
+    numbers = itertools.count()
+
+    async def index(files, **options):
+        knowledge = Knowledge(write(tmp_path / str(next(numbers)), files), Store(), **options)
+        return knowledge, (await knowledge.sync()).problems
+
+    return index
+
+
+@pytest.fixture
+def passages(index):
+    async def passages(name, content, query, **options):
+        knowledge, problems = await index({name: content})
+        assert problems == []
+        return await knowledge.search(query, limit=100, **options)
+
+    return passages
+
+
+STAFF = (
+    "---\ntitle: Café rules\naudience: [staff]\n---\n" + RETURNS + "\n1. Pack it.\n2. Post it.\n"
+)
+SAVED = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "notepad": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text),
+    "spare space": lambda text: "\n\n" + text.replace("\n", "  \n") + "\n\n",
+    "pasted": lambda text: text.replace(" ", "\xa0").replace("audience", "\u200baudience"),
+    "capital": lambda text: text.replace("audience: [staff]", "Audience: staff"),
+    "toml": lambda text: '+++\ntitle = "Café rules"\naudience = ["staff"]\n+++' + text[43:],
+}
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+async def test_a_file_as_people_save_it_indexes_like_a_clean_one(passages, save):
+    clean = await passages("a.md", STAFF, "café", audience="staff")
+    assert [passage.title for passage in clean] == ["Café rules"] * 2
+    found = await passages("a.MD", save(STAFF), "café", audience="staff")
+    assert [dataclasses.replace(passage, source="a.md") for passage in found] == clean
+    assert await passages("a.md", save(STAFF), "café") == []
+
+
+async def test_html_is_read_without_its_furniture(passages):
+    page = """<title>Returns | Acme</title><nav>Returns menu</nav><script>returns()</script>
+        <main><h1>Returns</h1><h2>How</h2>
+        <p>Use <a href="https://acme.com/r">the form</a> &amp; wait
+        <p hidden>Secret returns<ol start=3><li>Pack<li>Post</ol>
+        <table><tr><th>Zone<th>Fee<tr><td rowspan=2>EU<td>5<tr><td>7</table></main>"""
+    [found] = await passages("a.html", page, "returns")
+    assert (found.title, found.heading) == ("Returns", "How")
+    assert found.text == (
+        "Use [the form](https://acme.com/r) & wait\n\n3. Pack\n4. Post\n\n"
+        "| Zone | Fee |\n| --- | --- |\n| EU | 5 |\n| EU | 7 |"
+    )
+
+
+async def test_a_pdfs_passages_keep_their_headings_and_pages(passages):
+    manual = pdf(
+        ["# Setup", "Plug the kettle into a socket on the wall of the kitchen."],
+        ["# Care", "Descale it monthly with vinegar, and then rinse it twice."],
+    )
+    [found] = await passages("manual.pdf", manual, "vinegar")
+    assert (found.heading, found.page) == ("Care", 2)
+
+
+async def test_a_word_document_keeps_its_headings_and_tables(passages):
+    def fill(document):
+        document.add_heading("Warranty", 0)
+        document.add_heading("Kettles", 2)
+        table = document.add_table(2, 2)
+        for at, text in enumerate(["Model", "Years", "K2", "3"]):
+            table.cell(*divmod(at, 2)).text = text
+
+    [found] = await passages("terms.docx", docx(fill), "K2")
+    assert (found.title, found.heading) == ("Warranty", "Kettles")
+    assert found.text == "| Model | Years |\n| --- | --- |\n| K2 | 3 |"
+
+
+async def test_each_part_of_a_long_table_has_its_header_and_whole_rows(passages):
+    top = "Fees in euros:\n\n| Country | Fee |\n| --- | --- |\n"
+    rows = [f"| Country number {n} | {n * 3} |" for n in range(200)]
+    found = await passages("a.md", top + "\n".join(rows), "fee")
+    assert len(found) > 3
+    assert all(passage.text.startswith(top) for passage in found)
+    assert sorted(row for p in found for row in p.text[len(top) :].split("\n")) == sorted(rows)
+
+
+async def test_a_numbered_list_stays_whole_or_keeps_its_numbers(passages):
+    def steps(count):
+        lines = (f"1. Turn the dial to mark {n} and wait for the light." for n in range(count))
+        return "To reset it:\n\n" + "\n".join(lines)
+
+    assert len(await passages("a.md", steps(25), "dial")) == 1
+    parts = await passages("a.md", steps(90), "dial")
+    assert len(parts) > 1
+    assert all(part.text.startswith("To reset it:") for part in parts)
+    pairs = re.findall(r"(\d+)\. Turn the dial to mark (\d+)", "\n".join(p.text for p in parts))
+    assert sorted((int(a), int(b)) for a, b in pairs) == [(n + 1, n) for n in range(90)]
+
+
+BAD = {
+    "scan.pdf": (lambda: pdf([]), "scanned"),
+    "locked.pdf": (lambda: pdf(["Secret"], password="x"), "encrypted"),
+    "cut.pdf": (lambda: pdf(["Secret"])[:200], "damaged"),
+    "locked.docx": (lambda: b"\xd0\xcf\x11\xe0" + bytes(500), "encrypted"),
+    "fake.docx": (lambda: "Secret", "damaged"),
+    "huge.txt": (lambda: "secret " * 800_000, "too large"),
+    "latin.txt": (lambda: "Secret\ncafé".encode("cp1252"), "Line 2 is not UTF-8"),
+    "picture.md": (lambda: b"Secret" + bytes(20), "binary"),
+    "deep.html": (lambda: "<div>" * 5000 + "Secret", "nested"),
+    "tabs.md": (lambda: "---\naudience:\n\t- staff\n---\nSecret", "line 3"),
+    "open.md": (lambda: "---\naudience: staff\n\nSecret", "no closing"),
+    "tight.md": (lambda: "---\naudience:staff\n---\nSecret", "with the space"),
+    "empty.md": (lambda: "", "no text"),
+    "old.doc": (lambda: "Secret", "not read"),
+    "evil.md": (lambda: f"Secret. {INJECTION}", "injection"),
+}
+
+
+async def test_a_bad_file_is_named_at_every_sync_and_costs_the_others_nothing(index):
+    ignored = {".git/x.md": "Secret", "~$terms.docx": "Secret", "logo.png": "Secret"}
+    files = {name: make() for name, (make, _) in BAD.items()}
+    knowledge, problems = await index({**files, **ignored, "shipping.md": SHIPPING})
+    named = dict(problem.split(": ", 1) for problem in problems)
+    assert named.keys() == BAD.keys()
+    assert [name for name, (_, cause) in BAD.items() if cause not in named[name]] == []
+    assert await sources(knowledge, "secret Norway", audience="staff") == ["shipping.md"]
+    assert (await knowledge.sync()).problems == problems
+
+
+@pytest.mark.parametrize(("untrusted", "left"), [(False, 2), (True, 0)])
+async def test_an_injection_costs_its_passage_or_a_strangers_document(index, untrusted, left):
+    files = {"a.md": f"{RETURNS}\n## Note\n\n{INJECTION}"}
+    knowledge, [problem] = await index(files, untrusted=untrusted)
+    assert "'Note'" in problem
+    assert len(await knowledge.search("returns")) == left
+
+
+async def test_links_are_followed_only_within_the_folder(tmp_path):
+    folder = write(tmp_path / "help", {"..data/returns.md": RETURNS})
+    write(tmp_path, {"private.md": SHIPPING})
+    (folder / "returns.md").symlink_to("..data/returns.md")  # As Kubernetes mounts a ConfigMap.
+    (folder / "again").symlink_to(".")
+    (folder / "out.md").symlink_to("../private.md")
+    report = await Knowledge(folder, Store()).sync()
+    assert report.added == ["returns.md"]
+    assert [problem.partition(":")[0] for problem in report.problems] == ["out.md"]
