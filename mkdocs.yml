@@ -45,6 +45,7 @@ nav:
       - tools.md
       - models.md
       - providers.md
+      - requests.md
       - clouds.md
       - structured-output.md
       - handoffs.md

@@ -159,3 +159,10 @@ async def test_only_openrouters_cost_is_believed(vendor, monkeypatch):
     assert (await ask(vendor.provider())).cost_usd is None
     pose_as(monkeypatch, "openrouter.ai:443")
     assert (await ask(vendor.provider())).cost_usd == 5.25
+
+
+async def test_writes_to_claudes_hour_long_cache_are_counted_apart(vendor):
+    usage = {"cache_creation_input_tokens": 9, "cache_creation": {"ephemeral_1h_input_tokens": 7}}
+    vendor.script(Raw(json.dumps({"content": [], "usage": usage}).encode()))
+    reply = await ask(vendor.provider("anthropic"))
+    assert (reply.usage.cache_write_tokens, reply.cache_write_1h_tokens) == (9, 7)

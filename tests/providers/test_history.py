@@ -193,3 +193,8 @@ async def test_only_the_first_message_has_the_system_role(vendor, provider):
     await ask(provider, [Message("system", "Early."), QUESTION, Message("system", "Late.")])
     assert vendor.requests[0].instructions == "Be brief.\n\nEarly."
     assert vendor.requests[0].prompt == "<system>\nLate.\n</system>"
+
+
+async def test_a_file_that_no_model_reads_is_not_passed_off_as_a_pdf(vendor, provider):
+    await ask(provider, [Message("user", [Document(b"RIFF", "audio/wav")])])
+    assert "Left out: a file of type audio/wav" in vendor.requests[0].prompt

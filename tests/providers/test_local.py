@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from shirube import ModelSettings
 from shirube.errors import ConfigError, ModelError
 from shirube.messages import Image, Message
 from shirube.providers import LocalProvider, Schema, local_loading
@@ -123,3 +124,19 @@ async def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "mistralrs", None)
     with pytest.raises(ConfigError, match=r"shirube-ai\[local\]"):
         await ask(LocalProvider("./unused"))
+
+
+@pytest.mark.model
+async def test_many_calls_can_start_at_once(provider):
+    options = {"instructions": "", "max_tokens": 1}
+    replies = await asyncio.gather(*(ask(provider, **options) for _ in range(16)))
+    assert all(reply.usage.output_tokens for reply in replies)
+
+
+@pytest.mark.model
+async def test_it_stops_at_a_stop_sequence_and_notes_what_it_cannot_do(provider):
+    whole = (await ask(provider, temperature=0, max_tokens=8)).text
+    settings = ModelSettings(stop=whole.split()[3], seed=1)
+    reply = await ask(provider, temperature=0, max_tokens=8, settings=settings)
+    assert reply.finish == "stop" and whole.startswith(reply.text) and reply.text != whole
+    assert "seed left out" in reply.notes[0]

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import time
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -21,7 +23,20 @@ def llama(tmp_path_factory):
     if running := os.environ.get("SHIRUBE_TEST_LLAMA"):
         yield running.rstrip("/").removesuffix("/v1")
         return
-    command = [needs.program("uv"), "run", "--quiet", "--script", needs.shared("tools/local-model")]
+    yield from _serve(needs.shared("tools/local-model"), tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def alternating_llama(tmp_path_factory):
+    """A server whose chat template refuses two turns in a row from one role."""
+    folder = tmp_path_factory.mktemp("alternating")
+    # The launcher reads its template from beside itself.
+    shutil.copy(Path(__file__).with_name("alternating.jinja"), folder / "chatml-tools.jinja")
+    yield from _serve(shutil.copy(needs.shared("tools/local-model"), folder), tmp_path_factory)
+
+
+def _serve(launcher, tmp_path_factory):
+    command = [needs.program("uv"), "run", "--quiet", "--script", launcher]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     log = tmp_path_factory.mktemp("llama") / "log"

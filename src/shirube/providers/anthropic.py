@@ -205,7 +205,7 @@ def _part(part: Part) -> Json:
 
 def decode(body: Json, sent: Outgoing) -> ModelReply:
     """The reply in a body."""
-    blocks, reason = body["content"], body.get("stop_reason")
+    blocks, reason, usage = body["content"], body.get("stop_reason"), body.get("usage") or {}
     if reason == "schema_enforcement_failed":
         raise ValueError("the vendor failed to enforce its schema")
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
@@ -221,11 +221,12 @@ def decode(body: Json, sent: Outgoing) -> ModelReply:
         text,
         tool_aliases.with_original_keys(calls, sent.request.tools),
         _FINISH.get(reason, "stop"),
-        _usage(body.get("usage") or {}),
+        _usage(usage),
         body.get("model"),
         {"issuer": sent.target.issuer, **state} if state else None,
         tuple(sent.notes),
         body.get("id"),
+        cache_write_1h_tokens=count(usage.get("cache_creation"), "ephemeral_1h_input_tokens"),
     )
 
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from pydantic_core import from_json
 
+from shirube._documents import is_readable
 from shirube.messages import Document, Image, Message, Part, is_text_file
 from shirube.providers.encoding import Json, dumps
 from shirube.providers.protocol import ModelRequest
@@ -125,6 +126,8 @@ def _inlined(part: Part) -> Part:
     if is_text_file(part):
         name, text = dumps(part.name).decode(), part.data.decode("utf-8-sig", "replace")
         return f"<document name={name}>\n{text}\n</document>"
+    if isinstance(part, Document) and not is_readable(part):
+        return f"[Left out: a file of type {part.media_type}. A Document is a PDF or text.]"
     return part
 
 

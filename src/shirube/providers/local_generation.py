@@ -1,7 +1,9 @@
 """One reply from a local model. The engine stops generating as soon as its stream is dropped."""
 
 import itertools
+import os
 import re
+import threading
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import Any
@@ -22,6 +24,8 @@ DEFAULT_MAX_TOKENS = 1024
 # The engine streams the markup that opens a call as if it were text.
 _CALL_MARKS = ("<tool_call>", "<|python_tag|>", "[TOOL_CALLS]", "<｜tool▁call", "<|tool_call")
 _MAY_OPEN_A_CALL = re.compile(r"[<\[]")
+# An engine refuses a request while another thread hands it one. A forked child gets its own lock.
+_sending: dict[int, threading.Lock] = {}
 
 
 async def generate(request: ModelRequest) -> AsyncIterator[str | ModelReply]:
@@ -40,7 +44,7 @@ async def generate(request: ModelRequest) -> AsyncIterator[str | ModelReply]:
     usage = Usage()
     for attempt in attempts:
         heard, notes = attempt is attempts[-1], [*asked, *_notes(attempt)]
-        draft = _Draft(request.instructions, may_call=bool(attempt.tools))
+        draft = _Draft(attempt)
         chunks: Iterator[Any] | None = None
         try:
             chunks = await off_loop(_start, attempt, notes)
@@ -62,12 +66,13 @@ async def generate(request: ModelRequest) -> AsyncIterator[str | ModelReply]:
 
 
 class _Draft:
-    """A reply as it comes. Text that may be the opening of a call is held back."""
+    """A reply as it comes. Text that may be the opening of a call, or of a stop, is held back."""
 
-    def __init__(self, instructions: str, *, may_call: bool) -> None:
-        self._instructions = instructions
-        self._answer = AnswerFilter(instructions)
-        self._may_call = may_call
+    def __init__(self, request: ModelRequest) -> None:
+        self._instructions = request.instructions
+        self._answer = AnswerFilter(request.instructions)
+        self._may_call = bool(request.tools)
+        self._stops, self._stopped = request.settings.stop or (), False
         self._said: list[str] = []
         self._held = ""
         self._calls: list[tuple[str, str, str]] = []
@@ -82,7 +87,13 @@ class _Draft:
         if chunk.usage:
             self._usage = Usage(chunk.usage.prompt_tokens, chunk.usage.completion_tokens)
         text = self._held + self._answer.feed(choice.delta.content or "")
+        # The engine misses a stop that is a token itself, when it comes inside a longer token.
+        if self._stopped:
+            return ""
+        if found := [text.index(stop) for stop in self._stops if stop in text]:
+            text, self._stopped = text[: min(found)], True
         end = _start_of_call(text) if self._may_call else len(text)
+        end = max(min(end, len(text) + 1 - max(map(len, self._stops), default=1)), 0)
         text, self._held = text[:end], text[end:]
         self._said.append(text)
         return text
@@ -97,9 +108,8 @@ class _Draft:
             raise ModelError("The local model stopped before the reply's end.", kind="server")
         text = without_reasoning("".join(self._said), self._instructions)
         calls = read_calls(self._calls)
-        return ModelReply(
-            text, calls, "length" if self._reason == "length" else "stop", self._usage
-        )
+        cut_off = self._reason == "length" and not self._stopped
+        return ModelReply(text, calls, "length" if cut_off else "stop", self._usage)
 
 
 def _start_of_call(text: str) -> int:
@@ -135,7 +145,8 @@ def _start(request: ModelRequest, notes: list[str]) -> Iterator[Any]:
 
     def send(**grammar: str) -> Iterator[Any]:
         asked = engine.ChatCompletionRequest(**options, **grammar)
-        chunks: Iterator[Any] = runner.send_chat_completion_request(asked)
+        with _sending.setdefault(os.getpid(), threading.Lock()):
+            chunks: Iterator[Any] = runner.send_chat_completion_request(asked)
         return chunks
 
     if not request.output or request.settings.strict is False:

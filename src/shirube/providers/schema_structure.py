@@ -58,6 +58,8 @@ def is_malformed(key: str, value: Any) -> bool:
         return True
     if key in LISTS:
         return not value or not all(isinstance(each, dict | bool) for each in value)
+    if key == "multipleOf":
+        return bool(value <= 0)
     return key in _COUNTS and (value < 0 or value % 1 != 0)
 
 

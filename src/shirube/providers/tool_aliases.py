@@ -49,17 +49,26 @@ def _aliased(tool: Schema) -> Schema | None:
 
 def grouped(tools: Sequence[Schema], most: int, first: str | None) -> Sequence[Schema]:
     """At most `most` tools, the last of which calls any that did not fit. `first` always fits."""
-    tools = sorted(tools, key=lambda tool: tool.name != first)
+    if first:
+        tools = sorted(tools, key=lambda tool: tool.name != first)
+    rest = tools[most - 1 :]
+    members, group = rest[0]._memo.get("group", ((), None))
+    if members != rest:
+        group = _group(rest)
+        rest[0]._memo["group"] = rest, group
+    return [*tools[: most - 1], group]
+
+
+def _group(tools: Sequence[Schema]) -> Schema:
     parameters = {
         tool.name: {
             "type": "object",
             "description": f"{tool.description}\nArguments: {dumps(tool.parameters).decode()}",
         }
-        for tool in tools[most - 1 :]
+        for tool in tools
     }
     about = "Calls one more tool. Give only the property named for that tool, with its arguments."
-    group = Schema(_GROUP, about, {"type": "object", "properties": parameters})
-    return [*tools[: most - 1], group]
+    return Schema(_GROUP, about, {"type": "object", "properties": parameters})
 
 
 def ungrouped(calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
