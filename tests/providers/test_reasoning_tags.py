@@ -26,8 +26,13 @@ SPOKEN_OF = [
     "Strip `</think>` from it.",
     "The </think> tag ends it.",
     '{"tag": "a</think>b"}',
+    'Here: ["a", "b\\"</think>c"]',
 ]
-UNTAGGED = [("Hm, no.\n</think>\n\nYes, it is.", "Yes, it is."), ("Hm.◁/think▷Y", "Y")]
+UNTAGGED = [
+    ("Hm, no.\n</think>\n\nYes, it is.", "Yes, it is."),
+    ("Hm.◁/think▷Y", "Y"),
+    ('[1] is 5" long.</think>Yes', "Yes"),
+]
 
 
 @settings(max_examples=15, suppress_health_check=list(HealthCheck))

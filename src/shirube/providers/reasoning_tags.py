@@ -22,6 +22,7 @@ _OPENINGS = tuple(_PAIRS)
 _OPENING_OF = {closing: opening for opening, closing in _PAIRS.items()}
 _LONGEST = max(map(len, _OPENING_OF))
 _CLOSING = re.compile("|".join(map(re.escape, _OPENING_OF)))
+_OPEN_JSON_STRING = re.compile(r'(?:[{\[,]|":)\s*+"(?:[^"\\\n]|\\.)*+\Z')
 
 
 def without_reasoning(text: str, instructions: str = "") -> str:
@@ -49,7 +50,7 @@ def end_of_untagged(text: str, instructions: str) -> int | None:
         return None
     # An answer may speak of a tag: in code, in a JSON string, in quotes, or as a word.
     in_code = before.count("`") % 2
-    in_json = before.lstrip().startswith(("{", "[")) and len(re.findall(r'(?<!\\)"', before)) % 2
+    in_json = _OPEN_JSON_STRING.search(before)
     quoted = before[-1:] in ("'", '"') and after[:1] == before[-1]
     as_word = before.endswith(" ") and re.match(r" [a-z]|[.,;:?)]", after)
     return None if in_code or in_json or quoted or as_word else found.end()
