@@ -26,7 +26,8 @@ def stubborn(request):
 
 
 @pytest.mark.timeout(900)
-async def test_a_kill_at_any_point_never_repeats_the_refund(location, tmp_path):
+async def test_a_kill_at_any_point_never_repeats_the_refund(any_location, tmp_path):
+    location = any_location
     victims = [sys.executable, "-m", "tests.crashes.victims", location, tmp_path, str(KILLS)]
     subprocess.run(victims, cwd=needs.ROOT, check=True)
 

@@ -1,20 +1,22 @@
-"""`shirube store`: pruning and copying."""
+"""`shirube store`: pruning, copying, tenants and the vault's key."""
 
 import re
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from shirube._concurrency import run_blocking
+from shirube.agent import Agent
 from shirube.cli import importing, loading, options, output, reading
-from shirube.cli.text import count
+from shirube.cli.text import count, escaped
 from shirube.errors import ConfigError
 from shirube.store import Store, copy_store
 from shirube.store.locations import hide_password, is_postgres
 from shirube.store.store import resolve_store
 
-app = Typer(help="Delete old data, or copy a store to PostgreSQL.")
+app = Typer(help="Delete old data, copy a store, rotate its key, or list and drop tenants.")
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 7 * 86_400}
 # Not `m`: someone who means months would lose all but the last few minutes.
@@ -26,6 +28,7 @@ def prune(
     older_than: Annotated[str, Option(metavar="AGE", help="Such as 90d, 12w, 36h or 30min.")],
     agent: options.StoreOwner = None,
     store: options.StoreLocation = None,
+    with_tenants: Annotated[bool, Option("--tenants", help="Prune every tenant too.")] = False,
     yes: options.Yes = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -35,11 +38,14 @@ def prune(
     """
     number, unit = _age(older_than)
     with loading.open_store(agent, store) as opened:
-        where = loading.name_of(opened)
+        names = run_blocking(opened.tenants()) if with_tenants else []
+        where = loading.name_of(opened) + (f" and {count(len(names), 'tenant')}" if names else "")
         reading.confirm(f"delete all that is older than {count(number, unit)} from {where}", yes)
-        rows = run_blocking(opened.prune(number * _SECONDS[unit]))
+        rows: Counter[str] = Counter()
+        for each in (opened, *map(opened._tenant, names)):
+            rows.update(run_blocking(each.prune(number * _SECONDS[unit])))
     if as_json:
-        output.write_json(rows)
+        output.write_json(dict(rows))
     else:
         output.write(f"Deleted {_summary(rows)}.\n")
 
@@ -65,6 +71,73 @@ def copy(
         report = run_blocking(copy_store(old, new, advance))
     output.write(f"Copied {_summary(report.rows)}.\n")
     output.note(report.advice, "yellow")
+
+
+@app.command()
+def rotate_key(
+    agent: options.StoreOwner = None, store: options.StoreLocation = None, yes: options.Yes = False
+) -> None:
+    """Encrypt a store and its tenants again, with a new key.
+
+    If the key is in a .key file, a new one is made. If it is in SHIRUBE_VAULT_KEY, put the new one
+    in SHIRUBE_NEW_VAULT_KEY first, here and on every replica. If this is interrupted, nothing is
+    lost: run it again.
+    """
+    for each in _encrypted_stores(loading.choose(agent, store)):
+        with loading.closing(each):
+            where = loading.name_of(each)
+            reading.confirm(f"encrypt {where} with a new key", yes)
+            report = run_blocking(each.rotate_key())
+        where += f" and {count(report.tenants, 'tenant')}" if report.tenants else ""
+        output.write(f"Encrypted {count(report.values, 'value')} again, in {escaped(where)}.\n")
+        if report.damaged:
+            output.note(f"Left {count(report.damaged, 'damaged value')} as found.", "yellow")
+        output.note(report.advice, "yellow")
+
+
+@app.command()
+def tenants(
+    agent: options.StoreOwner = None,
+    store: options.StoreLocation = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List a store's tenants, each with the location that --store takes."""
+    with loading.open_store(agent, store) as opened:
+        names = run_blocking(opened.tenants())
+    found = {name: loading.name_of(opened._tenant(name)) for name in names}
+    if as_json:
+        output.write_json([{"name": name, "location": where} for name, where in found.items()])
+    elif found:
+        for name, where in found.items():
+            output.write(f"{name if name.isprintable() else repr(name)}\t{escaped(where)}\n")
+    else:
+        output.note("The store has no tenants.")
+
+
+@app.command()
+def drop_tenant(
+    name: Annotated[str, Argument(metavar="NAME", help="The tenant's name.")],
+    agent: options.StoreOwner = None,
+    store: options.StoreLocation = None,
+    yes: options.Yes = False,
+) -> None:
+    """Delete a tenant, with all of its data."""
+    with loading.open_store(agent, store) as opened:
+        where = loading.name_of(opened)
+        if name not in run_blocking(opened.tenants()):
+            raise ConfigError(f"{where} has no tenant {name!r}. See: shirube store tenants")
+        reading.confirm(f"delete the tenant {name!r} and all of its data from {where}", yes)
+        run_blocking(opened.drop_tenant(name))
+    output.write(f"Dropped the tenant {name!r}.\n")
+
+
+def _encrypted_stores(holder: Agent[Any] | Store) -> list[Store]:
+    """An agent's store, and the vault beside its `FileSession`."""
+    session = None if isinstance(holder, Store) else holder._spec.session
+    main, sidecar = loading.store_of(holder), session.sidecar if session else None
+    if sidecar is None or not Path(sidecar.location or "").is_file():
+        return [loading.existing_store(main)]
+    return [loading.existing_store(main), sidecar] if main.persistent else [sidecar]
 
 
 def _age(text: str) -> tuple[int, str]:

@@ -4,16 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 from shirube.store.store import Store
 
-__all__ = ["CopyReport", "Store", "copy_store"]
+__all__ = ["CopyReport", "RotationReport", "Store", "copy_store"]
 
 if TYPE_CHECKING:
     from shirube.store.copying import CopyReport, copy_store
+    from shirube.store.rotation import RotationReport
 else:
 
     def __getattr__(name: str) -> Any:
-        """Copying needs all of the SQL, which a run with no store must not pay to import."""
+        """These need all of the SQL, which a run with no store must not pay to import."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from shirube.store import copying
+        from shirube.store import copying, rotation
 
-        return getattr(copying, name)
+        return getattr(rotation if name == "RotationReport" else copying, name)

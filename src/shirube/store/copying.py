@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from shirube._concurrency import off_loop, settle
 from shirube.errors import ConfigError, StoreError
-from shirube.store import keys, migrations
+from shirube.store import keys, migrations, tenants
 from shirube.store.database import Rows, Statement
 from shirube.store.store import Store, resolve_store
 from shirube.store.workers import Connection
@@ -25,7 +26,7 @@ class CopyReport:
     """What `copy_store` did.
 
     Attributes:
-        rows: How many rows were copied, by table.
+        rows: How many rows were copied, by table, with those of tenants.
         advice: What to do about the vault's key before the copy is used.
     """
 
@@ -38,7 +39,7 @@ async def copy_store(
     target: Store | str | os.PathLike[str],
     on_progress: Callable[[int, int], object] | None = None,
 ) -> CopyReport:
-    """Copy all of `source` into an empty `target`, such as a SQLite file into PostgreSQL.
+    """Copy `source` and its tenants into an empty `target`, such as SQLite into PostgreSQL.
 
     The copy is of one moment, so stop the agents that write to `source` first. If it fails or is
     cancelled, `target` stays empty. The vault is copied still encrypted, so this needs no key, and
@@ -47,7 +48,8 @@ async def copy_store(
     Args:
         source: A path, a `postgresql://` URL or a `Store`.
         target: Likewise.
-        on_progress: Called now and then with the rows copied so far, and the rows in all.
+        on_progress: Called now and then with the rows copied so far, and the rows in all. It
+            starts again for each tenant.
     """
     old, new = resolve_store(source), resolve_store(target)
     if not (old.location and new.location) or old.location == new.location:
@@ -66,27 +68,54 @@ async def copy_store(
                 return told.result()
         raise StoreError("The copy was cancelled.")
 
-    # On connections of its own: the stores' workers must never wait for an event loop.
-    def work() -> dict[str, int]:
-        if old._db.dialect == "sqlite" and not Path(old.location or "").exists():
-            raise StoreError(f"There is no store at {old.location}. Check the path.")
-        with (
-            contextlib.closing(old._db.connect()) as reader,
-            contextlib.closing(new._db.connect()) as writer,
-            reader.transaction(write=False),
-            writer.transaction(write=True),
-        ):
-            _claim(reader, writer, repr(new), lock=new._db.dialect == "postgres")
-            return _copy(reader, writer, progress)
-
     try:
-        rows = await off_loop(work)
+        rows = await off_loop(_copy_with_tenants, old, new, progress)
     finally:
         cancelled.set()
     advice = f"Set {keys.VARIABLE}, wherever the copy is used, to the original's key."
     if old._db.dialect == "sqlite" and (file := keys.key_file(old.location)).exists():
         advice += f" That is the text in {file}."
     return CopyReport(rows, advice)
+
+
+def _copy_with_tenants(
+    old: Store, new: Store, progress: Callable[[int, int], None]
+) -> dict[str, int]:
+    assert old.location and new.location
+    if old._db.dialect == "sqlite" and not Path(old.location).exists():
+        raise StoreError(f"There is no store at {old.location}. Check the path.")
+    begun: list[str] = []
+    with _transactions(old, new) as (reader, writer), contextlib.ExitStack() as undo:
+        if tenants.names(writer, new.location):
+            raise StoreError(f"{new!r} has tenants, so nothing was copied. Use an empty store.")
+        rows = Counter(_copy(reader, writer, progress))
+        undo.callback(_drop_tenants, new, begun)
+        for name in tenants.names(reader, old.location):
+            source, target = old._tenant(name), new.tenant(name)
+            begun.append(str(target.location))
+            with _transactions(source, target) as connections:
+                rows.update(_copy(*connections, progress))
+        undo.pop_all()
+    return dict(rows)
+
+
+@contextlib.contextmanager
+def _transactions(old: Store, new: Store) -> Iterator[tuple[Connection, Connection]]:
+    """On connections of their own: the stores' workers must never wait for an event loop."""
+    with (
+        old._db.own_connection() as reader,
+        new._db.own_connection() as writer,
+        reader.transaction(write=False),
+        writer.transaction(write=True),
+    ):
+        _claim(reader, writer, repr(new), lock=new._db.dialect == "postgres")
+        yield reader, writer
+
+
+def _drop_tenants(root: Store, locations: list[str]) -> None:
+    with root._db.own_connection() as connection:
+        for location in locations:
+            tenants.drop(connection, location)
 
 
 def _claim(reader: Connection, writer: Connection, name: str, *, lock: bool) -> None:

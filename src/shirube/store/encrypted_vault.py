@@ -5,9 +5,9 @@ import time
 from collections.abc import Collection, Mapping
 
 from shirube.store.database import Statement
-from shirube.store.keys import Keys, unlock
+from shirube.store.keys import Keys, require_record, unlock
 from shirube.store.records import Changes, Owner, VaultEntry
-from shirube.store.vault import columns
+from shirube.store.vault import KeyMismatch, columns, despite_rotation
 from shirube.store.workers import Connection, ThreadedDatabase
 
 _SAVE = """
@@ -24,9 +24,9 @@ class EncryptedVault:
 
     outside_database = False
 
-    def __init__(self, db: ThreadedDatabase, name: str) -> None:
+    def __init__(self, db: ThreadedDatabase, location: str) -> None:
         self._db = db
-        self._name = name
+        self._location = location
         self._keys: Keys | None = None
 
     async def key(self) -> bytes:
@@ -42,31 +42,38 @@ class EncryptedVault:
             )
             for group in groups
         ]
-        return await self._read(owner, queries) if queries else {}
+        return await despite_rotation(lambda: self._read(owner, queries)) if queries else {}
 
     async def entries(self, owner: Owner) -> dict[str, VaultEntry]:
-        return await self._read(owner, [Statement(_LOAD, columns(owner))])
+        return await despite_rotation(lambda: self._read(owner, [Statement(_LOAD, columns(owner))]))
 
     async def save(self, owner: Owner, entries: Mapping[str, VaultEntry]) -> None:
+        changes = Changes(vault=dict(entries))
+
+        def write(connection: Connection) -> None:
+            connection.write(*self.stage(connection, owner, changes))
+
         if entries:
-            changes = Changes(vault=dict(entries))
-            await self._db.submit(lambda link: link.write(*self.stage(link, owner, changes)))
+            await despite_rotation(lambda: self._db.submit(write))
 
     async def seal(self, text: str, bound_to: str) -> bytes:
         return (await self._unlocked()).seal(text, bound_to)
 
     async def unseal(self, sealed: bytes, bound_to: str) -> str:
-        return (await self._unlocked()).unseal(sealed, bound_to)
+        return self._unseal(await self._unlocked(), sealed, bound_to)
 
     def stage(self, connection: Connection, owner: Owner, changes: Changes) -> list[Statement]:
         if not changes.vault:
             return []
-        keys, now = self._keys or self._unlock(connection), time.time()
+        keys, now, whose = self._unlock(connection), time.time(), columns(owner)
         rows = [
-            (*columns(owner), name, int(own), now, keys.seal(value, _binding(owner, name)))
+            (*whose, name, int(own), now, keys.seal(value, binding(*whose, name)))
             for name, (value, own) in sorted(changes.vault.items())  # One order, so no deadlock.
         ]
-        return [Statement(_SAVE, rows, many=True)]
+        return [Statement(_SAVE, rows, many=True), require_record(keys, self._rotated)]
+
+    async def key_checks(self) -> list[Statement]:
+        return [require_record(await self._unlocked(), self._rotated)]
 
     def written(self, owner: Owner, changes: Changes) -> None:
         pass
@@ -87,7 +94,7 @@ class EncryptedVault:
             return {}
         keys = await self._unlocked()
         return {
-            name: VaultEntry(keys.unseal(sealed, _binding(owner, name)), bool(own))
+            name: VaultEntry(self._unseal(keys, sealed, binding(*columns(owner), name)), bool(own))
             for name, own, sealed in found
         }
 
@@ -95,10 +102,20 @@ class EncryptedVault:
         return self._keys or await self._db.submit(self._unlock)
 
     def _unlock(self, connection: Connection) -> Keys:
-        has_file = self._db.dialect == "sqlite"
-        keys = self._keys = self._keys or unlock(connection, self._name, has_file=has_file)
+        keys = self._keys = self._keys or unlock(connection, self._location)
         return keys
 
+    def _unseal(self, keys: Keys, sealed: bytes, bound_to: str) -> str:
+        try:
+            return keys.unseal(sealed, bound_to)
+        except KeyMismatch:
+            self.lock()
+            raise
 
-def _binding(owner: Owner, placeholder: str) -> str:
-    return json.dumps([*columns(owner), placeholder])
+    def _rotated(self) -> KeyMismatch:
+        self.lock()
+        return KeyMismatch("The store's key changed during a write, which was undone. Try again.")
+
+
+def binding(user_id: str, session_id: str, placeholder: str) -> str:
+    return json.dumps([user_id, session_id, placeholder])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from shirube._options import import_extra
-from shirube.store import erasure, locations, users
+from shirube.store import erasure, locations, tenants, users
 from shirube.store.approvals import Approvals
 from shirube.store.encrypted_vault import EncryptedVault
 from shirube.store.eviction import Eviction
@@ -13,10 +13,12 @@ from shirube.store.leases import Leases
 from shirube.store.records import Owner
 from shirube.store.runs import Runs
 from shirube.store.sessions import Sessions
+from shirube.store.tenants import Tenant
 from shirube.store.vault import StoreVault
-from shirube.store.workers import Connection, Tally, ThreadedDatabase
+from shirube.store.workers import Connection, Tally, TenantDatabase, ThreadedDatabase
 
 _SQLITE_READERS = 4
+_SQLITE_WRITERS = 4  # Each file has one of them, so a slow tenant holds up only some of the others.
 
 
 class Engine:
@@ -41,7 +43,23 @@ class Engine:
             db = _open_postgres(location, max_connections)
         else:
             db = _open_file(location)
-        return cls(db, EncryptedVault(db, locations.describe(location)))
+        return cls(db, EncryptedVault(db, location))
+
+    def of_tenant(self, tenant: Tenant, memory_vault: StoreVault | None) -> "Engine":
+        """An engine for a tenant, on this one's threads. One in memory brings its own vault."""
+        if memory_vault:
+            return Engine(_open_memory_tenant(self.db, tenant, memory_vault), memory_vault)
+        assert tenant.location
+        db = TenantDatabase(self.db, tenant.location, lambda root: root.for_tenant(tenant))
+        return Engine(db, EncryptedVault(db, tenant.location))
+
+    async def tenant_names(self, location: str) -> list[str]:
+        return await self.db.submit_read(lambda connection: tenants.names(connection, location))
+
+    async def drop_tenant(self, location: str) -> bool:
+        if self.db.dialect == "sqlite":
+            await self.db.close()  # Or its files would stay on disk for as long as they were open.
+        return await self.db.submit(lambda connection: tenants.drop(connection, location))
 
     async def users(self, limit: int, prefix: str) -> list[str]:
         return await users.find(self.db, limit, prefix)
@@ -77,7 +95,13 @@ def _open_file(path: str) -> ThreadedDatabase:
     tally = Tally()
     connect = functools.partial(SqliteConnection, path, tally.add)
     return ThreadedDatabase(
-        "sqlite", connect, tally, location=path, writers=1, readers=_SQLITE_READERS
+        "sqlite",
+        connect,
+        tally,
+        location=path,
+        writers=1,
+        readers=_SQLITE_READERS,
+        queues=_SQLITE_WRITERS,
     )
 
 
@@ -91,10 +115,20 @@ def _open_memory(
     return ThreadedDatabase("sqlite", lambda: connection, tally, location=None, writers=1)
 
 
+def _open_memory_tenant(
+    root: ThreadedDatabase, tenant: Tenant, vault: StoreVault
+) -> TenantDatabase:
+    from shirube.store.sqlite import MemoryTenantConnection
+
+    eviction = Eviction(vault)
+    own = MemoryTenantConnection(tenant, root._tally.add, eviction.setup(), eviction.after_write)
+    return TenantDatabase(root, None, lambda _: own)
+
+
 def _open_postgres(url: str, max_connections: int) -> ThreadedDatabase:
     import_extra("psycopg", "postgres")
     from shirube.store.postgres import PostgresConnection
 
     tally = Tally()
-    connect = functools.partial(PostgresConnection, url, locations.hide_password(url), tally.add)
+    connect = functools.partial(PostgresConnection, url, tally.add)
     return ThreadedDatabase("postgres", connect, tally, location=url, writers=max_connections)

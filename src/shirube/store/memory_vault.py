@@ -89,6 +89,9 @@ class MemoryVault:
     def stage(self, connection: Connection, owner: Owner, changes: Changes) -> list[Statement]:
         return []
 
+    async def key_checks(self) -> list[Statement]:
+        return []
+
     def written(self, owner: Owner, changes: Changes) -> None:
         with process.guard:
             if changes.vault or changes.approvals or columns(owner) in self._owners:

@@ -2,6 +2,9 @@
 
 That is one round trip. And since the server has all of a batch before it starts on any, a client
 that is paused or cut off cannot be left holding locks halfway through. psycopg quotes the values.
+
+Each batch carries its own settings, which end with its transaction. Nothing is set on the session,
+so a pooler may pass it to another client between batches, and tenants may share it.
 """
 
 import contextlib
@@ -15,12 +18,13 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.sql import Identifier
+from psycopg.sql import Identifier, Literal
 
 from shirube.errors import StoreError
-from shirube.store import migrations
+from shirube.store import locations, migrations
 from shirube.store.database import Rows, Statement
 from shirube.store.encoding import escape, unescape
+from shirube.store.tenants import Tenant
 from shirube.store.workers import LOCK_WAIT_SECONDS, Connection
 
 # A URL's own settings win. These make a server that has vanished an error within half a minute.
@@ -34,36 +38,81 @@ _DEFAULTS = {
 }
 _MIGRATION_LOCK = int.from_bytes(b"shirube")
 _DEADLOCK_RETRIES = 5
+_SCHEMA_GONE = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedFunction)
+_LATEST, _SNAPSHOT = "READ COMMITTED", "REPEATABLE READ"
+_SET_ISOLATION = "SET TRANSACTION ISOLATION LEVEL "
+_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 _RETURNS_ROWS = re.compile(r"^\s*SELECT\b|\bRETURNING\b")
 _PLAIN_INSERT = re.compile(
     r"(\s*INSERT\b[^?]*\bVALUES\s*)(\([?,\s]+\))(\s*(?:ON CONFLICT[^?]*DO NOTHING)?\s*)"
 )
 
 
-class PostgresConnection(Connection):
-    """One connection of the pool. `name` is its URL without the password."""
+class _Socket:
+    """One connection of the pool."""
 
-    def __init__(self, url: str, name: str, count: Callable[[Sequence[Statement]], None]) -> None:
-        super().__init__()
+    def __init__(self, url: str) -> None:
+        self.open: psycopg.ClientCursor[Any] | None = None
+        self.in_transaction = False
+        self.root_checked = False
         self._url = url
-        self._name = name
+
+    def cursor(self) -> psycopg.ClientCursor[Any]:
+        if self.open and not self.in_transaction and _hung_up(self.open.connection):
+            self.close()
+        if self.open is None:
+            settings: dict[str, Any] = {**_DEFAULTS, **self._settings(), "client_encoding": "UTF8"}
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+            connection.adapters.register_loader("numeric", _NumberLoader)
+            self.open = psycopg.ClientCursor(connection)
+        return self.open
+
+    def close(self) -> None:
+        if self.open:
+            self.open.connection.close()
+            self.open, self.root_checked = None, False
+
+    def _settings(self) -> dict[str, Any]:
+        try:
+            # Poolers refuse a search path among the options.
+            return conninfo_to_dict(locations.with_schema(self._url, None))
+        except psycopg.Error:  # Its message may quote the password.
+            raise StoreError(
+                f"The store's URL, {locations.hide_password(self._url)}, is not one that "
+                "PostgreSQL accepts. Check the names of its parameters, and percent-encode any "
+                "special characters."
+            ) from None
+
+
+class PostgresConnection(Connection):
+    """A schema, reached over one socket. With `of`, it is a tenant's, on another's socket."""
+
+    def __init__(
+        self,
+        url: str,
+        count: Callable[[Sequence[Statement]], None],
+        of: "tuple[PostgresConnection, Tenant] | None" = None,
+    ) -> None:
+        super().__init__()
+        self.parent = of[0] if of else None
+        self._tenant = of[1] if of else None
+        self._socket: _Socket = of[0]._socket if of else _Socket(url)
+        self._url = url
         self._count = count
-        self._open: psycopg.ClientCursor[Any] | None = None
-        self._in_transaction = False
+        self._schema, self._settings = _schema_and_settings(url)
 
     def read(self, *statements: Statement) -> list[Rows]:
-        if len(statements) < 2 or self._in_transaction:
-            return self._batch(statements)
-        snapshot = Statement("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        return self._batch((snapshot, *statements))[1:]
+        return self._batch(statements, _SNAPSHOT if len(statements) > 1 else _LATEST)
 
     def write(self, *statements: Statement, durable: bool = False) -> list[Rows]:
-        return self._batch(statements)
+        return self._batch(statements, _LATEST)
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
-        self.write(Statement("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ"))
-        self._in_transaction = True
+        if self._tenant:
+            self._tenant.exists = False  # Look again now: no batch of a transaction can be retried.
+        self._batch([Statement("BEGIN")], _LATEST if write else _SNAPSHOT)
+        self._socket.in_transaction = True
         try:
             yield
             self.write(Statement("COMMIT"))
@@ -71,7 +120,11 @@ class PostgresConnection(Connection):
             self.close()
             raise
         finally:
-            self._in_transaction = False
+            self._socket.in_transaction = False
+
+    def for_tenant(self, tenant: Tenant) -> Connection:
+        assert tenant.location
+        return PostgresConnection(tenant.location, self._count, (self, tenant))
 
     def columns(self, table: str) -> list[str]:
         sql = (
@@ -90,85 +143,97 @@ class PostgresConnection(Connection):
         """The server's files, log and backups are beyond a client's reach."""
 
     def close(self) -> None:
-        if self._open:
-            self._open.connection.close()
-            self._open = None
+        self._socket.close()
 
-    def _batch(self, statements: Sequence[Statement]) -> list[Rows]:
-        retries = 0 if self._in_transaction else _DEADLOCK_RETRIES
+    def _batch(self, statements: Sequence[Statement], isolation: str) -> list[Rows]:
+        socket, tenant = self._socket, self._tenant
+        retries = 0 if socket.in_transaction else _DEADLOCK_RETRIES
         while True:
             self._count(statements)
             try:
-                return _send(self._connected(), statements)
+                cursor = socket.cursor()
+                if not (tenant.exists if tenant else socket.root_checked):
+                    self._migrate(cursor)
+                results = self._send(cursor, statements, isolation)
             except psycopg.Error as error:
                 if error.sqlstate == migrations.CONFLICT_STATE:
                     raise statements[int(error.diag.message_primary or 0)].unmet() from None
-                if not (retries and isinstance(error, psycopg.errors.DeadlockDetected)):
+                if tenant and retries == _DEADLOCK_RETRIES and isinstance(error, _SCHEMA_GONE):
+                    tenant.exists = False  # Another process may have dropped it.
+                elif not (retries and isinstance(error, psycopg.errors.DeadlockDetected)):
                     raise self._explain(error) from None
                 retries -= 1
+            else:
+                if tenant:
+                    tenant.found()
+                return results
 
-    def _connected(self) -> psycopg.ClientCursor[Any]:
-        if self._open and not self._in_transaction and _hung_up(self._open.connection):
-            self.close()
-        if self._open is None:
-            settings: dict[str, Any] = {**_DEFAULTS, **self._settings(), "client_encoding": "UTF8"}
-            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
-            connection.adapters.register_loader("numeric", _NumberLoader)
-            cursor = psycopg.ClientCursor(connection)
-            try:
-                self._prepare(cursor, own_path="search_path" in settings.get("options", ""))
-            except BaseException:
-                connection.close()
-                raise
-            self._open = cursor
-        return self._open
+    def _send(
+        self, cursor: psycopg.ClientCursor[Any], statements: Sequence[Statement], isolation: str
+    ) -> list[Rows]:
+        level = [] if self._socket.in_transaction else [_SET_ISOLATION + isolation]
+        return _send(cursor, [*level, *self._settings], statements)
 
-    def _settings(self) -> dict[str, Any]:
+    def _migrate(self, cursor: psycopg.ClientCursor[Any]) -> None:
+        """Make sure that the schema exists, and is up to date."""
         try:
-            return conninfo_to_dict(self._url)
-        except psycopg.Error:  # Its message may quote the password.
-            raise StoreError(
-                f"The store's URL, {self._name}, is not one that PostgreSQL accepts. Check the "
-                "names of its parameters, and percent-encode any special characters."
-            ) from None
+            if not self._is_current(cursor):
+                self._upgrade(cursor)
+        except BaseException:
+            self.close()
+            raise
+        self._socket.root_checked |= self._tenant is None
 
-    def _prepare(self, cursor: psycopg.ClientCursor[Any], *, own_path: bool) -> None:
-        cursor.execute(
-            f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
-            "SET default_transaction_isolation = 'read committed';"
-            + ("" if own_path else "SET search_path = shirube")
-        )
-        if not self._missing_steps(cursor):
-            return
-        with cursor.connection.transaction():
-            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '20s'")
-            cursor.execute(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            [(first,)] = cursor.execute(
-                "SELECT (parse_ident(split_part(current_setting('search_path'), ',', 1)))[1]"
-            )
-            # Not IF NOT EXISTS, which needs the right to create a schema even when there is one.
-            if not cursor.execute("SELECT FROM pg_namespace WHERE nspname = %s", [first]).rowcount:
-                cursor.execute(f"CREATE SCHEMA {Identifier(first).as_string(cursor)}")
-            if steps := self._missing_steps(cursor):
-                cursor.execute(";\n".join(steps))
+    def _is_current(self, cursor: psycopg.ClientCursor[Any]) -> bool:
+        def query(sql: str) -> Rows:
+            return self._send(cursor, [Statement(sql)], _LATEST)[0]
 
-    def _missing_steps(self, cursor: psycopg.ClientCursor[Any]) -> list[str]:
-        cursor.execute("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
-        tables = [name for (name,) in cursor.fetchall()]
-        return migrations.missing_steps(
-            "postgres", self._name, tables, lambda sql: cursor.execute(sql).fetchall()
-        )
+        # By name, since listing a schema's tables reads those of every tenant.
+        table = "quote_ident(current_schema()) || '.shirube'"
+        found = query(f"SELECT 1 WHERE to_regclass({table}) IS NOT NULL")
+        return bool(found) and not self._missing_steps(["shirube"], query)
+
+    def _upgrade(self, cursor: psycopg.ClientCursor[Any]) -> None:
+        idle = "SET LOCAL idle_in_transaction_session_timeout = '20s'"
+        cursor.execute(";".join([f"BEGIN ISOLATION LEVEL {_LATEST}", *self._settings, idle]))
+        cursor.execute(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        # Not IF NOT EXISTS, which needs the right to create a schema even when there is one.
+        exists = cursor.execute("SELECT FROM pg_namespace WHERE nspname = %s", [self._schema])
+        if not exists.rowcount:
+            schema = Identifier(self._schema).as_string(cursor)
+            cursor.execute(f"CREATE SCHEMA {schema}")
+            if self._tenant:
+                label = Literal(self._tenant.label_to_create()).as_string(cursor)
+                cursor.execute(f"COMMENT ON SCHEMA {schema} IS {label}")
+        tables = [name for (name,) in cursor.execute(_TABLES).fetchall()]
+        steps = self._missing_steps(tables, lambda sql: cursor.execute(sql).fetchall())
+        cursor.execute(";\n".join([*steps, "COMMIT"]))
+
+    def _missing_steps(self, tables: list[str], query: Callable[[str], Rows]) -> list[str]:
+        name = locations.hide_password(self._url)
+        return migrations.missing_steps("postgres", name, tables, query)
 
     def _explain(self, error: psycopg.Error) -> StoreError:
         # Only the first line: the others quote the statement, with users' text in it.
         cause = error.diag.message_primary or str(error).partition("\n")[0]
-        if self._open is None:
+        if self._socket.open is None:
             what = f"could not be opened ({cause}). Check the URL, the server and the role's rights"
-        elif self._open.connection.closed:
+        elif self._socket.open.connection.closed:
             what = f"lost its connection ({cause}). Try again when the server is back"
         else:
             what = f"could not do what was asked: {cause}"
-        return StoreError(f"The store {self._name} {what}.")
+        return StoreError(f"The store {locations.hide_password(self._url)} {what}.")
+
+
+@functools.lru_cache(1024)
+def _schema_and_settings(url: str) -> tuple[str, tuple[str, ...]]:
+    """The schema of a URL's tables, and the commands that open each of its batches."""
+    schemas = locations.search_path(url)
+    path = ", ".join('"{}"'.format(name.replace('"', '""')) for name in schemas)
+    return schemas[0], (
+        f"SET LOCAL search_path = {path}",
+        f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'",
+    )
 
 
 class _NumberLoader(Loader):
@@ -188,7 +253,9 @@ def _hung_up(connection: psycopg.Connection[Any]) -> bool:
         return bool(selector.select(0))
 
 
-def _send(cursor: psycopg.ClientCursor[Any], statements: Sequence[Statement]) -> list[Rows]:
+def _send(
+    cursor: psycopg.ClientCursor[Any], settings: Sequence[str], statements: Sequence[Statement]
+) -> list[Rows]:
     commands = [
         (index, command)
         for index, statement in enumerate(statements)
@@ -196,7 +263,9 @@ def _send(cursor: psycopg.ClientCursor[Any], statements: Sequence[Statement]) ->
     ]
     results: list[Rows] = [[] for _ in statements]
     if commands:
-        cursor.execute("\n;".join(command for _, command in commands))
+        cursor.execute("\n;".join([*settings, *(command for _, command in commands)]))
+        for _ in settings:
+            cursor.nextset()
     for index, _ in commands:
         statement, result = statements[index], cursor.pgresult
         wanted = _RETURNS_ROWS.search(statement.sql) if statement.required else not statement.many

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from shirube.store.database import Statement
 from shirube.store.store import Store
+from shirube.store.vault import despite_rotation
 
 _FIND = "SELECT request, outcome FROM queued_runs WHERE id = ?"
 _ADD = """
@@ -30,14 +31,22 @@ class QueuedRuns:
         self, id: str, user_id: str | None, session_id: str | None, request: dict[str, Any]
     ) -> QueuedRun:
         """Queue a run unless its id is known. Either way, return what the id now stands for."""
-        sealed = await self._seal(id, "request", request)
-        add = Statement(_ADD, (id, user_id or "", session_id or "", time.time(), sealed))
-        _, [row] = await self._store._db.write(add, Statement(_FIND, (id,)))
-        return await self._open(id, *row)
+
+        async def attempt() -> QueuedRun:
+            checks = await self._store._vault.key_checks()
+            sealed = await self._seal(id, "request", request)
+            add = Statement(_ADD, (id, user_id or "", session_id or "", time.time(), sealed))
+            *_, [row] = await self._store._db.write(add, *checks, Statement(_FIND, (id,)))
+            return await self._open(id, *row)
+
+        return await despite_rotation(attempt)
 
     async def get(self, id: str) -> QueuedRun | None:
-        [rows] = await self._store._db.read(Statement(_FIND, (id,)))
-        return await self._open(id, *rows[0]) if rows else None
+        async def attempt() -> QueuedRun | None:
+            [rows] = await self._store._db.read(Statement(_FIND, (id,)))
+            return await self._open(id, *rows[0]) if rows else None
+
+        return await despite_rotation(attempt)
 
     async def update(
         self,
@@ -50,22 +59,27 @@ class QueuedRuns:
         sql = """
             UPDATE queued_runs SET request = coalesce(?, request), outcome = coalesce(?, outcome)
             WHERE id = ?"""
-        values = [
-            None if value is None else await self._seal(id, column, value)
-            for column, value in (("request", request), ("outcome", outcome))
-        ]
-        await self._store._db.write(Statement(sql, (*values, id)))
+
+        async def attempt() -> None:
+            checks = await self._store._vault.key_checks()
+            values = [
+                None if value is None else await self._seal(id, column, value)
+                for column, value in (("request", request), ("outcome", outcome))
+            ]
+            await self._store._db.write(Statement(sql, (*values, id)), *checks)
+
+        await despite_rotation(attempt)
 
     async def _seal(self, id: str, column: str, value: dict[str, Any]) -> bytes:
-        return await self._store._vault.seal(json.dumps(value), _binding(id, column))
+        return await self._store._vault.seal(json.dumps(value), binding(id, column))
 
     async def _open(self, id: str, request: bytes, outcome: bytes | None) -> QueuedRun:
         unseal = self._store._vault.unseal
         return QueuedRun(
-            json.loads(await unseal(request, _binding(id, "request"))),
-            json.loads(await unseal(outcome, _binding(id, "outcome"))) if outcome else None,
+            json.loads(await unseal(request, binding(id, "request"))),
+            json.loads(await unseal(outcome, binding(id, "outcome"))) if outcome else None,
         )
 
 
-def _binding(id: str, column: str) -> str:
+def binding(id: str, column: str) -> str:
     return f"queued_runs.{column}:{id}"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from shirube.errors import StoreError
-from shirube.store import migrations, process
+from shirube.store import migrations, process, tenants
 from shirube.store.database import Rows, Statement
 from shirube.store.encoding import escape, unescape
 from shirube.store.workers import LOCK_WAIT_SECONDS, Connection
@@ -25,6 +25,7 @@ _CAUSES = {
 }
 _FAILURES = (sqlite3.Error, OSError, OverflowError)
 _PAGE_BYTES = 4096
+_TENANT_FILES_PER_THREAD = 8
 _closing = threading.Lock()
 
 
@@ -36,6 +37,7 @@ class SqliteConnection(Connection):
         self._path = path
         self._count = count
         self._open: sqlite3.Connection | None = None
+        self._tenants: dict[str, TenantConnection] = {}  # The least recently used comes first.
 
     def read(self, *statements: Statement) -> list[Rows]:
         return self._batch("BEGIN", statements)
@@ -81,7 +83,19 @@ class SqliteConnection(Connection):
                 )
             time.sleep(0.02)
 
+    def for_tenant(self, tenant: tenants.Tenant) -> Connection:
+        path = tenant.location
+        assert path
+        connection = self._tenants.pop(path, None) or TenantConnection(path, self._count, self)
+        if len(self._tenants) >= _TENANT_FILES_PER_THREAD:
+            self._tenants.pop(next(iter(self._tenants))).close()
+        self._tenants[path] = connection
+        connection.begin_job(tenant)
+        return connection
+
     def close(self) -> None:
+        while self._tenants:
+            self._tenants.popitem()[1].close()
         if self._open:
             # Two connections that close at once would each leave the log for the other to fold in.
             with _closing:
@@ -171,6 +185,38 @@ class SqliteConnection(Connection):
         return StoreError(f"The store {self._path} {cause.format(error)}")
 
 
+class TenantConnection(SqliteConnection):
+    """A connection to a tenant's file, which another process may drop at any time."""
+
+    _tenant: tenants.Tenant
+
+    def __init__(
+        self, path: str, count: Callable[[Sequence[Statement]], None], parent: Connection
+    ) -> None:
+        super().__init__(path, count)
+        self.parent = parent
+        self._file = Path(path)
+        self._inode: int | None = None
+
+    def begin_job(self, tenant: tenants.Tenant) -> None:
+        """Let go of a file that has been deleted, which SQLite would go on using."""
+        self._tenant = tenant
+        with contextlib.suppress(OSError):
+            if self._file.stat().st_ino == self._inode:
+                tenant.found()
+                return
+        self.close()
+
+    def _create_file(self) -> None:
+        if not self._file.exists():
+            label = self._tenant.label_to_create()
+            assert self.parent
+            self.parent.read()  # Creates the root's file, by which commands find the tenants.
+            tenants.create_folder(self._file, label)
+        self._inode = self._file.stat().st_ino
+        self._tenant.found()
+
+
 class MemoryConnection(SqliteConnection):
     """The only connection to a database in memory. `after_write` keeps it within its bound."""
 
@@ -211,6 +257,26 @@ class MemoryConnection(SqliteConnection):
         sqlite.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         for sql in ["PRAGMA temp_store = MEMORY", *self._missing_steps(sqlite), *self._setup]:
             sqlite.execute(sql)
+
+
+class MemoryTenantConnection(MemoryConnection):
+    """The only connection to a tenant in memory."""
+
+    def __init__(
+        self,
+        tenant: tenants.Tenant,
+        count: Callable[[Sequence[Statement]], None],
+        setup: Sequence[str],
+        after_write: Callable[[Connection, Callable[[], int]], None],
+    ) -> None:
+        super().__init__(count, setup, after_write)
+        self._tenant = tenant
+
+    def _batch(self, begin: str, statements: Sequence[Statement]) -> list[Rows]:
+        if not self._tenant.exists:
+            self._tenant.label_to_create()  # Raises if it has been dropped.
+        self._tenant.found()
+        return super()._batch(begin, statements)
 
 
 def _run(sqlite: sqlite3.Connection, statement: Statement) -> Rows:

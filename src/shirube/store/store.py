@@ -20,9 +20,13 @@ if TYPE_CHECKING:
     from shirube.store.approvals import Approvals
     from shirube.store.engine import Engine
     from shirube.store.leases import SessionLease
+    from shirube.store.rotation import RotationReport
     from shirube.store.runs import Runs
     from shirube.store.sessions import Sessions
+    from shirube.store.tenants import Tenant
     from shirube.store.workers import ThreadedDatabase
+
+_RECENT_TENANTS = 1024
 
 
 class Store:
@@ -38,6 +42,7 @@ class Store:
 
     Attributes:
         persistent: Whether the data outlasts the process.
+        tenant_name: The name that `tenant` was given, if this store came from there.
     """
 
     def __init__(
@@ -49,8 +54,14 @@ class Store:
         self._max_connections = max_connections
         self._memory_vault = None if self.persistent else MemoryVault()
         self._opened: Engine | None = None
+        self.tenant_name: str | None = None
+        self._tenancy: tuple[Store, Tenant] | None = None
+        self._tenants: weakref.WeakValueDictionary[str, Store] = weakref.WeakValueDictionary()
+        self._recent: dict[str, Store] = {}  # Keeps their caches, or in memory their data, alive.
 
     def __repr__(self) -> str:
+        if self._tenancy:
+            return f"{self._tenancy[0]!r}.tenant({self.tenant_name!r})"
         return f"Store({locations.describe(self.location)!r})" if self.location else "Store()"
 
     @property
@@ -135,8 +146,63 @@ class Store:
         check_number("older_than", older_than)
         return await self._engine.prune(older_than)
 
+    def tenant(self, name: str) -> Store:
+        """A store that shares no data with this one, or with any other tenant.
+
+        It is a schema or a file of its own, created on first use. It shares this store's threads,
+        connections and vault key. This call is cheap enough for every request.
+
+        Args:
+            name: Any text of up to 256 characters. Names that differ at all are different tenants.
+        """
+        store = self._tenant(name)
+        assert store._tenancy
+        store._tenancy[1].may_create = True
+        return store
+
+    async def tenants(self) -> list[str]:
+        """The names of the tenants that have been used and not dropped, in order."""
+        if self.location:
+            return await self._engine.tenant_names(self.location)
+        stores = list(self._recent.items())
+        return sorted(name for name, it in stores if it._tenancy and it._tenancy[1].exists)
+
+    async def drop_tenant(self, name: str) -> bool:
+        """Delete all of a tenant's data, and say whether there was such a tenant.
+
+        Its runs under way fail, in every process. So does later use of a `Store` for it, until
+        `tenant(name)` is called again and starts an empty one.
+        """
+        store = self._tenant(name)
+        assert store._tenancy
+        tenant = store._tenancy[1]
+        existed, tenant.may_create = tenant.exists, False
+        if tenant.location:
+            existed = await self._engine.drop_tenant(tenant.location)
+        with process.guard:
+            tenant.exists, store._opened = False, None
+            self._recent.pop(name, None)
+            if not tenant.location:
+                store._memory_vault = MemoryVault()
+        return existed
+
+    async def rotate_key(self) -> RotationReport:
+        """Encrypt this store and its tenants again, with a new key. Placeholders stay the same.
+
+        If the key is in a file, a new one is made. If it is in `SHIRUBE_VAULT_KEY`, put the new one
+        in `SHIRUBE_NEW_VAULT_KEY` first, here and in every process that is to go on running. If
+        this is interrupted, nothing is lost: call it again.
+        """
+        from shirube.store.rotation import rotate
+
+        return await rotate(self)
+
     async def close(self) -> None:
-        """Finish the writes under way, and release threads and connections. Later use reopens."""
+        """Finish the writes under way, and release threads and connections. Later use reopens.
+
+        A tenant's threads and connections go with its root store's. If the database makes no
+        progress for two seconds, this returns and leaves the writes to go on in the background.
+        """
         if self._opened:
             await self._opened.close()
 
@@ -145,6 +211,23 @@ class Store:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _tenant(self, name: str) -> Store:
+        """As `tenant`, but using it does not create it."""
+        from shirube.store import tenants
+
+        if self._tenancy:
+            raise ConfigError(f"{self!r} is a tenant, so it has none. Ask its root store.")
+        tenants.check_name(name)
+        if (store := self._tenants.get(name)) is None:
+            store = Store(tenants.locate(self.location, name))
+            store.tenant_name, store._tenancy = name, (self, tenants.Tenant(name, store.location))
+        with process.guard:
+            store = self._tenants.setdefault(name, store)
+            self._recent[name] = self._recent.pop(name, store)
+            if self.persistent and len(self._recent) > _RECENT_TENANTS:
+                del self._recent[next(iter(self._recent))]
+        return store
 
     def _borrowed_lease(self, user_id: str | None, session_id: str) -> SessionLease | None:
         """The lease of a run that leaves the writing of its messages to a bound session."""
@@ -155,7 +238,10 @@ class Store:
         if self._opened is None:
             from shirube.store.engine import Engine  # An import must not hold the guard.
 
-            if self.location is None:
+            if self._tenancy:
+                root, tenant = self._tenancy
+                engine = root._engine.of_tenant(tenant, self._memory_vault)
+            elif self.location is None:
                 engine = Engine.in_memory(self._vault)
             else:
                 engine = Engine.at(self.location, self._max_connections)

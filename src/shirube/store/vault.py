@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from shirube.errors import StoreError
 from shirube.store.records import Changes, Owner, VaultEntry
 
 if TYPE_CHECKING:
     from shirube.store.database import Statement
     from shirube.store.workers import Connection
 
+T = TypeVar("T")
+
+
+class KeyMismatch(StoreError):
+    """The keys in hand do not fit the store. Nothing was written; the vault looks again."""
+
+
+async def despite_rotation(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Make `attempt` again if the key was rotated under it."""
+    try:
+        return await attempt()
+    except KeyMismatch:
+        return await attempt()
+
 
 class Vault(Protocol):
     """Keeps each owner's personal data, so that all else can hold placeholders."""
 
     async def key(self) -> bytes:
-        """The key for placeholders and fingerprints. Only the first call can suspend."""
+        """The key for placeholders and fingerprints. It suspends only to look for the secret."""
         ...
 
     async def load(self, owner: Owner, placeholders: Collection[str]) -> dict[str, VaultEntry]:
@@ -46,7 +61,14 @@ class StoreVault(Vault, Protocol):
         ...
 
     def stage(self, connection: Connection, owner: Owner, changes: Changes) -> list[Statement]:
-        """The statements that a lease must add to its batch. Called on a worker's thread."""
+        """The statements that a lease must add to its batch. Called on a worker's thread.
+
+        If the batch raises `KeyMismatch`, stage and write it again.
+        """
+        ...
+
+    async def key_checks(self) -> list[Statement]:
+        """What must end a batch that stores what `seal` gives from now on."""
         ...
 
     def written(self, owner: Owner, changes: Changes) -> None:

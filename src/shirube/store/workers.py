@@ -7,6 +7,7 @@ cancelled caller need not wait: it goes on at once, even if the database is lock
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import threading
 import time
@@ -19,6 +20,7 @@ from typing import Any, Generic, Literal, TypeVar
 from shirube.store import process
 from shirube.store.database import Rows, Statement
 from shirube.store.fencing import current_fence
+from shirube.store.tenants import Tenant
 
 T = TypeVar("T")
 
@@ -33,10 +35,15 @@ _log = logging.getLogger("shirube.store")
 
 
 class Connection(ABC):
-    """A blocking connection. It opens and migrates on first use, and again after `close`."""
+    """A blocking connection. It opens and migrates on first use, and again after `close`.
+
+    Attributes:
+        parent: For a tenant's connection, the same thread's connection to the root store.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
+        self.parent: Connection | None = None
 
     @abstractmethod
     def read(self, *statements: Statement) -> list[Rows]:
@@ -61,6 +68,13 @@ class Connection(ABC):
     @abstractmethod
     def erase_deleted(self) -> None:
         """Remove what deleted rows have left on disk, as far as the database allows."""
+
+    @abstractmethod
+    def for_tenant(self, tenant: Tenant) -> "Connection":
+        """A connection to a tenant, for one job. This one's lock and `close` cover it.
+
+        It never raises, so that the job runs, and can clean up after its first batch fails.
+        """
 
     @abstractmethod
     def close(self) -> None:
@@ -89,6 +103,9 @@ class Job(Generic[T]):
         """Block until the job has ended, well or badly."""
         with self._unfinished:
             pass
+
+    def is_unfinished(self) -> bool:
+        return self._unfinished.locked()
 
     def abandon(self) -> None:
         """Let the job run, with nobody to hear how it ends."""
@@ -193,16 +210,24 @@ class ThreadedDatabase:
         location: str | None,
         writers: int,
         readers: int = 0,
+        queues: int = 1,
     ) -> None:
-        """With no `readers`, reads share the writers' connections."""
+        """With no `readers`, reads share the writers' connections.
+
+        Each of the `queues` has `writers` threads. This database uses the first, and its tenants
+        take them in turn.
+        """
         self.dialect: Literal["sqlite", "postgres"] = dialect
         self.location = location
         self.now = NOW[dialect]
-        self.connect = connect
+        self._connect = connect
         self._tally = tally
-        self._writers = Workers(connect, writers)
+        self._queues = [Workers(connect, writers) for _ in range(queues)]
+        self._next_queue = itertools.cycle(self._queues)
+        self._writers = self._queues[0]
         self._readers = Workers(connect, readers) if readers else self._writers
-        for workers in {self._writers, self._readers}:
+        self._workers = {*self._queues, self._readers}
+        for workers in self._workers:
             weakref.finalize(self, workers.dismiss).atexit = False
 
     @property
@@ -221,6 +246,12 @@ class ThreadedDatabase:
         """Queue `work`, which writes nothing, for a reader's thread."""
         return self._readers.submit(Job(work, None))
 
+    @contextlib.contextmanager
+    def own_connection(self) -> Iterator[Connection]:
+        """A connection that is no worker's, for a long job on a thread of the caller's."""
+        with contextlib.closing(self._connect()) as connection:
+            yield connection
+
     async def read(self, *statements: Statement) -> list[Rows]:
         return await self.submit_read(lambda connection: connection.read(*statements))
 
@@ -232,7 +263,7 @@ class ThreadedDatabase:
         return await self._write(*statements)
 
     async def close(self) -> None:
-        threads = self._readers.stop() + self._writers.stop()
+        threads = [thread for workers in self._workers for thread in workers.stop()]
         await self._wait_while(lambda: any(thread.is_alive() for thread in threads))
 
     def _write(self, *statements: Statement) -> Job[list[Rows]]:
@@ -245,13 +276,44 @@ class ThreadedDatabase:
         """
         ended, deadline, delay = -1, 0.0, 0.0005
         while busy():
-            if ended != (ended := self._writers.jobs_ended + self._readers.jobs_ended):
+            if ended != (ended := sum(workers.jobs_ended for workers in self._workers)):
                 deadline = time.monotonic() + _STALL_SECONDS
             elif time.monotonic() > deadline:
                 _log.warning("A store is not answering. Its last jobs go on in the background.")
                 return
             await asyncio.sleep(delay)
             delay = min(delay * 2, 0.02)
+
+
+class TenantDatabase(ThreadedDatabase):
+    """A tenant's database. Its jobs run on the root's threads, over what `select` gives them."""
+
+    def __init__(
+        self,
+        root: ThreadedDatabase,
+        location: str | None,
+        select: Callable[[Connection], Connection],
+    ) -> None:
+        self.dialect, self.now, self.location = root.dialect, root.now, location
+        self._root, self._select, self._tally = root, select, root._tally
+        self._writers, self._readers = next(root._next_queue), root._readers
+        self._workers = {self._writers}
+
+    def submit(self, work: Callable[[Connection], T], *, after: Job[Any] | None = None) -> Job[T]:
+        return super().submit(lambda root: work(self._select(root)), after=after)
+
+    def submit_read(self, work: Callable[[Connection], T]) -> Job[T]:
+        return super().submit_read(lambda root: work(self._select(root)))
+
+    @contextlib.contextmanager
+    def own_connection(self) -> Iterator[Connection]:
+        with self._root.own_connection() as root:
+            yield self._select(root)
+
+    async def close(self) -> None:
+        """Wait for the writes so far to be taken up. The threads and connections are the root's."""
+        last = super().submit(lambda _: None)
+        await self._wait_while(last.is_unfinished)
 
 
 class Tally:
