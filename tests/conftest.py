@@ -12,8 +12,8 @@ from tests.support import needs
 pytest_plugins = ["tests.support.agents", "tests.support.stores"]
 
 _OUTSIDE = re.compile(
-    r"(OPENAI|ANTHROPIC|CLAUDE|GEMINI|GOOGLE|AWS|AZURE|MEM0|OTEL|TEMPORAL|PG).*|SHIRUBE_(NEW_)?VAULT_KEY"
-    r"|CLOUD_ML_REGION|HF_TOKEN|.*_API_KEY|.*_BASE_URL"
+    r"(OPENAI|ANTHROPIC|CLAUDE|GEMINI|GOOGLE|AWS|AZURE|MEM0|OTEL|TEMPORAL|PG).*"
+    r"|SHIRUBE_(NEW_)?VAULT_KEY|CLOUD_ML_REGION|HF_TOKEN|.*_API_KEY|.*_BASE_URL"
 )
 for _name in [name for name in os.environ if _OUTSIDE.fullmatch(name)]:
     del os.environ[_name]
