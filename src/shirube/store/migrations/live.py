@@ -8,6 +8,7 @@ from shirube.store.database import Statement
 # These belong to one session, and go with it. Spending does not.
 SESSION_TABLES = ("updates", "drafts", "ratings", "staff_reads")
 TABLES = (*SESSION_TABLES, "spending")
+TRANSIENT = ("drafts",)
 
 _COUNTERS = "epoch updates drafted queued taken asked answered stopped interrupted attempts"
 _OPTIONAL = {
