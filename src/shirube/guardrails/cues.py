@@ -51,6 +51,7 @@ _OWNER_WORDS = """my his her our their your s mein meine seine ihre unsere mon s
 _FILLER_WORDS = "is was are no at of the new ist lautet neue est le es el è é de di do nuevo है هو"
 _NUMBER, _OWNER = frozenset(_NUMBER_WORDS.split()), frozenset(_OWNER_WORDS.split())
 _FILLER = frozenset(_FILLER_WORDS.split()) | _NUMBER
+_PLURAL_PHONES = ("phones", "telephones", "sms", "digits", "details", "contacts")
 _COMPOUND = lazy(r"(\w{3,}?)(?:nummer|nr)")
 
 _UNSPACED_WORDS = [word for word in (*_CUES, *_NUMBER, *_OWNER) if "\u0e00" <= word[0] <= "\u9fff"]
@@ -87,10 +88,11 @@ class Labels:
 
     def _cue(self, start: int, end: int) -> str | None:
         if self._whole and (heading := self._heading(start, end)):
-            return _of_field(heading, self._text[start:end])
+            return _of_field(heading, self._text[start:end], digits=9)
         before = self._text[max(0, start - REACH) : start]
         if field := _FIELD.search(before):
-            return _of_field(field[1], self._text[start:end])
+            is_json_number = before.endswith((":", ": "))
+            return _of_field(field[1], self._text[start:end], digits=15 if is_json_number else 9)
         cue = _nearest(before)
         if cue in NOT_PERSONAL and _DETACHED.match(before[::-1]):
             cue = None
@@ -133,13 +135,13 @@ def _could_be_a_count(number: str, digits: int) -> bool:
     return number.isdigit() and number[0] != "0" and len(number) <= digits
 
 
-def _of_field(name: str, number: str) -> str | None:
+def _of_field(name: str, number: str, digits: int) -> str | None:
     """A field is named for its last word, so `mobile_views` counts views."""
     cue = _nearest(name)
-    if cue in ("phone", "mobile", "call") and _could_be_a_count(number, digits=9):
+    if cue in ("phone", "mobile", "call") and _could_be_a_count(number, digits):
         last = _WORD.findall(name)[-1].lower()
         is_plural = last.endswith("s") and not last.endswith(("ss", "us"))
-        if is_plural and last not in _FILLER and _CUES.get(last) != "phone":
+        if is_plural and last not in _FILLER and last not in _PLURAL_PHONES:
             return "amount"
     return cue
 

@@ -2,14 +2,20 @@
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shirube._concurrency import off_loop
-from shirube._scanning import UNSPACED, Kind, TextSpan, lazy
+from shirube._scanning import UNSPACED, Kind, TextSpan, lazy, plain_json, view_of
 from shirube.guardrails.custom import describe_exception
+from shirube.guardrails.history import map_text, texts_of
+from shirube.guardrails.masking import Masked, rewrite
 from shirube.guardrails.options import KIND_NAME, KINDS, Detector
 from shirube.guardrails.pii import merged
+from shirube.guardrails.placeholders import Placeholders, find_placeholders
+from shirube.guardrails.scanner import Scanner
+from shirube.messages import Message
 
 _JSON_LITERALS = lazy(r"""(?:[][{},:"\s]|true|false|null)*+""")
 _TRIMMED = lazy(r"[^\s,;:](?:.*[^\s,;:])?", re.DOTALL)
@@ -21,8 +27,69 @@ class DetectorFailed(Exception):
     """A detector gave no usable answer. The message never quotes the text."""
 
 
-async def detect(detectors: Sequence[Detector], view: str, taken: list[TextSpan]) -> list[TextSpan]:
-    """`taken`, which the built-in rules found, and what `detectors` find around those spans."""
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """One run's detectors, beside its built-in rules."""
+
+    detectors: Sequence[Detector]
+    scanner: Scanner
+    placeholders: Placeholders
+
+    async def spans(self, view: str, taken: list[TextSpan]) -> list[TextSpan]:
+        """`taken`, which the built-in rules found, and what the detectors add."""
+        spans = await _detect(self.detectors, view, taken)
+        spans = _beside(view, spans, _find_again(view, self.placeholders.kinds))
+        return self.scanner.without_public(view, spans)
+
+    async def mask(self, text: str, *, in_json: bool, own: bool) -> Masked:
+        """`text` without what either finds."""
+        plain, view, spans = await self._read(text, in_json)
+        masked = rewrite(plain, view, spans, self.placeholders, own, False if in_json else None)
+        return masked if masked.kinds else Masked(text)
+
+    async def mask_public(
+        self, text: str, in_json: bool, look_up: Callable[[], Awaitable[None]]
+    ) -> Masked:
+        """A public text, without those of its values that `look_up` finds in the vault."""
+        plain, view, spans = await self._read(text, in_json)
+        for start, end, kind in spans:
+            if kind != "secret" and kind[0] != "[":
+                self.placeholders.allow(kind, plain[start:end])
+        await look_up()
+        masked = rewrite(plain, view, spans, self.placeholders, False, False if in_json else None)
+        return masked if masked.kinds else Masked(text)
+
+    async def message(self, message: Message) -> Message:
+        """`message` without what either finds."""
+        arguments, own = {call.arguments for call in message.tool_calls}, message.role == "user"
+        masked = {}
+        for text in texts_of(message):
+            in_json = text in arguments or (not own and text.startswith(("{", "[")))
+            masked[text] = (await self.mask(text, in_json=in_json, own=own)).text
+        if all(text == new for text, new in masked.items()):
+            return message
+        calls = (replace(call, arguments=masked[call.arguments]) for call in message.tool_calls)
+        content = map_text(message.content, lambda text: masked.get(text, text))
+        return replace(message, content=content, tool_calls=tuple(calls))
+
+    async def _read(self, text: str, in_json: bool) -> tuple[str, str, list[TextSpan]]:
+        plain = plain_json(text) if in_json else text
+        view = view_of(plain, in_json)
+        taken = self.scanner.find(view, 0, self.placeholders.kinds)
+        return plain, view, await self.spans(view, taken)
+
+
+def mask_known(text: str, placeholders: Placeholders, in_json: bool) -> str:
+    """Where there is no time to run the detectors, what they have already found still goes."""
+    view = view_of(text, in_json)
+    spans = _beside(view, [*find_placeholders(view)], _find_again(view, placeholders.kinds))
+    masked = rewrite(text, view, spans, placeholders, False, False if in_json else None)
+    return masked.text if masked.kinds else text
+
+
+async def _detect(
+    detectors: Sequence[Detector], view: str, taken: list[TextSpan]
+) -> list[TextSpan]:
     # A detector may be a remote service, which needs no secret and no placeholder.
     text = _blanked(view, (span for span in taken if span.kind == "secret" or span.kind[0] == "["))
     found: list[TextSpan] = []
@@ -35,10 +102,10 @@ async def detect(detectors: Sequence[Detector], view: str, taken: list[TextSpan]
         except Exception as error:
             raise DetectorFailed(f"The detector {name} {describe_exception(error)}") from None
         found += _spans(results, name, len(text))
-    return beside(view, taken, found)
+    return _beside(view, taken, found)
 
 
-def find_again(view: str, known: Mapping[str, str]) -> Iterator[TextSpan]:
+def _find_again(view: str, known: Mapping[str, str]) -> Iterator[TextSpan]:
     """Values that a detector found earlier. Out of their sentence, it may well miss them."""
     for value, kind in known.items():
         if kind in KINDS or len(value) < _SHORTEST_REMEMBERED:
@@ -51,7 +118,7 @@ def find_again(view: str, known: Mapping[str, str]) -> Iterator[TextSpan]:
                 yield TextSpan(start, end, Kind(kind, "a value that was found before"))
 
 
-def beside(view: str, taken: list[TextSpan], found: Iterable[TextSpan]) -> list[TextSpan]:
+def _beside(view: str, taken: list[TextSpan], found: Iterable[TextSpan]) -> list[TextSpan]:
     """`taken`, and the parts of `found` that lie outside it, in order."""
     parts, index = [], 0
     for start, end, kind in merged(found):

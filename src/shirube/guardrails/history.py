@@ -104,6 +104,22 @@ def _holds_anything(text: str, scanner: Scanner, in_json: bool) -> bool:
     return scanner.suspects(view) and bool(scanner.find(view, 0, {}))
 
 
+def has_public_value(message: Message, scanner: Scanner, placeholders: Placeholders) -> bool:
+    """Whether a masked message has a value that was let through for being public in this run."""
+    for text in texts_of(message):
+        view = view_of(text, in_json=True)
+        for start, end, kind in scanner.find(view, 0, {}) if scanner.suspects(view) else ():
+            if placeholders.is_public(kind, text[start:end]):
+                return True
+    return False
+
+
+def texts_of(message: Message) -> list[str]:
+    """All the text in a message: its content's, and its calls' arguments."""
+    parts = [message.content] if isinstance(message.content, str) else message.content
+    return [*filter(None, map(text_of, parts)), *(call.arguments for call in message.tool_calls)]
+
+
 def map_text(content: Content, change: Callable[[str], str]) -> Content:
     """`content` with each text changed, or `content` itself if none was."""
     if isinstance(content, str):

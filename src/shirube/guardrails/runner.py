@@ -1,6 +1,7 @@
 """One run's guardrails. Every text that enters or leaves the run passes through here, once."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import NoReturn
 
@@ -16,8 +17,15 @@ from shirube.guardrails.custom import (
     Stage,
     describe_exception,
 )
-from shirube.guardrails.detectors import DetectorFailed, beside, detect, find_again
-from shirube.guardrails.history import map_text, mask_history, renamed, text_of, with_text
+from shirube.guardrails.detectors import Detection, DetectorFailed, mask_known
+from shirube.guardrails.history import (
+    has_public_value,
+    map_text,
+    mask_history,
+    renamed,
+    text_of,
+    with_text,
+)
 from shirube.guardrails.injection import find_attempt
 from shirube.guardrails.masking import Masked, allow_public, mask, mask_links, rewrite
 from shirube.guardrails.output_filter import Answer, OutputFilter, show
@@ -123,6 +131,21 @@ class GuardrailRunner:
             self.report_built_in("input", kinds)
         return masked
 
+    async def outside_history(self, messages: Sequence[Message]) -> list[Message]:
+        """`history`, for messages that a caller gave. The detectors see those of no earlier run."""
+        masked = self.history(messages)
+        if self.rails.detectors:
+            with self._detection("input") as detection:
+                masked = [each if each.run_id else await detection.message(each) for each in masked]
+        return masked
+
+    def marks_for(self, message: Message) -> dict[str, bool]:
+        """What a stored message needs in `extra`, so that later runs leave its public values be."""
+        repeats = self.placeholders.has_public and has_public_value(
+            message, self.rails.scanner, self.placeholders
+        )
+        return {"public": True} if repeats else {}
+
     def allow_public(self, text: str, *, in_json: bool = False) -> None:
         """The values in `text` are the company's own: from now on, none is masked or redacted.
 
@@ -188,7 +211,11 @@ class GuardrailRunner:
         if "://" in text and rails.security.secret_leak and not (untrusted or public):
             text, kinds = mask_links(text, rails.scanner, self.placeholders, in_json)
         if rails.detectors:
-            masked = await self._mask_detected(text, in_json, tool, public=public)
+            with self._detection("tool", tool) as detection:
+                if public:
+                    masked = await detection.mask_public(text, in_json, self.look_up)
+                else:
+                    masked = await detection.mask(text, in_json=in_json, own=False)
         else:
             masked = mask(text, rails.scanner, self.placeholders, False, in_json) or Masked(text)
         if kinds or masked.kinds:
@@ -347,39 +374,20 @@ class GuardrailRunner:
             self.stop("pii", "input", reason, rule=rules_of(personal), option=option)
         return spans
 
-    async def _detect(
-        self, view: str, spans: list[TextSpan], stage: Stage, tool: str | None = None
-    ) -> list[TextSpan]:
-        """`spans`, and what the user's detectors add. If one fails, so does the run."""
+    @contextmanager
+    def _detection(self, stage: Stage, tool: str | None = None) -> Iterator[Detection]:
+        """If one of the user's detectors fails, so does the run."""
         try:
-            spans = await detect(self.rails.detectors, view, spans)
+            yield Detection(self.rails.detectors, self.rails.scanner, self.placeholders)
         except DetectorFailed as failed:
             self.stop("pii", stage, f"{failed}, so the text counts as unchecked.", tool=tool)
-        spans = beside(view, spans, find_again(view, self.placeholders.kinds))
-        return self.rails.scanner.without_public(view, spans)
 
-    async def _mask_detected(self, text: str, in_json: bool, tool: str, *, public: bool) -> Masked:
-        plain = plain_json(text) if in_json else text
-        view = view_of(plain, in_json)
-        spans = self.rails.scanner.find(view, 0, self.placeholders.kinds)
-        detected = await self._detect(view, spans, "tool", tool)
-        if public:
-            for start, end, kind in set(detected) - set(spans):
-                self.placeholders.allow(kind, plain[start:end])
-            await self.look_up()
-        masked = rewrite(
-            plain, view, detected, self.placeholders, False, False if in_json else None
-        )
-        return masked if masked.kinds else Masked(text)
+    async def _detect(self, text: str, spans: list[TextSpan]) -> list[TextSpan]:
+        with self._detection("input") as detection:
+            return await detection.spans(view_of(text), spans)
 
     def _mask_known(self, text: str, in_json: bool) -> str:
-        """Where there is no time to run the detectors, what they have already found still goes."""
-        if not self.rails.detectors:
-            return text
-        view = view_of(text, in_json)
-        spans = beside(view, [*find_placeholders(view)], find_again(view, self.placeholders.kinds))
-        masked = rewrite(text, view, spans, self.placeholders, False, False if in_json else None)
-        return masked.text if masked.kinds else text
+        return mask_known(text, self.placeholders, in_json) if self.rails.detectors else text
 
     async def _mask_prompt(
         self,
@@ -407,7 +415,7 @@ class GuardrailRunner:
     ) -> str:
         spans = self._scan(text)
         if self.rails.detectors and (self.rails.refuses_pii or not custom):
-            spans = await self._detect(view_of(text), spans, "input")
+            spans = await self._detect(text, spans)
         if self.rails.refuses_pii:
             spans = self._refuse_personal(text, spans)
         if custom:  # They see real values, or a rail against SSNs would never fire.
@@ -417,7 +425,7 @@ class GuardrailRunner:
             text = await self.ask_all(custom, GuardrailCheck(text, self.context))
             spans = self._scan(text)
             if self.rails.detectors:
-                spans = await self._detect(view_of(text), spans, "input")
+                spans = await self._detect(text, spans)
         if typed and self.placeholders.anonymous:
             # Strangers share this vault, so a typed placeholder could be another person's.
             spans = [

@@ -1,15 +1,29 @@
 """What the built-in guardrails say when they change a text: what, by which rule, and the remedy."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 from shirube.guardrails.custom import Stage
 from shirube.guardrails.links import SIGNED_LINK
 from shirube.guardrails.options import KINDS
 from shirube.traces import Verdict
 
+_SECRET_REASONS = {
+    "secret": "Removed a secret.",
+    SIGNED_LINK: "Replaced a signed link with a placeholder.",
+}
 
-def redactions(stage: Stage, kinds: Collection[str], tool: str | None) -> list[Verdict]:
+
+def redactions(stage: Stage, kinds: Collection[str], tool: str | None) -> tuple[Verdict, ...]:
     """A verdict for each built-in guardrail that took some of `kinds` out of a text."""
+    return _redactions(stage, frozenset((kind, _rule_of(kind)) for kind in kinds), tool)
+
+
+@lru_cache(maxsize=256)
+def _redactions(
+    stage: Stage, found: frozenset[tuple[str, str]], tool: str | None
+) -> tuple[Verdict, ...]:
+    kinds = [kind for kind, _ in found]
     verdicts = []
     source = ["@tool(public=True)"] if tool else []
     if secrets := [kind for kind in _SECRET_REASONS if kind in kinds]:
@@ -21,18 +35,12 @@ def redactions(stage: Stage, kinds: Collection[str], tool: str | None) -> list[V
         reason, rule = f"Masked: {', '.join(personal)}.", rules_of(personal)
         option = " or ".join([*source, "Pii(public=[...])", *_switches(personal)])
         verdicts.append(Verdict("pii", stage, "redact", reason, False, tool, rule, option))
-    return verdicts
+    return tuple(verdicts)
 
 
 def rules_of(kinds: Collection[str]) -> str:
     """The rules that found `kinds`."""
     return "; ".join(sorted(f"{kind}: {_rule_of(kind)}" for kind in kinds))
-
-
-_SECRET_REASONS = {
-    "secret": "Removed a secret.",
-    SIGNED_LINK: "Replaced a signed link with a placeholder.",
-}
 
 
 def _rule_of(kind: str) -> str:
