@@ -25,7 +25,7 @@ _CAUSES = {
 }
 _FAILURES = (sqlite3.Error, OSError, OverflowError)
 _PAGE_BYTES = 4096
-_TENANT_FILES_PER_THREAD = 8
+_TENANT_FILES_PER_THREAD = 16
 _closing = threading.Lock()
 
 
