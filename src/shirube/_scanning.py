@@ -53,6 +53,7 @@ _TYPESET = dict(
     )
 )
 _TYPESET_OR_DIGIT = lazy(rf"[^\x00-\x7f](?<=[\d{''.join(_TYPESET)}])")
+_LONG_VOWEL_AS_HYPHEN = lazy(r"(?<=\d)ー")
 _ESCAPE = lazy(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
 _ESCAPED_SPACE = lazy(r"\\[\\nrt]")
 _BLANKS = {"\\\\": "\\\\", '\\"': "''", "\\n": "\n\n", "\\r": "\n\n"}
@@ -70,6 +71,8 @@ def view_of(text: str, in_json: bool = False) -> str:
         text = _TYPESET_OR_DIGIT.sub(
             lambda found: _TYPESET.get(found[0]) or str(int(found[0])), text
         )
+        if "ー" in text:  # A Japanese keyboard gives this for the hyphen.
+            text = _LONG_VOWEL_AS_HYPHEN.sub("-", text)
     return text
 
 

@@ -142,13 +142,14 @@ def _only_names_a_secret(text: str, start: int, end: int) -> bool:
     parts = _NAME_PART.findall(name)
     numbers = [part for part in parts if part.isdigit()]
     # A random string falls into many short parts, and a name into a few words.
-    if len(parts) * 3 > len(name) or len(numbers) > 2 or any(len(n) > 3 for n in numbers):
+    if len(parts) * 3 > len(name) or len(numbers) > 2 or any(len(n) > 5 for n in numbers):
         return False
     says_so = not parts[-1].isdigit() and not _SECRET_WORDS.isdisjoint(map(str.lower, parts))
     if text[start - 1] in "\"'" and text[start] not in "${#":  # Quoted, it is a literal.
         return says_so and name.isupper() and "_" in name
     is_compound = "." in name or "_" in name or (name[0].islower() and not name.islower())
-    return is_compound and (says_so or bool(opens))
+    is_path = name.count(".") > 1 and not parts[-1].isdigit()
+    return is_path or (is_compound and (says_so or bool(opens)))
 
 
 def open_key(text: str, start: int) -> int:

@@ -13,6 +13,8 @@ from tests.support.screens import screen_for
         "apiKey: process.env.AUTH0_API_KEY,",
         "connect(password=process.env.DB2_PASSWORD)",
         "connect(password=os.environ['DB2_PASS'])",
+        "access_token = response.oauth2.data",
+        "private_key = ed25519.Ed25519PrivateKey.generate()",
         "access_token = self.oauth2_access_token",
         "const accessToken = getOAuth2AccessToken(user)",
         'api_key: "AUTH0_MANAGEMENT_API_KEY"',

@@ -14,15 +14,15 @@ _MAX_ROW = 1000
 # `mobile` names a phone, unless it is set against a `device`. `amount` is money or a measure.
 _WORDS = {
     "phone": """phone phones telephone tel tele cellphone fax whatsapp viber sms landline
-        msisdn phonenumber hotline telefon handy ruf festnetz téléphone tél tlf tfno
+        msisdn phonenumber hotline numaram telefon handy ruf festnetz téléphone tél tlf tfno
         teléfono telefono telefone telemóvel telefoon telefonu telefonum telepon puhelin thoại
         телефон телефона телефону тел τηλέφωνο τηλ هاتف هاتفي الهاتف جوال جوالي الجوال رقمي واتساب
         تلفن موبایل טלפון फोन फ़ोन मोबाइल ফোন মোবাইল
         โทร เบอร์ 電話 电话 携帯 手机 手機 連絡先 전화 휴대폰 핸드폰 연락처""",
     "mobile": "mobile cell portable móvil celular cellulare mobil mobiel",
     "call": """call calls called calling dial ring text texts contact contacts reach reached
-        reachable answering voicemail desk office home work messages anrufen erreichbar kontakt
-        appelez llámame llame chiamami ligue звоните позвоните""",
+        reachable answering voicemail desk office home work messages signal telegram wechat
+        anrufen erreichbar kontakt appelez llámame llame chiamami ligue звоните позвоните""",
     "card": """card cards cc ccn pan visa mastercard amex maestro creditcard cardnumber debit
         karte kreditkarte carte tarjeta carta cartão kaart карта карты カード 卡""",
     "ssn": "ssn ssns social itin tin taxpayer tax",
@@ -44,11 +44,13 @@ _WORDS = {
 NOT_PERSONAL = ("id", "version", "amount", "other")
 _CUES = {word: cue for cue, words in _WORDS.items() for word in words.split()}
 
-_NUMBER_WORDS = """number numbers num nr nummer numéro número numero numer nomor номер номеру
+_NUMBER_WORDS = """number numbers num nr nummer numéro número numero numer nomor số номер номеру
     αριθμός رقم شماره מספר नंबर नम्बर নম্বর 番号 号码 號碼 번호"""
-_OWNER_WORDS = """my his her our their your s mein meine seine ihre unsere mon son notre mi su mio
-    suo meu seu mijn mitt mój saya мой мій его её наш μου من שלי मेरा আমার 私 僕 我 내 제"""
-_FILLER_WORDS = "is was are no at of the new ist lautet neue est le es el è é de di do nuevo है هو"
+_OWNER_WORDS = """my his her our their s mein meine seine ihre unsere mon son notre mi su mio
+    suo meu seu mijn tôi mitt mój saya мой мій его её наш μου من שלי मेरा আমার 私 僕 我 내 제"""
+_FILLER_WORDS = (
+    "is was are no at of the new ist lautet neue est le es és el to là của è é de di do nuevo है هو"
+)
 _NUMBER, _OWNER = frozenset(_NUMBER_WORDS.split()), frozenset(_OWNER_WORDS.split())
 _FILLER = frozenset(_FILLER_WORDS.split()) | _NUMBER
 _PLURAL_PHONES = ("phones", "telephones", "sms", "digits", "details", "contacts")

@@ -24,7 +24,7 @@ _SMALL_PART = 30
 _BEFORE_A_VERSION = lazy(
     r"(?i:\b(?:(?:up|down)grad|updat|bump|install|releas|version|fixed|requir|actualiz|aktualis"
     r"|mise à jour)[^\n]{0,40}|\b(?:step|para|rule|table|figure|annex|see|per|since)\.? )\Z"
-    r"|[A-Za-z]-?\w* \(\Z|(?:[A-Z]\w*[A-Z0-9]|[a-z,] [A-Z]\w+) \Z"
+    r"|\b[a-z][\w-]* \(\Z|(?:\b[a-z]+-[a-z]+|[A-Z][a-z]+\d+) \Z"  # A package's name.
 )
 _LINE_START = lazy(r"(?:\A|\n)[ \t#*>-]{0,12}\[?\Z")
 _TITLE = lazy(r"\.? [A-ZÀ-ÞА-Я][a-zß-ÿа-я]|\]")

@@ -55,6 +55,10 @@ _DATE_OR_AMOUNT = lazy(
     r"|\d{1,4}\.\d\d?(?:[ -]\d{1,4}\.\d\d?)+"  # A row of times or prices.
     r"|[01]\d/(?:19|20)\d\d(?:[ -].*)?"  # A month, which looks like an area code and its slash.
 )
+_SLASHED = lazy(
+    r"(?<!\d/)[+(]{0,2}\d(?:\)?[ .-]?\(?\d){0,14}+\)?(?: ?/ ?\d(?:[ .-]?\d){1,15}+){1,5}+"
+)
+_SLASHED_DATE = lazy(r"(?:\d\d?/)?\d\d?/(?:19|20)\d\d(?!\d)|(?:19|20)\d\d/|\d\d?/\d\d?/\d\d(?: |$)")
 _JOINED_BEFORE = lazy(r"(?<=[A-Za-z_$€£¥#])|(?<=[A-Za-z0-9][_-])|(?<=[A-Za-z]/)")
 _JOINED_AFTER = lazy(r"[A-Za-z_%]|-[A-Za-z]{0,8}\d")
 _NOT_DIGITS = str.maketrans("", "", " .-()+/")
@@ -69,6 +73,8 @@ def find_numbers(
     in_list = start >= LIST_CHARS and SMALL_NUMBERS.fullmatch(text, start - LIST_CHARS, start)
     for run in _RUN.finditer(text, start - LIST_CHARS if in_list else start):
         first, last = run.span("number")
+        if text.startswith(("/", " /"), last) and (slashed := _with_slashes(text, first, labels)):
+            yield slashed
         if last - first < 7:
             continue
         # Digits that touch a word are part of an identifier, but those a space away are not.
@@ -85,6 +91,16 @@ def find_numbers(
             yield TextSpan(first, end, kind)
         else:
             yield from (s for s in _find_within(text, first, last, cue) if s.start >= start)
+
+
+def _with_slashes(text: str, first: int, labels: Labels) -> TextSpan | None:
+    """A phone in which slashes part any groups. Only a label tells it from a date or a path."""
+    found = _SLASHED.match(text, first)
+    if not found or _SLASHED_DATE.match(found[0]) or _JOINED_BEFORE.match(text, first):
+        return None
+    fits = 7 <= len(found[0].translate(_NOT_DIGITS)) <= 15 and len(found[0]) <= _MAX_NUMBER
+    is_phone = fits and labels.of(*found.span()) == "phone"
+    return TextSpan(*found.span(), _LABELLED_PHONE) if is_phone else None
 
 
 def _find_within(text: str, first: int, last: int, cue: str | None) -> Iterator[TextSpan]:
