@@ -5,12 +5,12 @@ from shirube.conversations.values import (
     ConversationLimitError,
     Rating,
     StaffRead,
-    Status,
     Transcript,
     TranscriptMessage,
     UnknownMessageError,
     Update,
 )
+from shirube.store.feed import Status
 
 __all__ = [
     "ConversationInfo",

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from shirube.approvals import ApprovalRequest
+from shirube.citations import Citation
 from shirube.errors import ConfigError, ShirubeError
-
-Status: TypeAlias = Literal["idle", "working", "waiting_for_staff", "with_staff"]
+from shirube.store.feed import Status
 
 
 class ConversationLimitError(ShirubeError):
@@ -36,6 +36,8 @@ def _plain(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, Citation):
+        return value.to_public()
     return value.to_dict() if hasattr(value, "to_dict") else value
 
 
@@ -63,7 +65,7 @@ class TranscriptMessage(_Value):
     text: str
     author: str | None = None
     run_id: str | None = None
-    citations: list[Any] = field(default_factory=list)
+    citations: list[Citation] = field(default_factory=list)
     created_at: datetime | None = None
     code: str | None = None
     attachments: list[dict[str, str]] = field(default_factory=list)
@@ -81,7 +83,7 @@ class Transcript(_Value):
         pending: The calls that wait for a decision, with arguments as the user may see them.
         cursor: What to pass to `follow`, to get all that comes next.
         earlier: If there may be older messages, the `before` that reads them.
-        staff: The member of staff who has the conversation.
+        staff: The name of the member of staff who has the conversation.
     """
 
     messages: list[TranscriptMessage]

@@ -18,7 +18,7 @@ from shirube.store.workers import Connection
 _CREATE = """
 INSERT INTO sessions (user_id, session_id, updated_at, epoch) VALUES (?, ?, ?, ?)
 ON CONFLICT (user_id, session_id) DO NOTHING"""
-_NOT_ESCALATED = dict.fromkeys(["escalated_at", "reason", "staff", "expires_at"])
+_NOT_ESCALATED = dict.fromkeys(["escalated_at", "reason", "staff", "staff_name", "expires_at"])
 
 
 class Edit(NamedTuple):
@@ -35,16 +35,20 @@ def apply(
     now: str,
     decide: Callable[..., Edit | None],
     reads: Sequence[Statement] = (),
+    also: Sequence[Statement] = (),
 ) -> tuple[Head, bool]:
     """The head afterwards, and whether `decide` changed it. An overdue escalation ends first.
 
-    `decide` is given the head, and then the rows of each of `reads`.
+    `decide` is given the head, and then the rows of each of `reads`. `also` goes with its edit.
     """
     while True:
         rows, *found = connection.read(feed.read_head(key, now), *reads)
         head = feed.head_from(rows)
-        edit = _end_escalation(head, "nobody_available") if head.overdue else decide(head, *found)
-        if edit is None:
+        if head.overdue:
+            edit = _end_escalation(head, "nobody_available")
+        elif decided := decide(head, *found):
+            edit = decided._replace(statements=[*decided.statements, *also])
+        else:
             return head, False
         try:
             after = feed.head_from(connection.write(*_statements(key, now, head, edit))[-1])
@@ -115,12 +119,13 @@ def take_over(head: Head, by: str, name: str, *, force: bool, timeout: float) ->
             f"{head.staff!r} already has this conversation. To replace them, pass force=True."
         )
     columns = {"queued": head.updates + 1} if head.escalated else _silence_agent(head)
-    columns |= {"staff": by, "expires_at": None}
+    columns |= {"staff": by, "staff_name": name, "expires_at": None}
     return Edit(columns, [notice("staff_joined", author=name)])
 
 
 def reply(head: Head, entry: Entry, by: str) -> Edit:
     _check_staff(head, by)
+    entry = entry._replace(data={**entry.data, "author": head.staff_name})
     return Edit({"queued": head.updates + 1, "answered": head.asked, "expires_at": None}, [entry])
 
 
@@ -147,7 +152,7 @@ def _silence_agent(head: Head) -> dict[str, Any]:
 
 def _end_escalation(head: Head, code: str, note: Entry | None = None) -> Edit:
     """What the user wrote meanwhile, and staff did not reply to, falls to the agent."""
-    entries = [notice(code), *([note] if note else ())]
+    entries = [notice(code, author=head.staff_name), *([note] if note else ())]
     return Edit({**_NOT_ESCALATED, "queued": head.updates + len(entries)}, entries)
 
 

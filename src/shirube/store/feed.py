@@ -38,6 +38,7 @@ class Head(NamedTuple):
         interrupted: The last stop or escalation. A run that began before it must end.
         attempts: How many runs have set out to answer since one last ended.
         agent: The agent that is to answer.
+        staff: Who has taken the conversation over. The user is shown `staff_name`.
         expires_at: When staff will have kept the user waiting too long.
     """
 
@@ -61,6 +62,7 @@ class Head(NamedTuple):
     escalated_at: float | None = None
     reason: str | None = None
     staff: str | None = None
+    staff_name: str | None = None
     expires_at: float | None = None
 
     @property

@@ -17,6 +17,7 @@ _OPTIONAL = {
     "escalated_at": "DOUBLE PRECISION",
     "reason": "TEXT",
     "staff": "TEXT",
+    "staff_name": "TEXT",
     "expires_at": "DOUBLE PRECISION",
 }
 
