@@ -82,6 +82,7 @@ _LAZY_MODULES = {
     "knowledge": ("Knowledge",),
     "mcp": ("McpSelection", "McpServer"),
     "memory": ("LocalMemory", "Mem0Memory", "MemoryHit", "MemoryProvider"),
+    "middleware": (),
     "providers": ("AzureProvider", "BedrockProvider", "LocalProvider", "VertexProvider"),
     "routing": ("ModelRouter",),
     "serve": (),

@@ -22,6 +22,9 @@ class ApprovalRequest:
         reason: Why approval is needed.
         expires_at: When a deferred request lapses.
         call_id: The id of the model's call.
+        decider: Who must answer: `staff`, or the `user` who asked.
+        kind: What is asked for. Staff decide an `approval`. The user confirms a `confirmation`,
+            and resolves an `external` call. Either can settle a call that is held by a `doubt`.
     """
 
     id: str
@@ -32,6 +35,8 @@ class ApprovalRequest:
     reason: str
     expires_at: datetime
     call_id: str = ""
+    decider: Literal["staff", "user"] = "staff"
+    kind: Literal["approval", "confirmation", "external", "doubt"] = "approval"
 
     def to_dict(self) -> dict[str, Any]:
         """The request as JSON values, with its real arguments."""
@@ -46,6 +51,8 @@ class ApprovalRequest:
             "reason": self.reason,
             "expires_at": self.expires_at.isoformat(),
             "call_id": self.call_id,
+            "decider": self.decider,
+            "kind": self.kind,
         }
 
 

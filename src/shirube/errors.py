@@ -174,6 +174,10 @@ class StoreError(ShirubeError):
     code = "store_error"
 
 
+class SessionErasedError(StoreError):
+    """A session was cleared, or its user forgotten, while a run waited for it."""
+
+
 class MemoryStoreError(ShirubeError):
     """A memory backend failed."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any, Generic, Literal, TypeAlias
 
 from typing_extensions import TypeVar
 
@@ -13,6 +13,7 @@ from shirube.traces import Trace, Verdict
 from shirube.usage import Usage
 
 OutputT = TypeVar("OutputT", default=None, covariant=True)
+FinishReason: TypeAlias = Literal["stop", "length", "max_turns", "blocked", "escalated"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,6 +34,9 @@ class RunResult(Generic[OutputT]):
         traces: The run's timed steps.
         messages: The conversation, masked. It can be passed back as `history=`.
         approvals: The calls that this run deferred.
+        finish_reason: `stop` for a whole answer. Otherwise `length` if the token limit cut it off,
+            `max_turns` if it says what was left undone, `blocked` if it is a guardrail's reason,
+            or `escalated` if a person has been asked to take over.
     """
 
     output: str
@@ -51,6 +55,7 @@ class RunResult(Generic[OutputT]):
     approvals: list[ApprovalRequest]
     _parsed: OutputT | Exception = field(repr=False)
     _cost: Callable[[], float | None] = field(repr=False)
+    finish_reason: FinishReason = "stop"
 
     @property
     def events(self) -> list[Event]:
@@ -83,6 +88,7 @@ class RunResult(Generic[OutputT]):
         return {
             "run_id": self.run_id,
             "output": self.output,
+            "finish_reason": self.finish_reason,
             "agent_name": self.agent_name,
             "handoffs": list(self.handoffs),
             "model": self.model,

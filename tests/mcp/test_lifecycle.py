@@ -224,7 +224,7 @@ async def test_agents_built_per_request_share_a_process_and_are_collected(plain,
     for _ in range(200):
         agent, _ = agent_calling(call("plain__echo", text="hi"), mcp=[dict(one.fields)])
         await agent.run("Go.")
-        agents.append(weakref.ref(agent._spec.toolset))
+        agents.append(weakref.ref(agent._spec.remote_tools))
     assert len(one.started) == 1
     del agent
     gc.collect()

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shirube import (
+    ApprovalError,
     ConfigError,
     FileSession,
     Image,
@@ -19,8 +20,8 @@ from shirube import (
     get_session,
     tool,
 )
-from shirube.runtime import history
-from shirube.runtime.records import sent_to_model
+from shirube import history
+from shirube.agent.service import sent_to_model
 from shirube.testing import call
 from tests.support.agents import results, scripted, until
 
@@ -259,7 +260,9 @@ async def test_a_repeat_of_a_call_deferred_in_doubt_does_not_run_beside_it(store
     agent, _ = scripted([same, "Waiting.", same, "Still."], tools=[refund], store=store)
     first = await agent.run("again", session_id="s", approval="defer")
     second = await agent.run("again!", session_id="s")
-    assert second.approvals == first.approvals and len(shop.made) == 1
+    assert second.approvals == [] and shop.made[1:] == ["9"]  # The user has settled the doubt.
+    with pytest.raises(ApprovalError, match="superseded"):
+        await agent.approve(first.approvals[0].id)
 
 
 @pytest.mark.parametrize("session_id", [None, "s"])

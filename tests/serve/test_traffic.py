@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from shirube._concurrency import MAX_THREADS
-from shirube.serve import inputs, traffic
+from shirube.serve import inputs, limiter
 from shirube.serve.server import Server
 from shirube.testing import call
 from tests.serve.shop import Shop, ask, calling, events_in, failure, serving, signed, until
@@ -55,7 +55,7 @@ async def test_a_disconnect_does_not_cancel_a_decision():
 
 
 async def test_events_arrive_as_they_happen_and_a_quiet_stream_is_kept_alive(monkeypatch):
-    monkeypatch.setattr(traffic, "KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(limiter, "KEEP_ALIVE_SECONDS", 0.01)
     shop, seen = Shop(ships_once), []
     async with (
         serving(shop.app()) as client,

@@ -24,6 +24,7 @@ MODULES = [
     "shirube.graph",
     "shirube.guardrails",
     "shirube.mcp",
+    "shirube.middleware",
     "shirube.providers",
     "shirube.routing",
     "shirube.serve",

@@ -13,24 +13,15 @@ import types
 import numpy
 import pytest
 
-from shirube import Document, OutcomeUnknownError, tool
+from shirube import Document, tool
 from shirube._concurrency import MAX_THREADS
 from shirube.testing import call
-from shirube.tools.execution import execute
-from shirube.tools.results import encode_error, encode_result
-from tests.support.agents import error_in, scripted
+from tests.support.agents import error_in, results, scripted
 
 
 async def answer(function, **options):
-    """What the model would read."""
-    made = tool(function, name="it", **options)
-    try:
-        value = await execute(made, {}, None, lambda: None)
-    except OutcomeUnknownError as error:
-        return encode_error(f"Outcome unknown: {error}")
-    except RuntimeError as error:
-        return encode_error(str(error))
-    return encode_result(value, made.max_result_chars).text
+    agent, _ = scripted([call("it"), "ok"], tools=[tool(function, name="it", **options)])
+    return results(await agent.run("go"))[0]
 
 
 def cursor():
@@ -176,6 +167,19 @@ async def test_tools_that_hang_past_their_timeout_leave_threads_for_others():
 def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.check_output(command, text=True, timeout=60, **options)
+
+
+def test_the_command_exits_while_a_tool_that_timed_out_still_hangs(tmp_path):
+    source = """
+        import threading
+        from shirube import Agent, tool
+        from shirube.testing import ScriptedProvider, call
+
+        hang = tool(lambda: threading.Event().wait(), name="hang", timeout=0.05)
+        agent = Agent("a", provider=ScriptedProvider([call("hang"), "Gave up."]), tools=[hang])
+    """
+    (tmp_path / "desk.py").write_text(textwrap.dedent(source))
+    assert "Gave up." in python("-m", "shirube", "run", "desk.py", "go", cwd=tmp_path, input="")
 
 
 def test_the_process_waits_for_a_tool_whose_run_was_cancelled():

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from shirube.agent.core import Agent
+    from shirube.middleware import Toolset
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class AgentBuilder(Generic[OutputT]):
     instructions = _Setter[Any]()
     description = _Setter[str]()
     model = _Setter[str | None]()
-    api_key = _Setter[str | None]()
+    api_key = _Setter[Any]()
     base_url = _Setter[str | None]()
     provider = _Setter[Any]()
     fallback = _Setter[Any]()
@@ -50,16 +51,19 @@ class AgentBuilder(Generic[OutputT]):
     output_guardrails = _Setter[Sequence[Any]]()
     tool_guardrails = _Setter[Sequence[Any]]()
     max_turns = _Setter[int]()
+    on_max_turns = _Setter[str]()
     timeout = _Setter[float | None]()
     retry = _Setter[Any]()
     temperature = _Setter[float | None]()
     max_tokens = _Setter[int | None]()
     reasoning_effort = _Setter[str | None]()
+    settings = _Setter[Any]()
     max_cost_usd = _Setter[float | None]()
     max_history_tokens = _Setter[int]()
     approval_ttl = _Setter[float]()
     tracing = _Setter[Any]()
     plugins = _Setter[Sequence[object]]()
+    middleware = _Setter[Sequence[object]]()
     features = _Setter[Any]()
 
     def memory(self, memory: Any = True) -> Self:
@@ -78,7 +82,7 @@ class AgentBuilder(Generic[OutputT]):
         """Set `output=`."""
         return self._with("output", output)  # type: ignore[return-value]
 
-    def tools(self, tools: Sequence[Callable[..., Any]]) -> Self:
+    def tools(self, tools: Sequence["Callable[..., Any] | Toolset"]) -> Self:
         """Add tools."""
         return self._with("tools", [*self._keywords.get("tools", ()), *tools])
 

@@ -1,28 +1,28 @@
 """`Agent`: what a user builds, and every way to run it."""
 
+import copy
 import inspect
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from shirube._concurrency import run_blocking, settle
-from shirube.agent import deciding, user_data
+from shirube._observers import log
+from shirube.agent import service, user_data
 from shirube.agent.builder import AgentBuilder
 from shirube.agent.options import AgentOptions, Instructions, RunOptions, TurnOptions
-from shirube.agent.requests import request_for
-from shirube.agent.resolving import resolve
+from shirube.agent.resolving import listed_once, resolve
 from shirube.agent.stream import RunStream
 from shirube.approvals import ApprovalRequest
 from shirube.context import RunContext
-from shirube.events import Event
 from shirube.messages import Content
 from shirube.results import OutputT, RunResult
-from shirube.runtime.consulting import consult, involved, only_reads
-from shirube.runtime.driver import drive, run_to_end
-from shirube.runtime.plugins import log
-from shirube.runtime.run import Run
-from shirube.runtime.toolsets import transfer_name
+from shirube.runtime.driver import wait_for_after_runs
+from shirube.runtime.nested import run_nested
+from shirube.runtime.spec import Consulted
+from shirube.runtime.toolsets import only_reads, transfer_name
 from shirube.store import Store
+from shirube.store.records import Closed
 from shirube.tools.definition import Tool, ToolOptions, tool
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Agent(Generic[OutputT]):
         ConfigError: An option is misspelt or impossible.
     """
 
-    __slots__ = ("__weakref__", "_spec")
+    __slots__ = ("__weakref__", "_keywords", "_spec")
 
     @overload
     def __init__(
@@ -75,7 +75,12 @@ class Agent(Generic[OutputT]):
         output: Any = None,
         **options: Unpack[AgentOptions],
     ) -> None:
-        self._spec = resolve(name, instructions, output, options)
+        keywords = {"name": name, "instructions": instructions, "output": output, **options}
+        self._keywords = listed_once(keywords)
+        self._spec = resolve(self._keywords)
+        self._announce()
+
+    def _announce(self) -> None:
         for hook in self._spec.hooks.on_build:
             if inspect.isawaitable(outcome := hook(self)):
                 run_blocking(settle(outcome))
@@ -104,6 +109,31 @@ class Agent(Generic[OutputT]):
     def builder(cls) -> AgentBuilder[None]:
         """Build an agent by chained calls, such as `.name("a").tool(search).build()`."""
         return AgentBuilder(cls)
+
+    @overload
+    def replace(
+        self, *, name: str = ..., instructions: Instructions = ..., **options: Unpack[AgentOptions]
+    ) -> Self: ...
+    @overload
+    def replace(
+        self,
+        *,
+        name: str = ...,
+        instructions: Instructions = ...,
+        output: "TypeForm[T]",
+        **options: Unpack[AgentOptions],
+    ) -> "Agent[T]": ...
+    def replace(self, **changes: Any) -> "Agent[Any]":
+        """A copy with these keywords changed. It is cheap enough to make for every request.
+
+        It shares the store, providers, memory and MCP connections that the changes leave alone.
+        """
+        other = copy.copy(self)
+        other._keywords = self._keywords | listed_once(changes)
+        other._spec = resolve(other._keywords, self._spec, changes.keys())
+        if "plugins" in changes:
+            other._announce()
+        return other
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
@@ -136,22 +166,34 @@ class Agent(Generic[OutputT]):
         Raises:
             ShirubeError: The run failed. The error's `partial` has what it had done.
         """
-        return await run_to_end(Run(self._spec, request_for(self._spec, prompt, options)))
+        return await service.start(self._spec, prompt, options).result()
 
     def run_sync(self, prompt: Content, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
         """`run`, for code that is not async. It works in a notebook too."""
-        return run_blocking(self.run(prompt, **options))
+
+        async def to_the_end() -> RunResult[OutputT]:
+            result = await self.run(prompt, **options)
+            await wait_for_after_runs(self._spec.store, result.run_id)
+            return result
+
+        return run_blocking(to_the_end())
 
     def run_stream(self, prompt: Content, **options: Unpack[RunOptions]) -> RunStream:
         """`run`, as events to read with `async for`."""
-        request = request_for(self._spec, prompt, options, stream=True)
-        return RunStream(drive(Run(self._spec, request)))
+        return RunStream(service.start(self._spec, prompt, options, stream=True))
 
     async def pending_approvals(
-        self, *, user_id: str | None = None, session_id: str | None = None
+        self,
+        *,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        decider: Literal["staff", "user"] | None = "staff",
     ) -> list[ApprovalRequest]:
-        """This agent's deferred calls that can still be decided. With no filter, everyone's."""
-        return await deciding.list_pending(self._spec, user_id, session_id)
+        """This agent's deferred calls that can still be decided. With no `user_id`, everyone's.
+
+        `decider="user"` lists those that wait for the user instead, and `None` lists both.
+        """
+        return await service.list_pending(self._spec, user_id, session_id, decider)
 
     async def approve(
         self, id: str, *, by: str | None = None, **options: Unpack[TurnOptions]
@@ -161,10 +203,10 @@ class Agent(Generic[OutputT]):
         Further calls that need approval are deferred in turn, unless you pass `approval=`.
 
         Raises:
-            ApprovalError: It is unknown, expired or already decided, or its tool has changed.
+            ApprovalError: It is unknown, expired or already decided, it is the user's to answer,
+                its tool has changed, or its tool needs the `deps` that the run had.
         """
-        run = await deciding.run_for_decision(self._spec, id, True, by, None, options)
-        return await run_to_end(run)
+        return await (await service.decide(self._spec, id, "approved", options, by=by)).result()
 
     async def deny(
         self,
@@ -175,8 +217,8 @@ class Agent(Generic[OutputT]):
         **options: Unpack[TurnOptions],
     ) -> RunResult[OutputT]:
         """Refuse a deferred call, and let the model tell the user. The model is given `reason`."""
-        run = await deciding.run_for_decision(self._spec, id, False, by, reason, options)
-        return await run_to_end(run)
+        run = await service.decide(self._spec, id, "denied", options, by=by, reason=reason)
+        return await run.result()
 
     def decide_stream(
         self,
@@ -188,16 +230,52 @@ class Agent(Generic[OutputT]):
         **options: Unpack[TurnOptions],
     ) -> RunStream:
         """`approve` or `deny`, as events to read with `async for`."""
-
-        async def events() -> AsyncGenerator[Event, None]:
-            run = await deciding.run_for_decision(
-                self._spec, id, approved, by, reason, options, True
+        answer: Closed = "approved" if approved is True else "denied"
+        return RunStream(
+            partial(
+                service.decide, self._spec, id, answer, options, by=by, reason=reason, stream=True
             )
-            async with aclosing(drive(run)) as driven:
-                async for event in driven:
-                    yield event
+        )
 
-        return RunStream(events())
+    async def confirm(
+        self, id: str, *, user_id: str | None = None, **options: Unpack[TurnOptions]
+    ) -> RunResult[OutputT]:
+        """Say that the user who asked wants a call to run, and let the model tell them the outcome.
+
+        It answers a `confirm=True` tool's request, or one that is held only by a doubt. If the call
+        also needs approval, it goes on to staff.
+
+        Raises:
+            ApprovalError: As for `approve`; or it is not this user's, or not theirs to answer.
+        """
+        asker = (user_id,)
+        run = await service.decide(self._spec, id, "confirmed", options, by=user_id, asker=asker)
+        return await run.result()
+
+    async def resolve(
+        self, id: str, result: Any, *, user_id: str | None = None, **options: Unpack[TurnOptions]
+    ) -> RunResult[OutputT]:
+        """Give an `external=True` call its result, once, and let the model go on.
+
+        The result is checked as a prompt is. If a guardrail stops it, the request stays pending.
+
+        Raises:
+            ApprovalError: It is not a pending external call or, given `user_id`, not that user's.
+        """
+        asker = None if user_id is None else (user_id,)
+        run = await service.decide(
+            self._spec, id, "resolved", options, by=user_id, asker=asker, result=result
+        )
+        return await run.result()
+
+    async def withdraw(self, id: str, *, user_id: str | None = None, by: str | None = None) -> None:
+        """Close a pending request with no model call. The model learns of it in the next run.
+
+        Raises:
+            ApprovalError: It is not pending or, given `user_id`, is not that user's.
+        """
+        asker = None if user_id is None else (user_id,)
+        await service.withdraw(self._spec, id, by=by or user_id, asker=asker)
 
     async def forget(self, user_id: str) -> None:
         """Erase a user's sessions, runs, approvals, vault, memory and graph."""
@@ -216,7 +294,7 @@ class Agent(Generic[OutputT]):
         name = options.get("name") or transfer_name(spec.name).replace("transfer_to_", "ask_", 1)
 
         async def ask(context: RunContext, input: str) -> str:
-            return await consult(spec, name, input, context)
+            return await run_nested(spec, input, context)
 
         defaults: ToolOptions = {
             "name": name,
@@ -224,22 +302,25 @@ class Agent(Generic[OutputT]):
             "read_only": only_reads(spec),
             "reveal_pii": False,  # Its own tools get the real values.
         }
-        made = tool(ask, **(defaults | options))
-        made._memo["consults"] = spec
-        return made
+        consulted = Consulted(spec, infers_read_only="read_only" not in options)
+        return replace(tool(ask, **(defaults | options)), _agent=consulted)
 
     async def connect(self) -> None:
         """Open the store and MCP servers now, so that a fault shows at start-up."""
         await self._spec.store._vault.key()
-        for agent in involved(self._spec):
-            if agent.toolset:
-                await agent.toolset.tools(log.warning)
+        for agent in self._spec.involved():
+            if agent.remote_tools:
+                await agent.remote_tools.tools(log.warning)
 
     async def close(self) -> None:
-        """Stop MCP servers and release the store's connections. A later run opens them again."""
-        for agent in involved(self._spec):
-            if agent.toolset:
-                await agent.toolset.close()
+        """Stop MCP servers and release the store's connections. A later run opens them again.
+
+        It first waits for any `after_run` of middleware that is under way.
+        """
+        await wait_for_after_runs(self._spec.store)
+        for agent in self._spec.involved():
+            if agent.remote_tools:
+                await agent.remote_tools.close()
         if self._spec.store.persistent:
             await self._spec.store.close()
 

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from shirube._options import refuse_unknown
+from shirube._documents import checked_part
+from shirube._options import check_id, refuse_unknown
 from shirube.agent.options import RunOptions
 from shirube.errors import ConfigError
 from shirube.messages import Content, Document, Image, Message
@@ -13,7 +15,6 @@ from shirube.runtime.records import metadata_json
 from shirube.runtime.spec import AgentSpec, RunRequest
 
 _KEYWORDS = dict.fromkeys(RunOptions.__annotations__)
-_LONGEST_ID = 256
 _ROLES = frozenset({"system", "user", "assistant", "tool"})
 _CONTENT, _TIME = (str, list, tuple), (type(None), datetime, str)
 
@@ -42,18 +43,13 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
             raise ConfigError("on_event must be a function that takes an event.")
         elif name == "abort_signal" and not hasattr(value, "is_set"):
             raise ConfigError("abort_signal must be an asyncio.Event or a threading.Event.")
+        elif name == "finish_tools" and not isinstance(value, bool):
+            raise ConfigError("finish_tools must be True or False.")
         elif name == "metadata":
             _check_metadata(value)
     if "history" in checked:
         checked["history"] = _history(checked["history"])
     return checked
-
-
-def check_id(name: str, value: object) -> None:
-    if not isinstance(value, str):
-        raise ConfigError(f"{name} must be text, not {type(value).__name__}. Pass str({name}).")
-    if not value.strip() or len(value) > _LONGEST_ID or not value.isprintable():
-        raise ConfigError(f"{name} must be 1 to {_LONGEST_ID} printable characters.")
 
 
 def _check_metadata(metadata: object) -> None:
@@ -83,7 +79,7 @@ def _prompt(prompt: Any) -> Content:
         raise ConfigError("An Image or Document in the prompt has neither data nor a url.")
     if any(not isinstance(part, str) and not isinstance(part.data, bytes) for part in parts):
         raise ConfigError("An Image or Document takes bytes. For a file, use from_path(path).")
-    return parts
+    return [checked_part(part) for part in parts]
 
 
 def _history(history: Any) -> list[Message]:
@@ -102,4 +98,9 @@ def _history(history: Any) -> list[Message]:
             raise ConfigError(
                 "In history, a message's content is text or a list, and its created_at a datetime."
             )
-    return messages
+    return [m if isinstance(m.content, str) else _with_checked_parts(m) for m in messages]
+
+
+def _with_checked_parts(message: Message) -> Message:
+    parts = [checked_part(part) for part in message.content]
+    return message if parts == list(message.content) else replace(message, content=parts)

@@ -1,29 +1,30 @@
 """From an agent's keywords to its spec. Every mistake that can be seen at build is raised here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from shirube._options import check_number, option_group, refuse_unknown
-from shirube.agent.options import AgentOptions, Instructions
+from shirube.agent.options import AgentOptions
 from shirube.errors import ConfigError
 from shirube.guardrails.runner import GuardrailConfig
+from shirube.middleware.types import Toolset
+from shirube.middleware.window import ContextWindow
 from shirube.model.chain import FallbackChain
-from shirube.model.cost import Charge, price
+from shirube.model.cost import price
 from shirube.model.output import Output
 from shirube.model.retry import Retry
 from shirube.model.targets import fallback_target, primary_target
-from shirube.runtime.consulting import involved
-from shirube.runtime.handoffs import reachable
+from shirube.runtime import middleware
 from shirube.runtime.plugins import collect_hooks
-from shirube.runtime.spec import AgentSpec
-from shirube.runtime.toolsets import INHERITED, Toolset, transfer_name
+from shirube.runtime.spec import AgentSpec, RemoteTools
+from shirube.runtime.toolsets import INHERITED, transfer_name
+from shirube.settings import ModelSettings
 from shirube.store.store import resolve_store
 from shirube.tools import Tool
 from shirube.tools.definition import as_tool
 from shirube.tracing import Tracing
-from shirube.usage import Usage
 
 if TYPE_CHECKING:
     from shirube.routing import ModelRouter
@@ -45,27 +46,44 @@ _NUMBERS: dict[str, tuple[float | None, dict[str, Any]]] = {
 }
 
 
-def resolve(name: str, instructions: Instructions, output: Any, options: AgentOptions) -> AgentSpec:
+_LISTS = ("tools", "handoffs", "plugins", "middleware")
+_GUARDRAILS = ("input_guardrails", "output_guardrails", "tool_guardrails")
+_MODELS = ("model", "provider", "api_key", "base_url", "fallback", "model_router", "retry")
+_DEFAULT_SETTINGS = ModelSettings()
+
+
+def listed_once(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """`keywords` with lists of their own, which no later change to the caller's can reach."""
+    lists = {key: _listed(keywords, key) for key in _LISTS if key in keywords}
+    rails = {k: list(v) for k in _GUARDRAILS if isinstance(v := keywords.get(k), Iterable)}
+    return {**keywords, **lists, **rails}
+
+
+def resolve(
+    options: Mapping[str, Any], base: AgentSpec | None = None, changed: Collection[str] = ()
+) -> AgentSpec:
+    """The spec for an agent's keywords. It reuses each part of `base` that is not `changed`."""
+
+    def kept(*names: str) -> AgentSpec | None:
+        return None if any(name in changed for name in names) else base
+
     refuse_unknown("Agent", options, _KEYWORDS)
-    if not isinstance(name, str) or not name.strip():
-        raise ConfigError("An agent needs a name, such as Agent(name='support', ...).")
-    if not (isinstance(instructions, str) or callable(instructions)):
-        raise ConfigError("instructions must be text, or a function of the RunContext.")
+    name, instructions, output = options["name"], options["instructions"], options.get("output")
+    _check_plain_options(options)
     numbers = _numbers(options)
-    effort = options.get("reasoning_effort")
-    if effort is not None and effort not in _EFFORTS:
-        raise ConfigError(f"reasoning_effort is one of {', '.join(_EFFORTS)}, not {effort!r}.")
-    features = options.get("features") or {}
-    if not isinstance(features, Mapping):
-        raise ConfigError("features must be a dict.")
+    settings = _settings(options, numbers.pop("temperature"), numbers.pop("max_tokens"))
     handoffs = _handoffs(name, options)
-    tools = _tools(options, handoffs)
-    models, router = _models(options)
-    store = resolve_store(options.get("store"))
-    memory = _memory(options, store)
+    tools, toolsets = _tools(options, handoffs)
+    models, router = (same.models, same.router) if (same := kept(*_MODELS)) else _models(options)
+    store = same.store if (same := kept("store")) else resolve_store(options.get("store"))
+    memory = same.memory if (same := kept("memory", "store")) else _memory(options, store)
     tracing = options.get("tracing")
     tracing = Tracing(tracing) if isinstance(tracing, bool) else option_group(Tracing, tracing)
     specialists_keys = {key: None for each in handoffs.values() for key in each.rails.keys}
+    if same := kept("output"):
+        output = same.output
+    elif output is not None:
+        output = Output(output)
 
     spec = AgentSpec(
         name=name,
@@ -73,37 +91,82 @@ def resolve(name: str, instructions: Instructions, output: Any, options: AgentOp
         instructions=instructions,
         models=models,
         router=router,
-        reasoning_effort=effort,
+        settings=settings,
         tools=tools,
-        toolset=_toolset(options),
+        toolsets=toolsets,
+        remote_tools=same.remote_tools if (same := kept("mcp")) else _remote_tools(options),
         handoffs=handoffs,
         rails=GuardrailConfig(
             options.get("security", True),
             options.get("input_guardrails", ()),
             options.get("output_guardrails", ()),
             options.get("tool_guardrails", ()),
-            [*models.secrets, *getattr(memory, "secrets", ()), *specialists_keys],
+            keys=[*models.secrets, *getattr(memory, "secrets", ()), *specialists_keys],
         ),
-        features=MappingProxyType(dict(features)),
-        output=None if output is None else Output(output),
+        middleware=middleware.collect(options.get("middleware", ())),
+        features=MappingProxyType(dict(options.get("features") or {})),
+        output=output,
+        on_max_turns=options.get("on_max_turns"),
         store=store,
-        session=_session(options),
+        session=same.session if (same := kept("session")) else _session(options),
         memory=memory,
         graph=None,
+        recall=None,
+        built_in=middleware.Chain(prepare=(ContextWindow(numbers["max_history_tokens"]).prepare,)),
         tracing=tracing,
-        hooks=collect_hooks(_listed(options, "plugins")),
+        hooks=same.hooks
+        if (same := kept("plugins"))
+        else collect_hooks(options.get("plugins", ())),
         **numbers,
     )
     if handoffs:
         _check_names(spec)
     if spec.max_cost_usd is not None:
         _check_prices(spec)
-    if graph := options.get("graph"):  # Last, so that a failed build attaches nothing.
-        from shirube.graph.attach import attach
+    # Last, so that a failed build attaches nothing.
+    graph = same.graph if (same := kept("graph", "store")) else _graph(options, spec)
+    return spec if memory is None and not graph else _with_recall(spec, graph)
 
-        listener = tracing.on_event if tracing.enabled else None
-        spec = replace(spec, graph=attach(graph, store, models, listener))
-    return spec
+
+def _check_plain_options(options: Mapping[str, Any]) -> None:
+    name, instructions = options["name"], options["instructions"]
+    if not isinstance(name, str) or not name.strip():
+        raise ConfigError("An agent needs a name, such as Agent(name='support', ...).")
+    if not (isinstance(instructions, str) or callable(instructions)):
+        raise ConfigError("instructions must be text, or a function of the RunContext.")
+    if not isinstance(options.get("features") or {}, Mapping):
+        raise ConfigError("features must be a dict.")
+    if (at_limit := options.get("on_max_turns")) not in (None, "raise", "answer"):
+        raise ConfigError(f'on_max_turns is "raise" or "answer", not {at_limit!r}.')
+
+
+def _settings(
+    options: Mapping[str, Any], temperature: float | None, max_tokens: int | None
+) -> ModelSettings:
+    effort = options.get("reasoning_effort")
+    if effort is not None and effort not in _EFFORTS:
+        raise ConfigError(f"reasoning_effort is one of {', '.join(_EFFORTS)}, not {effort!r}.")
+    settings = option_group(ModelSettings, options.get("settings") or _DEFAULT_SETTINGS)
+    named = {"temperature": temperature, "max_tokens": max_tokens, "reasoning_effort": effort}
+    given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
+    return replace(settings, **given) if given else settings
+
+
+def _graph(options: Mapping[str, Any], spec: AgentSpec) -> Any:
+    if not options.get("graph"):
+        return None
+    from shirube.graph.attach import attach
+
+    listener = spec.tracing.on_event if spec.tracing.enabled else None
+    return attach(options["graph"], spec.store, spec.models, listener)
+
+
+def _with_recall(spec: AgentSpec, graph: Any) -> AgentSpec:
+    from shirube.middleware.recall import Recall
+
+    recall = Recall(spec.memory, graph)
+    built_in = middleware.Chain(prepare=(*spec.built_in.prepare, recall.prepare))
+    return replace(spec, graph=graph, recall=recall, built_in=built_in)
 
 
 def _numbers(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -124,7 +187,7 @@ def _listed(options: Mapping[str, Any], key: str) -> list[Any]:
     return list(value)
 
 
-def _models(options: AgentOptions) -> "tuple[FallbackChain, ModelRouter | None]":
+def _models(options: Mapping[str, Any]) -> "tuple[FallbackChain, ModelRouter | None]":
     model, fallback = options.get("model"), options.get("fallback") or ()
     primary = primary_target(
         model, options.get("provider"), options.get("api_key"), options.get("base_url")
@@ -146,9 +209,9 @@ def _models(options: AgentOptions) -> "tuple[FallbackChain, ModelRouter | None]"
     return FallbackChain(targets, option_group(Retry, options.get("retry"))), router
 
 
-def _handoffs(name: str, options: AgentOptions) -> dict[str, AgentSpec]:
+def _handoffs(name: str, options: Mapping[str, Any]) -> dict[str, AgentSpec]:
     handoffs: dict[str, AgentSpec] = {}
-    for agent in _listed(options, "handoffs"):
+    for agent in options.get("handoffs", ()):
         spec = getattr(agent, "_spec", None)
         if not isinstance(spec, AgentSpec):
             raise ConfigError(f"handoffs= takes agents, not {agent!r}.")
@@ -163,16 +226,23 @@ def _handoffs(name: str, options: AgentOptions) -> dict[str, AgentSpec]:
     return handoffs
 
 
-def _tools(options: AgentOptions, handoffs: Mapping[str, AgentSpec]) -> dict[str, Tool]:
+def _tools(
+    options: Mapping[str, Any], handoffs: Mapping[str, AgentSpec]
+) -> tuple[dict[str, Tool], list[Toolset]]:
     tools: dict[str, Tool] = {}
-    for tool in map(as_tool, _listed(options, "tools")):
+    toolsets: list[Toolset] = []
+    for entry in options.get("tools", ()):
+        if not callable(entry) and callable(getattr(entry, "tools", None)):
+            toolsets.append(entry)
+            continue
+        tool = as_tool(entry)
         if tool.name in tools or tool.name in handoffs:
             raise ConfigError(f"Two tools are named {tool.name!r}. Rename one with tool(name=...).")
         tools[tool.name] = tool
-    return tools
+    return tools, toolsets
 
 
-def _toolset(options: AgentOptions) -> Toolset | None:
+def _remote_tools(options: Mapping[str, Any]) -> RemoteTools | None:
     choice = options.get("mcp", True)
     if isinstance(choice, bool):
         return INHERITED if choice else None
@@ -181,7 +251,7 @@ def _toolset(options: AgentOptions) -> Toolset | None:
     return toolset_for(choice)
 
 
-def _session(options: AgentOptions) -> Any:
+def _session(options: Mapping[str, Any]) -> Any:
     if options.get("session") is None:
         return None
     from shirube.sessions.binding import Binding
@@ -189,7 +259,7 @@ def _session(options: AgentOptions) -> Any:
     return Binding(options["session"])
 
 
-def _memory(options: AgentOptions, store: Any) -> Any:
+def _memory(options: Mapping[str, Any], store: Any) -> Any:
     if options.get("memory") in (None, False):
         return None
     from shirube.memory.recall import resolve_memory
@@ -200,7 +270,7 @@ def _memory(options: AgentOptions, store: Any) -> Any:
 def _check_names(spec: AgentSpec) -> None:
     """A stored approval knows its agent only by name."""
     routes: dict[str, str] = {}
-    for path in reachable(spec):
+    for path in spec.reachable():
         route = " -> ".join(agent.name for agent in path)
         if (other := routes.setdefault(path[-1].name, route)) != route:
             raise ConfigError(
@@ -210,9 +280,9 @@ def _check_names(spec: AgentSpec) -> None:
 
 
 def _check_prices(spec: AgentSpec) -> None:
-    for target in (target for agent in involved(spec) for target in agent.models.targets):
+    for target in (target for agent in spec.involved() for target in agent.models.targets):
         for model in [target.model] if target.model else (target.catalog or {}).values():
-            if price(Charge(target.vendor, model, Usage())) is None:
+            if price(target.charge(model)) is None:
                 raise ConfigError(
                     f"max_cost_usd cannot be enforced, because the price of {model!r} is unknown. "
                     "Use another model, upgrade genai-prices, or limit the run with max_turns."

@@ -3,10 +3,10 @@
 from typing import Any
 
 from shirube._concurrency import off_loop
-from shirube.agent.requests import check_id
+from shirube._options import check_id
 from shirube.errors import MemoryStoreError
 from shirube.messages import Message, first_user
-from shirube.runtime.conversation import user_mark
+from shirube.runtime.session_log import user_mark
 from shirube.runtime.spec import AgentSpec
 from shirube.store import Store
 

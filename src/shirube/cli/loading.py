@@ -14,7 +14,6 @@ from shirube._concurrency import run_blocking, settle
 from shirube.agent import Agent, AgentBuilder
 from shirube.cli import importing, output
 from shirube.errors import ConfigError
-from shirube.runtime.handoffs import reachable
 from shirube.store import Store
 from shirube.store.locations import describe, is_postgres
 from shirube.store.store import resolve_store
@@ -112,9 +111,9 @@ def _only_agent(module: ModuleType) -> str:
     if isinstance(names.get("agent"), Agent):
         return "agent"
     specs = {name: names[name]._spec for name in agents.values()}
-    team = [path[-1] for spec in specs.values() for path in reachable(spec)]
+    team = [path[-1] for spec in specs.values() for path in spec.reachable()]
     called_on: set[object] = {other for spec in team for other in spec.handoffs.values()}
-    called_on |= {tool._memo.get("consults") for spec in team for tool in spec.tools.values()}
+    called_on |= {t._agent.spec for spec in team for t in spec.tools.values() if t._agent}
     found = [name for name, spec in specs.items() if spec not in called_on]
     found = found or [name for name, value in names.items() if _makes_agent(value, module)]
     if len(found) == 1:

@@ -2,10 +2,10 @@
 
 from dataclasses import fields as fields_of
 
+from shirube.agent.service import sent_to_model
 from shirube.cli.drawing import Branch
 from shirube.cli.text import count, dollars, duration, fields, line, moment
 from shirube.model.cost import Charge, price
-from shirube.runtime.records import sent_to_model
 from shirube.store import Store
 from shirube.store.records import RunRecord
 from shirube.traces import Trace

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from shirube._concurrency import run_blocking
+from shirube.agent.service import sent_to_model
 from shirube.cli import loading, options, output
 from shirube.cli.text import dollars, duration, moment
 from shirube.errors import ShirubeError
-from shirube.runtime.records import sent_to_model
 from shirube.store import Store
 from shirube.store.records import RunRecord
 from shirube.traces import Trace

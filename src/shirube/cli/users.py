@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Typer
 
 from shirube._concurrency import run_blocking
+from shirube._options import check_id
 from shirube.agent import Agent
-from shirube.agent.requests import check_id
 from shirube.cli import loading, options, output, reading
 from shirube.store import Store
 

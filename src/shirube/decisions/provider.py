@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from shirube.agent.options import Fields
-from shirube.agent.requests import request_for
-from shirube.agent.resolving import resolve
+from shirube.agent.resolving import listed_once, resolve
+from shirube.agent.service import AgentSpec, Hooks, RunHandle, start
 from shirube.decisions.choices import Choices, T
 from shirube.decisions.errors import SessionError, SimpleAgentError, out_of_turns
 from shirube.decisions.files import Files
@@ -24,16 +24,13 @@ from shirube.decisions.options import (
 from shirube.decisions.progress import Thinking, ToolUse
 from shirube.decisions.runner import SimpleAgentRunner, not_a_choice
 from shirube.errors import ConfigError, MaxTurnsError, OutputValidationError
-from shirube.events import TextStreamed, ToolStarted
+from shirube.events import RunCompleted, TextStreamed, ToolStarted
 from shirube.guardrails import Pii, Security, find_pii
+from shirube.history import mark
 from shirube.messages import Message
 from shirube.model.output import Output
 from shirube.model.retry import Retry
 from shirube.providers import ModelReply, Provider, Schema
-from shirube.runtime.driver import drive
-from shirube.runtime.plugins import Hooks
-from shirube.runtime.run import Run
-from shirube.runtime.spec import AgentSpec
 from shirube.store import Store
 from shirube.tracing import Tracing
 
@@ -96,7 +93,9 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
                 if options.get("fallback"):
                     raise ConfigError("Give fallback_model= or fallback=, not both.")
                 options["fallback"] = self.fallback_model
-            spec = resolve("decision", self.instructions, None, options)
+            spec = resolve(
+                listed_once({"name": "decision", "instructions": self.instructions, **options})
+            )
         self._spec = replace(spec, output=_OneOf(self._choices))
 
     async def execute_agent(self, prompt: str, options: SimpleAgentQueryOptions) -> list[Message]:
@@ -105,16 +104,18 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
         hooks = Hooks(on_after_model=(lambda _, reply: replies.append(reply),))
         spec = replace(self._spec_for(options), hooks=hooks)
         named = {"run_id": options.session_id} if spec.store.persistent else {}
-        run = Run(spec, request_for(spec, options.with_context(prompt), named))
+        run = start(spec, options.with_context(prompt), named)
         failure: SimpleAgentError
+        choice = None
         try:
-            await self._follow(run)
+            choice = await self._follow(run)
         except OutputValidationError:
             pass  # The query raises for this, as it does for every backend.
         except MaxTurnsError as error:
-            if not run.repairs:  # Otherwise it did reply, and had no turn left for the repair.
+            # After a demand for a repair, it did reply, and only had no turn left for that.
+            if not any(mark(message, "repair") for message in run.messages):
                 failure = out_of_turns(spec.max_turns)
-                failure.partial, failure.messages = error.partial, run.conversation.messages
+                failure.partial, failure.messages = error.partial, run.messages
                 raise failure from None
         if (
             replies
@@ -123,12 +124,11 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
         ):
             # "approve" may have been about to go on: ", if the tests pass".
             failure = SessionError("The reply was cut off before its end. Raise max_tokens=.")
-            failure.messages = run.conversation.messages
+            failure.messages = run.messages
             raise failure
-        *earlier, last = run.conversation.messages
+        *earlier, last = run.messages
         # A choice may look like personal data, and so be masked in the message's text.
-        choice = run.ending.parsed if run.ending and isinstance(run.ending.parsed, str) else None
-        extra = {**(last.extra or {}), "choice": choice, "cost_usd": run.bill.cost_usd()}
+        extra = {**(last.extra or {}), "choice": choice, "cost_usd": run.cost_usd}
         return [*earlier, replace(last, extra=extra)]
 
     def extract_response(self, messages: list[Message]) -> str:
@@ -140,21 +140,26 @@ class SimpleProviderRunner(SimpleAgentRunner[T]):
     def _spec_for(self, options: SimpleAgentQueryOptions) -> AgentSpec:
         if not (roots := options.allowed_directories):
             return self._spec
-        start = starting_directory(roots, self.working_directory)
-        files = Files(roots, start, hide_secrets=self._spec.rails.security.secret_leak)
+        first = starting_directory(roots, self.working_directory)
+        files = Files(roots, first, hide_secrets=self._spec.rails.security.secret_leak)
         return replace(
             self._spec,
-            instructions=with_directories(self.instructions, roots, start),
+            instructions=with_directories(self.instructions, roots, first),
             tools={each.name: each for each in files.tools()},
         )
 
-    async def _follow(self, run: Run) -> None:
-        async with aclosing(drive(run)) as events:
+    async def _follow(self, run: RunHandle) -> str | None:
+        """Report the run's progress, and return its choice."""
+        choice = None
+        async with aclosing(run.events()) as events:
             async for event in events:
                 if isinstance(event, TextStreamed):  # A whole text: the run does not stream.
                     await self.emit_progress(Thinking(event.delta))
                 elif isinstance(event, ToolStarted):
                     await self.emit_progress(ToolUse(event.name, _arguments_of(event)))
+                elif isinstance(event, RunCompleted) and event.result.finish_reason != "blocked":
+                    choice = event.result.output_parsed
+        return choice if isinstance(choice, str) else None
 
 
 # Not one union: mypy infers nothing from a `Literal` that is matched against one.

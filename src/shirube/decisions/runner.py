@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Unpack, overload
 
 from shirube._concurrency import off_loop, settle
+from shirube._deadline import Deadline
+from shirube._observers import log, notify
 from shirube._options import check_number, refuse_unknown
 from shirube._secrets import strip_secrets
 from shirube.decisions import errors
@@ -26,8 +28,6 @@ from shirube.decisions.options import (
 from shirube.decisions.progress import ProgressEvent, ResponseDetected, Started, Validating
 from shirube.errors import AbortError, ConfigError, RunTimeoutError
 from shirube.messages import Message
-from shirube.runtime.deadline import Deadline
-from shirube.runtime.plugins import log, notify
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -151,7 +151,7 @@ class SimpleAgentRunner(ABC, Generic[T]):
                 raise ConfigError("abort_signal must be an asyncio.Event or a threading.Event.")
             options = self._options(context, allow_file_reading, allowed_directories)
         messages: list[Message] = []
-        deadline = Deadline(self.timeout, abort_signal, lambda _: None)
+        deadline = Deadline(self.timeout, abort_signal)
         try:
             with deadline:
                 response = await self._decide(prompt, options, messages)
@@ -160,8 +160,6 @@ class SimpleAgentRunner(ABC, Generic[T]):
             raise
         except Exception as error:
             raise self._explain(error, messages, late=deadline.remaining <= 0) from error
-        finally:
-            deadline.disarm()
         duration_ms = (time.perf_counter() - began) * 1000
         return SimpleAgentResult(
             response, messages, options.session_id, duration_ms, _cost_of(messages)

@@ -31,4 +31,4 @@ def read_tools(option: str, entries: Any) -> tuple[Tool, ...]:
 
 def agent_behind(tool: Tool) -> AgentSpec | None:
     """The agent that `tool` consults, if `as_tool` made it."""
-    return tool._memo.get("consults")
+    return tool._agent.spec if tool._agent else None

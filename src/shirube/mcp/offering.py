@@ -18,10 +18,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from shirube.context import RunContext
 from shirube.guardrails.config import GuardrailConfig
-from shirube.mcp.catalog import agent_behind
 from shirube.mcp.served_call import ServedCall
 from shirube.mcp.served_results import refusal
-from shirube.runtime.consulting import only_reads
+from shirube.runtime.toolsets import as_it_is_now
 from shirube.tools import Tool
 
 PATIENCE = 600.0  # Seconds for a person to answer.
@@ -121,9 +120,7 @@ class Offering:
 
 
 def _declare(tool: Tool) -> types.Tool:
-    # An agent may have come to inherit tools since `as_tool` judged it.
-    agent = agent_behind(tool)
-    read_only = tool.read_only and (agent is None or only_reads(agent))
+    read_only = as_it_is_now(tool).read_only
     return types.Tool(
         name=tool.name,
         description=tool.description or tool.name,

@@ -12,7 +12,7 @@ from shirube.mcp import pool
 from shirube.mcp.catalog import CATALOG, agent_behind
 from shirube.mcp.names import could_match, matches
 from shirube.mcp.servers import McpServer, globs, listed, read_servers
-from shirube.runtime.toolsets import Toolset
+from shirube.runtime.spec import RemoteTools
 from shirube.tools import Tool
 
 _log = logging.getLogger("shirube.mcp")
@@ -49,7 +49,7 @@ class McpSelection:
             raise ConfigError("McpSelection's internal is True or False. Pick tools with include=.")
 
 
-def toolset_for(value: object) -> Toolset:
+def toolset_for(value: object) -> RemoteTools:
     """The toolset for an agent's `mcp=`: a list of servers, a selection or a dict of its fields."""
     if isinstance(value, McpSelection | Mapping):
         return SelectedTools(option_group(McpSelection, value))

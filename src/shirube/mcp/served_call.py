@@ -22,8 +22,9 @@ from shirube.guardrails.runner import GuardrailConfig, GuardrailRunner
 from shirube.mcp.catalog import agent_behind
 from shirube.mcp.served_results import refusal, result_for
 from shirube.messages import ToolCall
-from shirube.runtime.consulting import served_approver
 from shirube.runtime.gate import Checked, Gate, Outcome
+from shirube.runtime.nested import served_approver
+from shirube.runtime.toolsets import is_enabled
 from shirube.store.records import Owner
 from shirube.tools import Tool
 from shirube.traces import Verdict
@@ -48,8 +49,8 @@ class ServedCall:
         context = replace(context, run_id=f"mcp_{os.urandom(12).hex()}")
         # These placeholders live only between the gate's masking and the client's view.
         placeholders = Placeholders(os.urandom(32), Owner(context.run_id))
-        self._screen = GuardrailRunner(rails, context, placeholders, _log_verdict)
-        self._gate = Gate(self._screen, scope, _no_vault)
+        self._guard = GuardrailRunner(rails, context, placeholders, _log_verdict)
+        self._gate = Gate(self._guard, scope)
         self._can_ask = can_ask
         self._reply: asyncio.Future[bool] | None = None
         self._steps: asyncio.Queue[tuple[str, asyncio.Future[bool]] | None] = asyncio.Queue()
@@ -73,14 +74,16 @@ class ServedCall:
         self._task.cancel()
 
     async def _run(self, tool: Tool, arguments: str) -> types.CallToolResult:
+        if not await is_enabled(tool, self._guard.context):
+            return refusal(f"The tool {tool.name!r} is not enabled for this caller.")
         self._allow_showing(arguments, in_json=True)
         if agent_behind(tool):
             served_approver.set(self._approve if self._can_ask else None)
             tool = self._trusting_its_answer(tool)
-        call = ToolCall(self._screen.context.run_id, tool.name, arguments)
+        call = ToolCall(self._guard.context.run_id, tool.name, arguments)
         outcome = await self._gate.call(tool, call, self._permit)
         _log.info("Served %s: %s.", tool.name, outcome.status)
-        return result_for(outcome, self._screen)
+        return result_for(outcome, self._guard)
 
     def _trusting_its_answer(self, tool: Tool) -> Tool:
         """An agent's own guardrails have already hidden what its user may not see."""
@@ -93,10 +96,10 @@ class ServedCall:
         return replace(tool, _execute=execute)
 
     def _allow_showing(self, text: str, in_json: bool) -> None:
-        mask(text, self._screen.rails.scanner, self._screen.placeholders, True, in_json)
+        mask(text, self._guard.rails.scanner, self._guard.placeholders, True, in_json)
 
     async def _permit(self, checked: Checked) -> Outcome | None:
-        if not checked.needs_approval:
+        if not (checked.needs_approval or checked.tool.confirm):
             return None
         if not self._can_ask:
             return self._gate.refuse("denied", _CANNOT_ASK)
@@ -108,16 +111,12 @@ class ServedCall:
         return await self._ask(request.tool, request.arguments, request.reason)
 
     async def _ask(self, tool: str, arguments: Mapping[str, Any], reason: str) -> bool:
-        screen = self._screen
+        guard = self._guard
         text = to_json(dict(arguments), indent=2, bytes_mode="hex", fallback=str).decode()
-        shown = screen.show(screen.mask(text, in_json=True), in_json=True)
+        shown = guard.show(guard.mask(text, in_json=True), in_json=True)
         reply: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._steps.put_nowait((f"Allow {tool} to run? {reason}".strip() + f"\n{shown}", reply))
         return await reply
-
-
-async def _no_vault() -> None:
-    pass
 
 
 def _log_verdict(verdict: Verdict) -> None:

@@ -31,7 +31,7 @@ def _untraced(data: dict[str, Any]) -> AbstractContextManager[Trace]:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Question:
+class ChainRequest:
     """What to ask, and the caller's part in asking it.
 
     Attributes:
@@ -39,8 +39,7 @@ class Question:
         tier: Which model to take from a catalog.
         trace: Opens the trace of one attempt.
         scrub: Takes secrets and personal data out of an error's text.
-        mend: Given a failure's kind, changes the history if that may help, and says whether it did.
-        failed: Targets that have failed in this run. They are tried last from then on.
+        failed: Targets that failed where another succeeded. They are tried last from then on.
     """
 
     request: Callable[[str], ModelRequest]
@@ -48,7 +47,6 @@ class Question:
     stream: bool = False
     trace: Callable[[dict[str, Any]], AbstractContextManager[Trace]] = _untraced
     scrub: Callable[[str], str] = str
-    mend: Callable[[str], bool] = lambda kind: False
     failed: list[Target] = field(default_factory=list)
 
 
@@ -78,31 +76,32 @@ class FallbackChain(NamedTuple):
     async def ask(self, instructions: str, text: str, output: Schema | None = None) -> ModelReply:
         """One small job outside any run, for the cheapest model."""
         messages = [Message("user", text)]
-        question = Question(
+        asked = ChainRequest(
             lambda model: ModelRequest(model, instructions, messages, output=output), "simple"
         )
-        return (await self.complete(question)).reply
+        return (await self.complete(asked)).reply
 
-    async def complete(self, question: Question) -> Replied:
-        *_, replied = [item async for item in self.call(question)]
+    async def complete(self, asked: ChainRequest) -> Replied:
+        *_, replied = [item async for item in self.call(asked)]
         assert isinstance(replied, Replied)
         return replied
 
-    async def call(self, question: Question) -> AsyncGenerator[str | Restart | Replied, None]:
+    async def call(self, asked: ChainRequest) -> AsyncGenerator[str | Restart | Replied, None]:
         """Yield text as it comes, a `Restart` before each further attempt, and last the reply."""
         causes: list[ModelError] = []
-        for target, model, has_fallback in self._in_order(question):
+        failed: list[Target] = []
+        for target, model, has_fallback in self._in_order(asked):
             breaker, attempt = target.breaker_for(model), 0
             while True:
                 attempt += 1
-                data = {"model": model, "provider": target.vendor, "attempt": attempt}
+                data = target.describe(model) | {"attempt": attempt}
                 if target is not self.targets[0]:
                     data["fallback"] = True
                 replied = None
-                with question.trace(data) as trace:
+                with asked.trace(data) as trace:
                     try:
-                        if question.stream and hasattr(target.provider, "stream"):
-                            reply, items = None, target.provider.stream(question.request(model))
+                        if asked.stream and hasattr(target.provider, "stream"):
+                            reply, items = None, target.provider.stream(asked.request(model))
                             try:
                                 async for item in items:
                                     if isinstance(item, str):
@@ -113,19 +112,17 @@ class FallbackChain(NamedTuple):
                                 if hasattr(items, "aclose"):
                                     await items.aclose()
                         else:
-                            reply = await target.provider.complete(question.request(model))
+                            reply = await target.provider.complete(asked.request(model))
                         replied = _accept(reply, target, model, trace)
                     except Exception as cause:
-                        error = _as_model_error(cause, model, question.scrub)
+                        error = _as_model_error(cause, model, asked.scrub)
                         trace.error, data["error_kind"] = str(error), error.kind
                 if replied:
                     breaker.succeeded()
+                    asked.failed += failed
                     yield replied
                     return
 
-                if question.mend(error.kind):
-                    yield Restart(error.kind)
-                    continue
                 probing = has_fallback and breaker.tripped
                 breaker.failed(error, self.retry.cooldown)
                 delay = None if probing else delay_after(error, attempt, self.retry, has_fallback)
@@ -135,17 +132,15 @@ class FallbackChain(NamedTuple):
                     break
                 await asyncio.sleep(delay)
             causes.append(error)
-            question.failed.append(target)
+            failed.append(target)
         raise causes[0] if len(causes) == 1 else _all_failed(causes)
 
-    def _in_order(self, question: Question) -> Iterator[tuple[Target, str, bool]]:
+    def _in_order(self, asked: ChainRequest) -> Iterator[tuple[Target, str, bool]]:
         """Each target with its model, and whether another is left. Failing ones go last."""
         left, passed_over = len(self.targets), []
         for target in self.targets:
-            model = target.model_for(question.tier)
-            if target in question.failed or not target.breaker_for(model).admits(
-                self.retry.cooldown
-            ):
+            model = target.model_for(asked.tier)
+            if target in asked.failed or not target.breaker_for(model).admits(self.retry.cooldown):
                 passed_over.append((target, model))
             else:
                 left -= 1
@@ -171,7 +166,7 @@ def _accept(reply: ModelReply | None, target: Target, model: str, trace: Trace) 
     )
     if reply.notes:
         trace.data["notes"] = list(reply.notes)
-    return Replied(reply, Charge(target.vendor, model, usage))
+    return Replied(reply, target.charge(model, reply))
 
 
 def _as_model_error(cause: Exception, model: str, scrub: Callable[[str], str]) -> ModelError:

@@ -1,47 +1,86 @@
-"""Decides what a model's last text amounts to: the run's answer, or something to repair."""
+"""The ways in which a text becomes a run's answer."""
 
 from typing import Any
 
 from shirube.errors import ApprovalError, OutputValidationError
+from shirube.events import TextStreamed
 from shirube.guardrails.placeholders import UnknownPlaceholder
 from shirube.guardrails.runner import Answer
-from shirube.runtime.run import Ending, Run
+from shirube.results import FinishReason
+from shirube.runtime.run import Run
+from shirube.runtime.steps import Finish
+
+_UNFINISHED = "I could not finish this in the steps that I am allowed. Some of it may be done."
 
 
-def ending_for(run: Run, answer: Answer) -> Ending:
+def parse(run: Run, answer: Answer, reason: FinishReason) -> Finish:
     """Raises `ValueError` if the answer must fit `output=` and does not."""
-    return Ending(answer.shown, answer.masked, _parsed(run, answer.masked))
+    parsed: Any = None
+    if run.output and run.state.deferred:
+        parsed = ApprovalError(
+            "This run ended with approvals pending, so it has no typed answer yet. "
+            "Decide result.approvals, and read the result of approve() or deny()."
+        )
+    elif run.output:
+        try:
+            parsed = run.output.parse(run.guard.placeholders.restore(answer.masked, in_json=True))
+        except UnknownPlaceholder as error:
+            raise ValueError(str(error)) from None
+    return Finish(answer.shown, answer.masked, parsed, reason)
 
 
-def blocked_ending(run: Run, reason: str) -> Ending:
+def parse_or_explain(run: Run, answer: Answer, reason: FinishReason) -> Finish:
+    """For an answer that cannot be repaired. Reading its typed value raises the problem."""
+    try:
+        return parse(run, answer, reason)
+    except ValueError as error:
+        problem = run.guard.scrub(f"The answer does not fit output=. {error}")
+        unfit = OutputValidationError(problem, raw=answer.masked)
+        parsed = unfit if reason == "max_turns" else ValueError(problem)
+        return Finish(answer.shown, answer.masked, parsed, reason)
+
+
+def final(run: Run, finish: Finish, marks: dict[str, Any]) -> Finish:
+    """Add the answer to the conversation, marked as the end of its run."""
+    marks["final"] = True
+    if finish.reason == "blocked":
+        marks["blocked"] = True
+    elif finish.reason != "stop":
+        marks["finish"] = finish.reason
+    run.say("assistant", finish.masked, marks)
+    return finish
+
+
+def last_word(run: Run, answer: Answer, marks: dict[str, Any]) -> Finish:
+    """The answer at `max_turns`. The user gets one even if the model had nothing to say."""
+    if not answer.shown.strip():
+        answer = Answer(_UNFINISHED, _UNFINISHED)
+        run.outlet.add(TextStreamed(_UNFINISHED))
+    return final(run, parse_or_explain(run, answer, "max_turns"), marks)
+
+
+def refused(run: Run, reason: str) -> Finish:
+    """A guardrail's reason as the answer, with nothing added to the conversation."""
     error = OutputValidationError(
         f"A guardrail answered in the model's place: {reason}", raw=reason
     )
-    return Ending(run.screen.show(reason), reason, error if run.output else None)
+    shown = run.guard.show(reason)
+    run.outlet.add(TextStreamed(shown))
+    return Finish(shown, reason, error if run.output else None, "blocked")
+
+
+def blocked(run: Run, reason: str) -> Finish:
+    """A guardrail's reason as the answer, in the place of the model's."""
+    return final(run, refused(run, reason), run.state.spending_marks())
 
 
 def demand_repair(run: Run, answer: Answer, problem: str) -> None:
     """Tell the model what was wrong, or raise if it has had all its chances."""
-    problem = run.scrub(problem)
-    if run.repairs >= run.entry.output_retries:
+    problem, repairs = run.guard.scrub(problem), run.state.repairs
+    if repairs >= run.entry.output_retries:
         raise OutputValidationError(
-            f"The answer does not fit output=, after {run.repairs} repairs. {problem}",
+            f"The answer does not fit output=, after {repairs} repairs. {problem}",
             raw=answer.masked,
         )
-    run.repairs += 1
     demand = f"That answer cannot be used. {problem}\nReply again with only the corrected JSON."
     run.say("user", demand, {"repair": True})
-
-
-def _parsed(run: Run, masked: str) -> Any:
-    if run.output is None:
-        return None
-    if run.deferred:
-        return ApprovalError(
-            "This run ended with approvals pending, so it has no typed answer yet. "
-            "Decide result.approvals, and read the result of approve() or deny()."
-        )
-    try:
-        return run.output.parse(run.screen.placeholders.restore(masked, in_json=True))
-    except UnknownPlaceholder as error:
-        raise ValueError(str(error)) from None

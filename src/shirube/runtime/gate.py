@@ -1,29 +1,33 @@
 """The one way in which a tool is run, whoever asks: a model, an approver or an MCP client."""
 
-import asyncio
+import copy
 import hashlib
 import inspect
 import json
 import traceback
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from shirube._concurrency import off_loop, settle
+from shirube._concurrency import settle
+from shirube._observers import log
 from shirube._secrets import REDACTED
 from shirube.context import RunContext
-from shirube.errors import GuardrailTripwireError, OutcomeUnknownError, ShirubeError
+from shirube.errors import ConfigError, GuardrailTripwireError, OutcomeUnknownError, ShirubeError
 from shirube.guardrails.placeholders import UnknownPlaceholder
 from shirube.guardrails.runner import Blocked, GuardrailRunner
 from shirube.messages import Content, Document, Image, ToolCall, is_text_file
-from shirube.runtime.plugins import log
+from shirube.middleware.types import ToolInvocation
+from shirube.runtime.middleware import Methods, wrap
 from shirube.tools import Tool
+from shirube.tools.execution import execute
 from shirube.tools.results import cut, encode_error, encode_result
 from shirube.tools.validation import describe_invalid
 
 _LONGEST_ERROR = 4000
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
 class Outcome(NamedTuple):
@@ -53,26 +57,35 @@ Permit = Callable[[Checked], Awaitable[Outcome | None]]
 
 
 class Gate:
-    """Restore, validate, rails, approval, execute, cap, mask, result rails: always in that order.
+    """Restore, validate, guardrails, approval, `wrap_tool`, execute, cap, mask, result guardrails.
+
+    The order is always that one.
 
     Args:
         scope: What idempotency keys are unique within.
-        look_up: Fetches from the vault the placeholders that the screen wants.
+        wrappers: The `wrap_tool` methods of middleware, the outermost first.
     """
 
-    __slots__ = ("_look_up", "_scope", "_screen")
+    __slots__ = ("_guard", "_scope", "_wrappers")
 
-    def __init__(
-        self, screen: GuardrailRunner, scope: str, look_up: Callable[[], Awaitable[None]]
-    ) -> None:
-        self._screen, self._scope, self._look_up = screen, scope, look_up
+    def __init__(self, guard: GuardrailRunner, scope: str, wrappers: Methods = ()) -> None:
+        self._guard, self._scope, self._wrappers = guard, scope, wrappers
 
     async def call(
-        self, tool: Tool, call: ToolCall, permit: Permit, *, ruled_on: bool = False
+        self,
+        tool: Tool,
+        call: ToolCall,
+        permit: Permit,
+        on_start: Callable[[], None] = lambda: None,
+        *,
+        decided: bool = False,
     ) -> Outcome:
-        """Rails may still block a call that a person has `ruled_on`, but no longer change it."""
+        """Guardrails may still block a call that a person has `decided`, but no longer change it.
+
+        `on_start` is called, perhaps on another thread, if and when the tool's own code begins.
+        """
         try:
-            checked = await self._check(tool, call, ruled_on)
+            checked = await self._check(tool, call, decided)
         except (ValueError, UnknownPlaceholder) as error:
             return self.refuse("invalid", f"Invalid arguments. {describe_invalid(error)}")
         except Blocked as blocked:
@@ -81,23 +94,22 @@ class Gate:
             return self.refuse("blocked", "A guardrail stopped this call.")._replace(tripwire=error)
         except _PolicyFailed as error:
             return self.refuse("denied", str(error))
-        return await permit(checked) or await self._execute(checked)
+        return await permit(checked) or await self._execute(checked, on_start)
 
     def refuse(self, status: str, message: str) -> Outcome:
-        return Outcome(status, encode_error(self._screen.scrub(cut(message, _LONGEST_ERROR))))
+        return Outcome(status, encode_error(self._guard.scrub(cut(message, _LONGEST_ERROR))))
 
-    async def _check(self, tool: Tool, call: ToolCall, ruled_on: bool) -> Checked:
-        screen, text = self._screen, call.arguments.strip() or "{}"
+    async def _check(self, tool: Tool, call: ToolCall, decided: bool) -> Checked:
+        guard, text = self._guard, call.arguments.strip() or "{}"
         if tool.reveal_pii:
-            screen.notice(text)
-            if screen.placeholders.wanted:
-                await self._look_up()
-            text = screen.placeholders.restore(text, in_json=True)
+            guard.notice(text)
+            await guard.look_up()
+            text = guard.placeholders.restore(text, in_json=True)
         arguments = _validate(tool, text)
-        if screen.checks_arguments:
+        if guard.checks_arguments:
             validated = to_json(arguments, by_alias=True, fallback=str).decode()
-            redacted = await screen.arguments(tool.name, validated)
-            if redacted != validated and not ruled_on:
+            redacted = await guard.arguments(tool.name, validated)
+            if redacted != validated and not decided:
                 text, arguments = redacted, _validate(tool, redacted)
         needs_approval = tool.require_approval
         if callable(needs_approval):
@@ -108,29 +120,23 @@ class Gate:
                 raise _PolicyFailed(f"Not run: its approval rule raised {error!r}.") from None
         return Checked(tool, call, arguments, text, bool(needs_approval))
 
-    async def _execute(self, checked: Checked) -> Outcome:
-        tool, limit = checked.tool, None
+    async def _execute(self, checked: Checked, on_start: Callable[[], None]) -> Outcome:
+        tool, context = checked.tool, self._context_for(checked)
         try:
-            running = tool._execute(checked.arguments, self._context_for(checked))
-            if tool.timeout is None:
-                value = await running
+            if self._wrappers:
+                value = await _Wrapped(checked, context, on_start).through(self._wrappers)
             else:
-                async with asyncio.timeout(tool.timeout) as limit:
-                    value = await running
-            if isinstance(value, Iterator):  # A generator does its work only now.
-                value = await off_loop(list, value)
+                value = await execute(tool, checked.arguments, context, on_start)
         except OutcomeUnknownError as error:
             status, problem = "unknown", f"Outcome unknown: {error}"
         except Exception as error:
             status, problem = "error", str(error) or type(error).__name__
-            if limit and limit.expired():
-                status, problem = "unknown", f"Outcome unknown: timed out after {tool.timeout:g} s."
-            elif not isinstance(error, ShirubeError):
+            if not isinstance(error, ShirubeError):
                 self._log(f"The tool {tool.name!r}", error)
         else:
             return await self._release(tool, "ok", *encode_result(value, tool.max_result_chars))
         # An error can quote a stranger's text as well as a result can.
-        problem = encode_error(self._screen.scrub(cut(problem, _LONGEST_ERROR)))
+        problem = encode_error(self._guard.scrub(cut(problem, _LONGEST_ERROR)))
         return await self._release(tool, status, problem, True, ())
 
     async def _release(
@@ -142,9 +148,10 @@ class Gate:
         attachments: tuple[Image | Document, ...],
     ) -> Outcome:
         withheld, markers = "blocked" if status == "ok" else status, text.count(REDACTED)
+        public = tool.public and status == "ok"
         try:
-            text = await self._screen.result(
-                tool.name, text, untrusted=tool.untrusted, in_json=is_json
+            text = await self._guard.result(
+                tool.name, text, untrusted=tool.untrusted, in_json=is_json, public=public
             )
             parts = [await self._release_part(tool, part) for part in attachments]
         except Blocked as blocked:
@@ -154,17 +161,21 @@ class Gate:
             outcome = self.refuse(withheld, "The tool ran, but a guardrail withheld its result.")
             return outcome._replace(tripwire=error)
         marks = {"untrusted": True} if tool.untrusted else {}
+        if public:
+            marks["public"] = True
         if text.count(REDACTED) > markers:
             marks["redacted"] = True
         return Outcome(status, [text, *parts] if parts and text else parts or text, marks)
 
     async def _release_part(self, tool: Tool, part: Image | Document) -> Image | Document:
         if isinstance(part, Document):
-            part = replace(part, name=self._screen.mask(part.name))
+            part = replace(part, name=self._guard.mask(part.name))
         if not is_text_file(part):
             return part
         text = cut(part.data.decode(errors="replace"), tool.max_result_chars)
-        text = await self._screen.result(tool.name, text, untrusted=tool.untrusted)
+        text = await self._guard.result(
+            tool.name, text, untrusted=tool.untrusted, public=tool.public
+        )
         return replace(part, data=text.encode())
 
     def _log(self, who: str, error: Exception) -> None:
@@ -172,16 +183,83 @@ class Gate:
         *_, (frame, line) = traceback.walk_tb(error.__traceback__)
         where, said = f"{frame.f_code.co_filename}:{line}", cut(str(error), _LONGEST_ERROR)
         log.warning(
-            "%s raised %s at %s: %r", who, type(error).__name__, where, self._screen.scrub(said)
+            "%s raised %s at %s: %r", who, type(error).__name__, where, self._guard.scrub(said)
         )
 
     def _context_for(self, checked: Checked) -> RunContext:
-        context = self._screen.context
-        if not checked.tool._wants_context:
+        context = self._guard.context
+        if not (checked.tool._wants_context or self._wrappers):
             return context
         arguments = identity(checked.arguments)
         call = json.dumps([context.user_id, self._scope, checked.tool.name, arguments])
         return replace(context, idempotency_key=hashlib.sha256(call.encode()).hexdigest()[:32])
+
+
+class _Wrapped:
+    """One call on its way through `wrap_tool`, which can neither change it nor hide its effect."""
+
+    def __init__(self, checked: Checked, context: RunContext, on_start: Callable[[], None]) -> None:
+        self._checked, self._context, self._on_start = checked, context, on_start
+        self._arguments = _copy(dict(checked.arguments))  # The tool may change its own.
+        self._calls = self._started = self._ended = 0
+        self._returned = self._over = False
+        self._doubt: OutcomeUnknownError | None = None
+
+    async def through(self, wrappers: Methods) -> Any:
+        tool = self._checked.tool
+        invocation = ToolInvocation(tool, _copy(self._arguments), self._checked.call.id)
+        try:
+            value = await wrap(wrappers, self._context, self._next)(invocation)
+        except Exception as error:
+            self._raise_if_in_doubt(error)
+            raise
+        finally:
+            self._over = True
+        self._raise_if_in_doubt(None)
+        return value
+
+    async def _next(self, call: ToolInvocation) -> Any:
+        tool = self._checked.tool
+        unchanged = isinstance(call, ToolInvocation) and call.tool is tool
+        if not (unchanged and dict(call.arguments) == self._arguments):
+            raise ConfigError(f"wrap_tool cannot change a call, so {tool.name!r} was not run.")
+        if self._over or (self._calls and not (tool.read_only or tool.idempotent)):
+            raise ConfigError(
+                f"{tool.name!r} was not run again. wrap_tool may call next() only before it "
+                "returns, and more than once only for a tool that is read_only or idempotent."
+            )
+        self._calls += 1
+        try:
+            value = await execute(tool, self._checked.arguments, self._context, self._start)
+        except OutcomeUnknownError as error:
+            self._doubt = error
+            raise
+        except Exception:
+            self._ended += 1
+            raise
+        self._ended, self._returned = self._ended + 1, True
+        return value
+
+    def _start(self) -> None:
+        self._started += 1
+        self._on_start()
+
+    def _raise_if_in_doubt(self, error: Exception | None) -> None:
+        """To report a plain failure, or a stand-in result, would invite the model to repeat it."""
+        tool = self._checked.tool
+        if tool.read_only or tool.idempotent:
+            return
+        if self._doubt:
+            raise self._doubt from None
+        if self._started > self._ended:
+            raise OutcomeUnknownError("middleware gave up on the call while it ran.") from None
+        if error and self._returned:
+            raise OutcomeUnknownError(f"the tool ran, and then middleware raised {error!r}.")
+
+
+def _copy(arguments: dict[str, Any]) -> dict[str, Any]:
+    flat = all(type(value) in _IMMUTABLE for value in arguments.values())
+    return dict(arguments) if flat else copy.deepcopy(arguments)
 
 
 def identity(arguments: Any) -> str:

@@ -1,40 +1,126 @@
-"""The six steps of a run. Every way of running an agent consumes this one generator."""
+"""The agent loop. This is the only file that decides what a run does next."""
 
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-
-from shirube.events import Event, RunCompleted, RunStarted, TextStreamed
-from shirube.runtime.asking import ask_model
-from shirube.runtime.calling import run_calls
-from shirube.runtime.choosing import pick_model
-from shirube.runtime.closing import persist
-from shirube.runtime.opening import check_input, load_context
+from shirube._concurrency import settle
+from shirube.errors import MaxTurnsError, ToolError
+from shirube.events import HandoffStarted, RunStarted, TextReset
+from shirube.guardrails.runner import Blocked
+from shirube.runtime import answers, decisions
+from shirube.runtime.approvals import ApprovalPolicy
+from shirube.runtime.delegation import hand_off
+from shirube.runtime.model_call import ModelCaller, ModelTurn
+from shirube.runtime.records import fingerprint, record_of
+from shirube.runtime.resume import resume
 from shirube.runtime.run import Run
+from shirube.runtime.steps import AskModel, Finish, HandOff, RunTools, Step
+from shirube.runtime.tool_calls import BatchResult, ToolBatch, cut_off
+
+_LAST_TURN = (
+    "[System notice] You have used all the steps allowed for this message, and no tool can be "
+    "called now. Tell the user what has been done, and what has not."
+)
 
 
-async def steps(run: Run) -> AsyncGenerator[Event, None]:
-    yield RunStarted(run.id, run.agent.name)
+async def run_steps(run: Run) -> Finish:
+    """Take steps until there is an answer. `driver.py` saves it, or cleans up after an error."""
+    model, approvals = ModelCaller(run), ApprovalPolicy(run)
+    step = await begin(run, model, approvals)
+    while not isinstance(step, Finish):
+        try:
+            match step:
+                case AskModel():
+                    check_turns(run)
+                    step = after_reply(run, await model.ask())
+                case RunTools():
+                    step = after_tools(run, await ToolBatch(run, step, approvals).run())
+                case HandOff(specialist):
+                    run.outlet.add(HandoffStarted(run.state.agent.name, specialist.name))
+                    await hand_off(run, specialist)
+                    step = AskModel()
+        except Blocked as blocked:
+            step = answers.blocked(run, blocked.reason)
+    return step
 
-    # 1. Input guardrails. Nothing has been read, written or sent yet.
-    await check_input(run)
 
-    # 2. Wait for the session's turn. Load its history, then memory and graph facts.
-    if not run.ending:
-        await load_context(run)
-    if run.ending:  # A guardrail has answered, or this run had already finished.
-        yield TextStreamed(run.ending.shown)
+async def begin(run: Run, model: ModelCaller, approvals: ApprovalPolicy) -> Step:
+    """A run starts from a new prompt, from a decision, or from an earlier attempt at itself."""
+    request, state = run.request, run.state
+    run.outlet.add(RunStarted(run.id, run.entry.name))
+    await run.drain()
+    await run.unlock()
 
-    while not run.ending:
-        if run.calls:
-            # 4. Run the tools that the model asked for, through the gate, and hand off.
-            step = run_calls(run)
+    # The input guardrails come first. Nothing has been read, written or sent yet.
+    decision = request.decision
+    try:
+        if decision:
+            decision = await decisions.check_result(run.guard, decision)
         else:
-            # 3. Pick a model and ask it. 5. Its text leaves only through the output guardrails.
-            await pick_model(run)
-            step = ask_model(run)
-        async with aclosing(step):
-            async for event in step:
-                yield event
+            # A consulted agent's prompt is written by a model, so nothing in it is the user's own.
+            state.start(await run.guard.prompt(request.prompt, own=not run.nested))
+    except Blocked as blocked:
+        return answers.refused(run, blocked.reason)
 
-    # 6. Write memory, queue the graph, save the answer and free the session.
-    yield RunCompleted(await persist(run))
+    for hook in run.entry.hooks.on_before_run:
+        await settle(hook(run.context, state.prompt))
+    await run.log.open(run.guard, lambda: record_of(run))
+
+    if request.run_id and (step := await resume(run)):
+        return step
+    await approvals.report_closed_requests()
+    if decision:
+        return await decisions.carry_out(run, decision, model)
+    marks = run.log.prompt_marks()
+    if request.run_id:
+        marks["fingerprint"] = fingerprint(state.prompt)
+    if state.said:  # An earlier attempt, after which something else was said.
+        marks["retry"] = True
+    run.say("user", state.prompt, marks)
+    return AskModel()
+
+
+def check_turns(run: Run) -> None:
+    """At the limit, either raise or ask for one last answer with the tools switched off."""
+    if run.state.turns < run.entry.max_turns or run.state.at_limit:
+        return
+    if run.entry.on_max_turns != "answer":
+        raise MaxTurnsError(
+            f"The run used all {run.entry.max_turns} of its turns without an answer. See "
+            'error.partial for what it did. Raise max_turns=, or set on_max_turns="answer".'
+        )
+    run.say("user", _LAST_TURN, {"limit": True})
+
+
+def after_reply(run: Run, turn: ModelTurn) -> Step:
+    """Add a reply to the conversation. It leads to its tools, to another reply, or to the end."""
+    state, answer, marks = run.state, turn.answer, turn.marks | run.state.spending_marks()
+    if turn.calls:
+        run.say("assistant", answer.masked, marks, turn.masked_calls)
+        settled = cut_off(turn.calls) if turn.finish == "length" else {}
+        return RunTools(turn.calls, turn.offered, turn.added, settled)
+    if state.at_limit:
+        return answers.last_word(run, answer, marks)
+    if turn.finish == "pause":
+        run.say("assistant", answer.masked, marks)
+        return AskModel()
+    try:
+        finish = answers.parse(run, answer, "length" if turn.finish == "length" else "stop")
+    except ValueError as problem:  # It does not fit `output=`.
+        run.say("assistant", answer.masked, marks)
+        answers.demand_repair(run, answer, str(problem))
+        if answer.shown:
+            run.outlet.add(TextReset("repair"))
+        return AskModel()
+    return answers.final(run, finish, marks)
+
+
+def after_tools(run: Run, batch: BatchResult) -> Step:
+    """Every call has its result by now, so the run can safely end here."""
+    if batch.tripwire:
+        raise batch.tripwire
+    if batch.invalid and run.state.invalid_streak > run.entry.tool_retries:
+        name = run.guard.scrub((batch.invalid.name or "")[:100])
+        raise ToolError(
+            f"The model called {name!r} wrongly, and has used up its "
+            f"{run.entry.tool_retries} tool_retries: {batch.invalid.text}",
+            tool=name,
+        )
+    return HandOff(batch.specialist) if batch.specialist else AskModel()

@@ -1,17 +1,11 @@
-"""Calls plugins' hooks and event callbacks. Those that only observe cannot break a run."""
+"""Finds the hooks of plugins. They observe a run; middleware changes one."""
 
-import logging
-import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from shirube._concurrency import settle
+from shirube._observers import Callbacks, log
 from shirube._options import refuse_unknown
 from shirube.errors import ConfigError
-
-log = logging.getLogger("shirube")
-
-Callbacks = Sequence[Callable[..., Any]]
 
 
 class Hooks(NamedTuple):
@@ -25,26 +19,29 @@ class Hooks(NamedTuple):
     on_error: Callbacks = ()
 
 
+_NO_HOOKS = Hooks()
+_USE_MIDDLEWARE = "To act before or around a call, use middleware=."
+
+
 def collect_hooks(plugins: Iterable[object]) -> Hooks:
     found: dict[str, list[Callable[..., Any]]] = {}
     for plugin in plugins:
         if isinstance(plugin, type):
             raise ConfigError(f"plugins= takes instances: write {plugin.__name__}().")
         names = [name for name in Hooks._fields if callable(getattr(plugin, name, None))]
+        others = [name for name in dir(plugin) if name.startswith("on") and name not in names]
         if not names:
-            near = [name for name in dir(plugin) if name.startswith("on")]
-            refuse_unknown("A plugin", near, Hooks._fields)
+            try:
+                refuse_unknown("A plugin", others, Hooks._fields)
+            except ConfigError as error:
+                raise ConfigError(f"{error} {_USE_MIDDLEWARE}") from None
             raise ConfigError(f"{plugin!r} is not a plugin. Give it one of: {Hooks._fields}.")
+        for name in others:
+            if name.startswith("on_") and callable(getattr(type(plugin), name, None)):
+                owner = type(plugin).__name__
+                log.warning(
+                    "%s.%s is no hook, so is never called. %s", owner, name, _USE_MIDDLEWARE
+                )
         for name in names:
             found.setdefault(name, []).append(getattr(plugin, name))
-    return Hooks(**found)
-
-
-async def notify(observers: Callbacks, scrub: Callable[[str], str], *arguments: Any) -> None:
-    for observer in observers:
-        try:
-            await settle(observer(*arguments))
-        except Exception as error:
-            # As text, so that it can be scrubbed. `exc_info` would log the exception as it is.
-            details = scrub("".join(traceback.format_exception(error)))
-            log.error("An observer raised, and the run goes on.\n%s", details)
+    return Hooks(**found) if found else _NO_HOOKS

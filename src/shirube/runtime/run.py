@@ -1,152 +1,222 @@
-"""One run's working state. Nothing here outlives the run: what must is in the history."""
+"""The parts of one run, wired together. Each part owns its data, and none is ever swapped."""
 
-import asyncio
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from shirube._secrets import strip_secrets
-from shirube.approvals import ApprovalRequest
+from shirube._deadline import Deadline
 from shirube.context import RunContext
-from shirube.events import ApprovalRequested, Event, GuardrailTriggered
+from shirube.events import GuardrailTriggered
+from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
 from shirube.messages import Content, Message, Role, ToolCall
-from shirube.model.cost import UsageTotals
+from shirube.model.chain import ChainRequest, FallbackChain
 from shirube.model.output import Output
-from shirube.model.targets import Target
-from shirube.runtime.conversation import Conversation
-from shirube.runtime.deadline import Deadline
+from shirube.model.targets import fallback_target
+from shirube.providers import ModelReply, ModelRequest, Provider
+from shirube.runtime.middleware import NO_MIDDLEWARE, Chain
+from shirube.runtime.outlet import Outlet
+from shirube.runtime.sent import SentRequests
+from shirube.runtime.session_log import log_for
 from shirube.runtime.spec import AgentSpec, RunRequest
-from shirube.runtime.toolsets import Equipment
-from shirube.traces import Verdict
+from shirube.runtime.state import RunState
+from shirube.store import Store
+from shirube.traces import Trace, Verdict
 from shirube.tracing.recorder import Recorder
 
-
-class Ending(NamedTuple):
-    """How a run answered. `parsed` is an exception if there is no typed value to give."""
-
-    shown: str
-    masked: str
-    parsed: Any = None
+# Until the vault is open, only an error's text can need masking, and its values are never kept.
+_INTERIM_KEY = os.urandom(32)
+_ENDED: RunContext = RunContext()
 
 
 class Run:
-    deadline: Deadline  # Set by the driver.
-    screen: GuardrailRunner  # Set by `start_screening`, as the first step.
-    opening: Message  # The message with which this run's exchange begins.
+    """It is also `ctx.run`, whose public side `CurrentRun` describes.
 
-    def __init__(self, spec: AgentSpec, request: RunRequest, parent: "Run | None" = None) -> None:
-        self.entry = self.agent = spec
-        self.request, self.parent = request, parent
+    Attributes:
+        entry: The agent that the run began with.
+        parent: The run that is consulting this one's agent as a tool.
+        state: What the run has come to.
+        log: Its session.
+        guard: Its guardrails, which hold the current `RunContext`.
+        outlet: Where its events leave.
+        sent: What each model call was sent, for the record.
+        clean_ups: What an interrupted step has left to do, given the error.
+    """
+
+    def __init__(self, entry: AgentSpec, request: RunRequest, parent: "Run | None" = None) -> None:
+        self.entry, self.request, self.parent = entry, request, parent
         self.id = request.run_id or f"run_{os.urandom(12).hex()}"
         self.started_at = time.time()
-        self.conversation = Conversation(spec, request, self.id, private=parent is not None)
-        self.context = RunContext(
-            request.user_id,
-            self.conversation.named_id,
-            self.id,
-            request.metadata or {},
-            request.deps,
-            spec.features,
-        )
-        self.recorder = Recorder(spec.tracing, self.conversation.named_id)
-        self.span = self.recorder.span("run", {"agent": spec.name})
-
-        # What has happened so far.
-        self.prompt: Content = ""
-        self.events: list[Event] = []
+        self.state = RunState(self.id, entry)
+        self.log = log = log_for(entry, request, self.id, self.state, nested=parent is not None)
+        self.root: Run | None = parent and (parent.root or parent)
+        self.deadline = Deadline(entry.timeout, request.abort_signal)
+        tracing = entry.tracing
+        observers = (request.on_event, tracing.on_event if tracing.enabled else None)
+        self.outlet = Outlet([*filter(None, observers)], self.deadline)
+        self.recorder = Recorder(tracing, log.named_id)
+        self.span = self.recorder.span("run", {"agent": entry.name})
+        self.sent: SentRequests = parent.sent if parent else SentRequests()
         self.verdicts: list[Verdict] = []
-        self.bill: UsageTotals = UsageTotals()
-        self.turns = 0
-        self.model: str | None = None
-        self.complexity: str | None = None
-        self.path = [spec.name]
-        self.deferred: list[ApprovalRequest] = []
-        self.setups: list[dict[str, Any]] = []  # Each distinct way in which the model was set up.
-        self.ending: Ending | None = None
-        self.replayed = False  # It had finished before, and is only being reported again.
+        self.scratch: dict[Any, Any] = {}
+        self.clean_ups: list[Callable[[BaseException], Awaitable[None]]] = []
+        context: RunContext = RunContext(
+            user_id=request.user_id,
+            session_id=log.named_id,
+            run_id=self.id,
+            metadata=request.metadata or {},
+            deps=request.deps,
+            features=entry.features,
+            state=parent.context.state if parent else log.values,
+            agent_name=entry.name,
+            run=self,
+        )
+        self.guard: GuardrailRunner = GuardrailRunner(
+            entry.rails,
+            context,
+            parent.guard.placeholders if parent else Placeholders(_INTERIM_KEY, log.owner),
+            partial(_report, self.verdicts, self.outlet, self.recorder),
+            (self.root or self).log.look_up,
+        )
 
-        # What the next step needs to know.
-        self.instructions: str | None = None
-        self.equipment = Equipment({}, ())
-        self.recalled: Message | None = None
-        self.rewritten_prompt: Message | None = None  # By a specialist's input rails.
-        self.calls: Sequence[ToolCall] = ()  # Asked for and not yet run, before masking.
-        self.calls_cut_off = False
-        self.unstarted: set[str] = set()
-        self.tasks: list[asyncio.Task[None]] = []
-        self.awaited_tools: set[str] = set()  # Those of which this conversation deferred a call.
-        self.pending: dict[tuple[str | None, ...], dict[str, ApprovalRequest]] = {}
-        self.approver_free: asyncio.Lock | None = None
-        self.failed_targets: list[Target] = []
-        self.charges_saved = 0
-        self.slips = self.repairs = 0
-        self.shortened = False
-        self.doubts: set[str] = set()
-        self.tainted_by_consulting: dict[str, bool] = {}  # By tool: what `as_tool` runs have read.
-        self.tainted: bool = parent.tainted if parent else False
+    @property
+    def context(self) -> RunContext:
+        return self.guard.context
 
     @property
     def output(self) -> Output | None:
         """The entry agent's type is the one that the caller was promised."""
-        return self.entry.output or self.agent.output
+        return self.entry.output or self.state.agent.output
 
     @property
-    def carrying_out_ruling(self) -> bool:
-        """The call that was ruled on comes before any of the model's."""
-        return self.request.ruling is not None and self.turns == 0
+    def wants_json(self) -> bool:
+        """With a request pending, the model tells the user so in plain words."""
+        return self.output is not None and not self.state.deferred
 
-    async def start_screening(self) -> None:
-        if self.parent:
-            placeholders = self.parent.screen.placeholders
-        else:
-            placeholders = await self.conversation.unlock()
-        # Not a method: in a cycle with its screen, a run would outlive its use.
-        report = partial(_report, self.verdicts, self.events, self.recorder)
-        self.screen = GuardrailRunner(self.entry.rails, self.context, placeholders, report)
+    @property
+    def middleware(self) -> Chain:
+        """A caller's wrappers, then the entry agent's middleware, then the active specialist's."""
+        chain = self.parent.middleware.wrappers if self.parent else NO_MIDDLEWARE
+        return chain.around(self.entry.middleware).around(self.state.agent.middleware)
 
-    async def look_up(self) -> None:
-        await (self.parent or self.conversation).look_up()
+    @property
+    def tainted(self) -> bool:
+        """A stranger's text steers the model for as long as it is sent, not only in its own run."""
+        return self.state.history.has("untrusted") or bool(self.parent and self.parent.tainted)
 
-    def scrub(self, text: str) -> str:
-        return self.screen.scrub(text) if hasattr(self, "screen") else strip_secrets(text)
-
-    def switch_to(self, agent: AgentSpec) -> None:
-        self.agent, self.instructions = agent, None
-        self.path.append(agent.name)
-        features = {**self.context.features, **agent.features}
-        self.context = self.screen.context = replace(self.context, features=features)
+    async def unlock(self) -> None:
+        """Give the guardrails the vault's key. This comes before any text is checked."""
+        if not self.parent:
+            self.guard.placeholders = await self.log.unlock()
 
     def say(
         self,
         role: Role,
         content: Content,
-        extra: dict[str, Any] | None = None,
+        marks: dict[str, Any] | None = None,
         calls: tuple[ToolCall, ...] = (),
         answering: ToolCall | None = None,
     ) -> Message:
         """Add a message to the conversation. Its text must already be masked."""
-        name, call_id = (answering.name, answering.id) if answering else (None, None)
-        now = datetime.now(UTC)
-        message = Message(role, content, name, now, calls, call_id, self.agent.name, self.id, extra)
-        self.conversation.add(message)
+        message = Message(
+            role,
+            content,
+            name=answering.name if answering else None,
+            created_at=datetime.now(UTC),
+            tool_calls=calls,
+            tool_call_id=answering.id if answering else None,
+            agent=self.state.agent.name,
+            run_id=self.id,
+            extra=marks or None,
+        )
+        self.log.append(message)
         return message
 
-    def announce_deferred(self) -> None:
-        """Only once the session is free, so that whoever hears of one can decide it at once."""
-        self.events += [ApprovalRequested(request, deferred=True) for request in self.deferred]
+    async def commit(self) -> None:
+        if self.log.durable:
+            self.log.save_values(self.guard)  # If it cannot be, the end of the run will say so.
+            await self.log.commit()
+
+    def drain(self) -> Awaitable[None]:
+        return self.outlet.drain(self.guard.scrub)
+
+    def release(self) -> None:
+        """Break the reference cycle through `ctx.run`, so that the run is freed at once."""
+        self.guard.context = _ENDED
+        self.clean_ups.clear()
+
+    # The rest is `CurrentRun`.
+
+    @property
+    def prompt(self) -> str:
+        prompt = self.state.prompt
+        return prompt if isinstance(prompt, str) else Message("user", prompt).text
+
+    @property
+    def store(self) -> Store:
+        return self.entry.store
+
+    @property
+    def nested(self) -> bool:
+        return self.parent is not None
+
+    @property
+    def turns(self) -> int:
+        return self.state.turns
+
+    @property
+    def cost_usd(self) -> float | None:
+        return self.state.cost_usd()
+
+    @property
+    def time_left(self) -> float:
+        return self.deadline.remaining
+
+    @property
+    def window_start(self) -> int:
+        return self.log.window.start
+
+    def move_window(self, first: Message) -> None:
+        self.log.move_window(first)
+
+    async def history(self, start: int = 0, end: int | None = None) -> list[Message]:
+        return self.guard.history(await self.log.read(start, end))
+
+    async def ask(
+        self, instructions: str, text: str, *, model: str | Provider | None = None
+    ) -> ModelReply:
+        models = self.state.agent.models
+        if model is not None:
+            models = FallbackChain([fallback_target(model, models.targets[0])], models.retry)
+        instructions, messages = self.mask(instructions), [Message("user", self.mask(text))]
+        asked = ChainRequest(
+            lambda name: ModelRequest(name, instructions, messages),
+            "simple",
+            trace=lambda data: self.recorder.span("model.call", data | {"purpose": "middleware"}),
+            scrub=self.guard.scrub,
+        )
+        replied = await models.complete(asked)
+        self.state.pay(replied.charge)
+        return replied.reply
+
+    def trace(self, name: str, **data: Any) -> AbstractContextManager[Trace]:
+        return self.recorder.span(name, data)
+
+    def mask(self, text: str) -> str:
+        return self.guard.scrub(text)
 
 
-def _report(
-    verdicts: list[Verdict], events: list[Event], recorder: Recorder, verdict: Verdict
-) -> None:
+def _report(verdicts: list[Verdict], outlet: Outlet, recorder: Recorder, verdict: Verdict) -> None:
+    """A function, because a bound method would make a reference cycle with the guardrails."""
     verdicts.append(verdict)
     if verdict.action != "allow":
         name, stage, action = verdict.name, verdict.stage, verdict.action
-        events.append(GuardrailTriggered(name, stage, action, verdict.reason))
+        outlet.add(GuardrailTriggered(name, stage, action, verdict.reason))
         details = {"action": action, "reason": verdict.reason, "tool": verdict.tool}
+        if verdict.rule or verdict.option:
+            details |= {"rule": verdict.rule, "option": verdict.option}
         recorder.note("guardrail", {"name": name, "stage": stage, **details})

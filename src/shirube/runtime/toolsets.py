@@ -1,37 +1,29 @@
-"""The tools that an agent has in a run, and how they are declared to its model."""
+"""The tools that an agent has for one model call, and how they are declared to its model."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
 
+from shirube._concurrency import settle
+from shirube._observers import log_failure
+from shirube._secrets import strip_secrets
+from shirube.context import RunContext
+from shirube.errors import ConfigError
 from shirube.providers import Schema
-from shirube.tools import Tool
+from shirube.runtime.spec import AgentSpec, RemoteTools
+from shirube.tools.definition import Tool, as_tool
 from shirube.tools.schemas import admit_placeholders
 
-if TYPE_CHECKING:
-    from shirube.runtime.spec import AgentSpec
-
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
-
-
-class Toolset(Protocol):
-    """Tools that are only known after a connection has been made."""
-
-    async def tools(self, skipped: Callable[[str], None]) -> Sequence[Tool]:
-        """Connect if need be, and list. `skipped` is told why an optional source is missing."""
-        ...
-
-    async def close(self) -> None:
-        """Disconnect. A later `tools` connects again."""
-        ...
 
 
 class _Inherited:
     """Whatever `mcp.configure` last set up, even after the agent was built."""
 
-    current: Toolset | None = None
+    current: RemoteTools | None = None
 
     async def tools(self, skipped: Callable[[str], None]) -> Sequence[Tool]:
         return await self.current.tools(skipped) if self.current else ()
@@ -44,28 +36,101 @@ class _Inherited:
 INHERITED = _Inherited()
 
 
-class Equipment(NamedTuple):
-    tools: Mapping[str, Tool]
-    declarations: Sequence[Schema]
+class ResolvedTools(NamedTuple):
+    """An agent's tools and handoffs. They are `fixed` if no run could see them otherwise."""
+
+    tools: tuple[Tool, ...]
+    by_name: Mapping[str, Tool]
+    fixed: bool
 
 
-async def equip(spec: "AgentSpec", masks_pii: bool, skipped: Callable[[str], None]) -> Equipment:
-    if spec.toolset and (remote := await spec.toolset.tools(skipped)):
-        taken = spec.tools.keys() | spec.handoffs.keys()
-        tools = {**spec.tools, **{tool.name: tool for tool in remote if tool.name not in taken}}
-        return _equipment(spec, tools, masks_pii)
-    if masks_pii not in spec._memo:
-        spec._memo[masks_pii] = _equipment(spec, spec.tools, masks_pii)
-    equipment: Equipment = spec._memo[masks_pii]
-    return equipment
+def own_tools(agent: AgentSpec, remote: Sequence[Tool] = ()) -> ResolvedTools:
+    """All but those of its toolsets, enabled or not. A `remote` one gives way to its namesake."""
+    if not remote and "tools" in agent._memo:
+        known: ResolvedTools = agent._memo["tools"]
+        return known
+    taken = agent.tools.keys() | agent.handoffs.keys()
+    tools = (
+        *agent.tools.values(),
+        *(tool for tool in remote if tool.name not in taken),
+        *(_transfer_tool(name, specialist) for name, specialist in agent.handoffs.items()),
+    )
+    fixed = not agent.toolsets and all(t.enabled is True and not t._agent for t in tools)
+    resolved = ResolvedTools(tools, {tool.name: tool for tool in tools}, fixed)
+    if not remote:
+        agent._memo["tools"] = resolved
+    return resolved
 
 
-def transfer_name(agent_name: str) -> str:
-    slug = re.sub(r"[^a-z0-9]+", "_", agent_name.lower()).strip("_")
-    if not agent_name.isascii() or len(slug) > 52 or not slug:
-        # Letters were lost, and with them perhaps all that tells two names apart.
-        slug = f"{slug[:43]}_{hashlib.sha256(agent_name.encode()).hexdigest()[:8]}".lstrip("_")
-    return f"transfer_to_{slug}"
+async def available_tools(agent: AgentSpec, own: ResolvedTools, ctx: RunContext) -> ResolvedTools:
+    """`own` and the tools of the agent's toolsets, as far as they are enabled now."""
+    tools = dict(own.by_name)
+    for toolset in agent.toolsets:
+        owner, given = type(toolset).__name__, await settle(toolset.tools(ctx))
+        if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+            raise ConfigError(f"{owner}.tools() must return a list, not {type(given).__name__}.")
+        for tool in map(as_tool, given):
+            if tools.setdefault(tool.name, tool) is not tool:
+                raise ConfigError(
+                    f"{owner} offers a tool named {tool.name!r}, and {agent.name!r} already has "
+                    "one. Rename one with tool(name=...)."
+                )
+    by_name = {name: as_it_is_now(t) for name, t in tools.items() if await is_enabled(t, ctx)}
+    return ResolvedTools(tuple(by_name.values()), by_name, False)
+
+
+async def is_enabled(tool: Tool, ctx: RunContext) -> bool:
+    if not callable(tool.enabled):
+        return tool.enabled
+    try:
+        return bool(await settle(tool.enabled(ctx)))
+    except Exception as error:
+        scrub = ctx.run.mask if ctx.run else strip_secrets
+        log_failure(f"enabled= of {tool.name!r} raised, so it is off.", error, scrub)
+        return False
+
+
+def as_it_is_now(tool: Tool) -> Tool:
+    """An agent that only read when `as_tool` was called may have inherited other tools since."""
+    consulted = tool._agent
+    stale = consulted and consulted.infers_read_only and tool.read_only
+    return replace(tool, read_only=False) if stale and not only_reads(consulted.spec) else tool
+
+
+def only_reads(spec: AgentSpec) -> bool:
+    """Whether consulting `spec` can change nothing."""
+    for *_, agent in spec.reachable():
+        remote = agent.remote_tools and (agent.remote_tools is not INHERITED or INHERITED.current)
+        may_add_tools = remote or agent.toolsets or agent.middleware.prepare
+        if may_add_tools or not all(as_it_is_now(t).read_only for t in agent.tools.values()):
+            return False
+    return True
+
+
+def no_laxer(offered: Tool, own: Tool) -> Tool:
+    """Middleware may offer a changed copy of a tool, but the copy keeps the tool's safeguards."""
+    rule = own.require_approval or offered.require_approval
+    if own.require_approval and offered.require_approval not in (False, own.require_approval):
+        rule = True
+    untrusted = offered.untrusted or own.untrusted
+    return replace(
+        offered,
+        require_approval=rule,
+        confirm=offered.confirm or own.confirm,
+        untrusted=untrusted,
+        read_only=offered.read_only and own.read_only,
+        idempotent=offered.idempotent and own.idempotent,
+        reveal_pii=offered.reveal_pii and own.reveal_pii,
+        public=offered.public and own.public and not untrusted,
+    )
+
+
+def declare(tool: Tool, masks_pii: bool) -> Schema:
+    if masks_pii not in tool._memo:
+        parameters = admit_placeholders(tool.parameters) if masks_pii else tool.parameters
+        tool._memo[masks_pii] = Schema(tool.name, tool.description, parameters)
+    declaration: Schema = tool._memo[masks_pii]
+    return declaration
 
 
 def schema_hash(tool: Tool) -> str:
@@ -78,17 +143,28 @@ def schema_hash(tool: Tool) -> str:
     return hashlib.sha256(json.dumps(schema, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _equipment(spec: "AgentSpec", tools: Mapping[str, Tool], masks_pii: bool) -> Equipment:
-    transfers = [
-        Schema(name, f"Pass the conversation to {to.name}. {to.description}".strip(), _NO_ARGUMENTS)
-        for name, to in spec.handoffs.items()
-    ]
-    return Equipment(tools, [*(_declare(tool, masks_pii) for tool in tools.values()), *transfers])
+def transfer_name(agent_name: str) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "_", agent_name.lower()).strip("_")
+    if not agent_name.isascii() or len(slug) > 52 or not slug:
+        # Letters were lost, and with them perhaps all that tells two names apart.
+        slug = f"{slug[:43]}_{hashlib.sha256(agent_name.encode()).hexdigest()[:8]}".lstrip("_")
+    return f"transfer_to_{slug}"
 
 
-def _declare(tool: Tool, masks_pii: bool) -> Schema:
-    if masks_pii not in tool._memo:
-        parameters = admit_placeholders(tool.parameters) if masks_pii else tool.parameters
-        tool._memo[masks_pii] = Schema(tool.name, tool.description, parameters)
-    declaration: Schema = tool._memo[masks_pii]
-    return declaration
+def is_transfer(tool: Tool) -> bool:
+    return tool._execute is _transfer
+
+
+def _transfer_tool(name: str, specialist: AgentSpec) -> Tool:
+    return Tool(
+        name=name,
+        description=f"Pass the conversation to {specialist.name}. {specialist.description}".strip(),
+        parameters=_NO_ARGUMENTS,
+        read_only=True,
+        _validate=lambda text: {},
+        _execute=_transfer,
+    )
+
+
+def _transfer(*_: Any) -> NoReturn:
+    raise ConfigError("A handoff keeps its name, and only the agent that has it can offer it.")

@@ -11,10 +11,9 @@ from ag_ui.core import DataSource, ResumeEntry, RunAgentInput, TextPart, UserMes
 from starlette.responses import Response
 
 from shirube import events
+from shirube.agent.service import RunHandle
+from shirube.history import mark
 from shirube.messages import Content
-from shirube.runtime.driver import drive
-from shirube.runtime.history import mark
-from shirube.runtime.run import Run
 from shirube.serve.agui_events import Writer
 from shirube.serve.inputs import DecisionBody, RunBody, validating
 from shirube.serve.limiter import EventStream
@@ -52,7 +51,9 @@ async def ag_ui(scope: CallerScope, body: RunAgentInput) -> Response:
     stream = EventStream(
         lambda why: {"type": "RUN_ERROR", "code": why.code, "message": str(why)}, named=False
     )
-    turn = _Turn(scope, Writer(stream.emit, body.thread_id, body.run_id, earlier), body.thread_id)
+    turn = _Exchange(
+        scope, Writer(stream.emit, body.thread_id, body.run_id, earlier), body.thread_id
+    )
     task = scope.limiter.start(scope.caller.user_id, lambda: turn.take(answers, prompt))
     return stream.following(task, outlives_caller=any(each.decision for each in answers))
 
@@ -110,15 +111,15 @@ def _part(part: Any) -> str | dict[str, str]:
     return {"type": part.type, "media_type": part.source.mime_type, "data": part.source.value}
 
 
-class _Turn:
+class _Exchange:
     """One AG-UI run: each answer to an interrupt, and then the new prompt."""
 
     def __init__(self, scope: CallerScope, writer: Writer, thread_id: str) -> None:
-        self._desk, self._writer, self._thread_id = scope, writer, thread_id
+        self._scope, self._writer, self._thread_id = scope, writer, thread_id
         self._waiting: list[str] = []  # The ids of approvals that may still be open.
 
     async def take(self, answers: list[_Answer], prompt: _Prompt | None) -> None:
-        scope = self._desk
+        scope = self._scope
         self._writer.start()
         for answer in answers:
             await self._resume(*answer)
@@ -130,7 +131,7 @@ class _Turn:
         self._writer.finish([await scope.describe(stored) for stored in found if stored])
 
     async def _resume(self, approval: StoredApproval, decision: DecisionBody | None) -> None:
-        scope = self._desk
+        scope = self._scope
         if decision and scope.owns(approval):
             run = await scope.deciding_run(
                 approval, decision.approved, decision.reason, stream=True
@@ -149,10 +150,10 @@ class _Turn:
         else:
             self._writer.custom("approval.decided", {"id": approval.id, "status": approval.status})
 
-    async def _relay(self, run: Run, resumed: str | None) -> None:
+    async def _relay(self, run: RunHandle, resumed: str | None) -> None:
         """A decision's run begins with a fresh call, which the client knows as `resumed`."""
-        writer, view = self._writer, self._desk.view_of_run(run)
-        async with aclosing(drive(run)) as happening:
+        writer, view = self._writer, self._scope.view_of_run(run)
+        async with aclosing(run.events()) as happening:
             async for event in happening:
                 match event:
                     case events.TextStreamed(delta):
@@ -177,7 +178,7 @@ class _Turn:
 
     async def _recount(self, approval: StoredApproval) -> None:
         """Tell the user what came of a decision that was made elsewhere."""
-        scope, writer, store = self._desk, self._writer, self._desk.spec.store
+        scope, writer, store = self._scope, self._writer, self._scope.spec.store
         turn = await store._hold(approval.user_id, approval.session_id)  # Its run may be under way.
         await turn.release()
         asked = await store.runs.get(approval.run_id)

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, V
 from starlette.requests import Request
 from starlette.types import Message, Receive
 
-from shirube.agent.requests import check_id
+from shirube._options import check_id
 from shirube.errors import ConfigError
 from shirube.messages import Content, Document, Image
 from shirube.serve.problems import Problem
@@ -45,7 +45,9 @@ class File(_Body):
     """An image or a document. It cannot be a URL: nothing is fetched on a caller's word."""
 
     type: Literal["image", "document"]
-    media_type: str = Field(pattern=r"^[A-Za-z0-9.+-]+/[A-Za-z0-9.+-]+$", max_length=128)
+    media_type: str = Field(
+        pattern=r"^[A-Za-z0-9.+-]+/[A-Za-z0-9.+-]+(; ?charset=[\w-]+)?$", max_length=128
+    )
     data: str = Field(min_length=1, description="The bytes, in base64.")
 
     def part(self) -> Image | Document:

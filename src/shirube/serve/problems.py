@@ -6,7 +6,7 @@ log, and the caller gets one of the fixed texts here.
 
 import logging
 
-from shirube.errors import ModelError, ShirubeError
+from shirube.errors import GuardrailTripwireError, ModelError, ShirubeError
 from shirube.serve.replies import Failure
 
 log = logging.getLogger("shirube.serve")
@@ -63,6 +63,8 @@ def problem_for(error: BaseException) -> Problem:
         log.error("A request failed.", exc_info=error)
         return Problem("internal_error")
     problem = Problem(error.code if error.code in KINDS else "internal_error")
+    if isinstance(error, GuardrailTripwireError) and error.guardrail == "max_input_chars":
+        problem = Problem(error.code, error.reason)
     if isinstance(error, ModelError):
         problem.retryable = error.retryable
     run = error.partial.run_id if error.partial else "A request"

@@ -30,6 +30,8 @@ class Approval(TypedDict):
     reason: str
     expires_at: str
     call_id: str
+    decider: Literal["staff", "user"]
+    kind: Literal["approval", "confirmation", "external", "doubt"]
     can_decide: bool
 
 
@@ -45,6 +47,7 @@ class RunReply(TypedDict):
     run_id: str
     session_id: str | None
     output: str
+    finish_reason: Literal["stop", "length", "max_turns", "blocked", "escalated"]
     agent_name: str
     usage: dict[str, int]
     approvals: list[Approval]

@@ -1,13 +1,12 @@
 """The JSON and SSE routes. A docstring here is the route's description in OpenAPI."""
 
 from contextlib import aclosing
-from typing import Any
+from typing import Any, cast
 
 from starlette.responses import Response
 
 from shirube import events
-from shirube.runtime.driver import drive, run_to_end
-from shirube.runtime.run import Run
+from shirube.agent.service import RunHandle
 from shirube.serve import inputs, replies
 from shirube.serve.limiter import EventStream, outcome_of
 from shirube.serve.problems import Problem, problem_for
@@ -22,7 +21,7 @@ async def run(scope: CallerScope, body: inputs.RunBody) -> replies.RunReply:
 
     async def work() -> replies.RunReply:
         run = await scope.new_run(prompt, body.session_id, run_id, stream=False)
-        return await scope.run_reply(run, await run_to_end(run))
+        return await scope.run_reply(run, await run.result())
 
     return await outcome_of(scope.limiter.start(scope.caller.user_id, work), scope.request.receive)
 
@@ -38,7 +37,7 @@ async def stream_run(scope: CallerScope, body: inputs.RunBody) -> Response:
 
     async def work() -> None:
         run = await scope.new_run(prompt, body.session_id, run_id, stream=True)
-        async with aclosing(drive(run)) as happening:
+        async with aclosing(run.events()) as happening:
             async for event in happening:
                 if (shown := await _as_seen(scope, run, event)) is not None:
                     stream.emit({"type": event.type, **shown})
@@ -57,7 +56,8 @@ async def read_session(scope: CallerScope, query: inputs.SessionQuery) -> replie
     stored = await scope.messages(id, query.start, end + 1)
     if not (stored or (query.start and await scope.messages(id, 0, 1))):
         raise Problem("not_found", "You have no such session.")
-    messages = await scope.view_of_session(id).messages(stored, query.limit)
+    seen = await scope.view_of_session(id).messages(stored, query.limit)
+    messages = cast(list[replies.SessionMessage], seen)
     return {"id": id, "messages": messages, "next": end if len(stored) > query.limit else None}
 
 
@@ -88,7 +88,7 @@ async def carry_out(
     run = await scope.deciding_run(stored, approved, reason, stream=False)
     outcome, failure = None, None
     try:
-        async with aclosing(drive(run)) as happening:
+        async with aclosing(run.events()) as happening:
             async for event in happening:
                 if outcome is None and isinstance(event, events.ToolCompleted):
                     outcome = event.status
@@ -99,10 +99,10 @@ async def carry_out(
     return {
         "id": stored.id,
         "status": "approved" if approved else "denied",
-        "run_id": run.id,
+        "run_id": run.run_id,
         "outcome": outcome or "unknown",
         "error": failure,
-        "approvals": await scope.describe_requests(run.deferred),
+        "approvals": await scope.describe_requests(run.approvals),
     }
 
 
@@ -111,7 +111,9 @@ def _run_id(scope: CallerScope) -> str | None:
     return scope.caller.run_id(scope.spec.name, key) if key else None
 
 
-async def _as_seen(scope: CallerScope, run: Run, event: events.Event) -> dict[str, Any] | None:
+async def _as_seen(
+    scope: CallerScope, run: RunHandle, event: events.Event
+) -> dict[str, Any] | None:
     """An event for the user. What is not listed here is the operator's business."""
     view = scope.view_of_run(run)
     match event:

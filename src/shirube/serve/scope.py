@@ -8,23 +8,19 @@ from typing import Any, cast
 from starlette.requests import Request
 
 from shirube._concurrency import off_loop
-from shirube.agent.deciding import run_for_decision
+from shirube.agent import service
 from shirube.agent.requests import request_for
+from shirube.agent.service import RunHandle, RunView, SessionView
 from shirube.approvals import ApprovalRequest
-from shirube.messages import Content, Message, first_user
+from shirube.messages import Content, Message
 from shirube.results import RunResult
-from shirube.runtime.conversation import user_mark, vault_for
-from shirube.runtime.handoffs import agent_named
-from shirube.runtime.rulings import as_request
-from shirube.runtime.run import Run
 from shirube.serve.identity import Caller
 from shirube.serve.inputs import validating
 from shirube.serve.limiter import RunLimiter
 from shirube.serve.problems import Problem
 from shirube.serve.replies import Approval, RunReply, SessionSummary
 from shirube.serve.settings import Settings
-from shirube.serve.viewing import RunView, SessionView
-from shirube.store.records import StoredApproval
+from shirube.store.records import Closed, StoredApproval
 
 _NO_RIGHT = "Deciding approvals is a separate right, which you do not have."
 _OWN_REQUEST = "Nobody decides their own request. Another approver must."
@@ -47,28 +43,30 @@ class CallerScope:
 
     async def new_run(
         self, prompt: Content, session_id: str | None, run_id: str | None, *, stream: bool
-    ) -> Run:
+    ) -> RunHandle:
         options = {
             "user_id": self.caller.user_id,
             "session_id": session_id,
             "run_id": run_id,
             "deps": await self._deps(self.caller.user_id),
             "approval": "defer",
+            "finish_tools": True,
         }
-        return Run(self.spec, request_for(self.spec, prompt, options, stream))
+        return service.start(self.spec, prompt, options, stream=stream)
 
-    async def run_reply(self, run: Run, result: RunResult[Any]) -> RunReply:
+    async def run_reply(self, run: RunHandle, result: RunResult[Any]) -> RunReply:
         return {
             "run_id": result.run_id,
-            "session_id": run.conversation.named_id,
+            "session_id": run.session_id,
             "output": result.output,
+            "finish_reason": result.finish_reason,
             "agent_name": result.agent_name,
             "usage": result.usage.to_dict(),
             "approvals": await self.describe_requests(result.approvals),
         }
 
-    def view_of_run(self, run: Run) -> RunView:
-        return RunView(run, self._settings.tool_details)
+    def view_of_run(self, run: RunHandle) -> RunView:
+        return run.view(self._settings.tool_details)
 
     def view_of_session(self, session_id: str) -> SessionView:
         return SessionView(self.spec, self.caller.user_id, session_id, self._settings.tool_details)
@@ -81,11 +79,7 @@ class CallerScope:
 
     async def messages(self, session_id: str, start: int, end: int | None) -> list[Message]:
         """Part of one of the caller's sessions, masked. Another's of that name is not found."""
-        user_id, bound = self.caller.user_id, self.spec.session
-        if bound and bound.id == session_id:
-            history = await bound.history()
-            return history[start:end] if first_user(history) == user_mark(bound.id, user_id) else []
-        return await self.spec.store.sessions.read(user_id, session_id, start, end)
+        return await service.read_session(self.spec, self.caller.user_id, session_id, start, end)
 
     async def pending(
         self, user_id: str | None, session_id: str | None, limit: int
@@ -121,7 +115,7 @@ class CallerScope:
 
     async def deciding_run(
         self, stored: StoredApproval, approved: bool, reason: str | None, *, stream: bool
-    ) -> Run:
+    ) -> RunHandle:
         """The run that carries out a decision. Users may withdraw their own requests."""
         if approved or not self.owns(stored):
             self.check_may_decide(stored)
@@ -130,15 +124,25 @@ class CallerScope:
         if not is_open(stored):
             fate = "has expired" if stored.status == "pending" else f"was already {stored.status}"
             raise Problem("approval_error", f"This request {fate}.")
-        options, by = {"deps": await self._deps(stored.user_id)}, self.caller.user_id
-        return await run_for_decision(self.spec, stored.id, approved, by, reason, options, stream)
+        options = {"finish_tools": True}
+        if self._settings.deps:
+            options["deps"] = await self._deps(stored.user_id)
+        answer: Closed = "approved" if approved else "denied"
+        return await service.decide(
+            self.spec,
+            stored.id,
+            answer,
+            options,
+            by=self.caller.user_id,
+            reason=reason,
+            stream=stream,
+        )
 
     async def describe(self, stored: StoredApproval) -> Approval:
         """With real values for one who must judge it, and otherwise as its user may see it."""
-        owner = agent_named(self.spec, stored.agent)
-        vault, tool = vault_for(self.spec, stored.session_id), owner.tools.get(stored.tool)
-        described = (await as_request(stored, vault, tool)).to_dict()
-        described["can_decide"] = self.caller.may_decide_for(stored.user_id)
+        described = (await service.describe_request(self.spec, stored)).to_dict()
+        for_staff = stored.decider == "staff"
+        described["can_decide"] = for_staff and self.caller.may_decide_for(stored.user_id)
         if not described["can_decide"]:
             described["arguments"] = await self.view_of_session(stored.session_id).arguments(stored)
         return cast(Approval, described)

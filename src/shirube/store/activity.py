@@ -61,7 +61,8 @@ class Activity:
 
 
 async def count_pending(db: Database) -> int:
-    """How many approvals can still be decided."""
+    """How many approvals staff can still decide."""
     sql = "SELECT count(*) FROM approvals WHERE status = 'pending' AND expires_at > ?"
+    sql += " AND decider = 'staff'"
     [[(count,)]] = await db.read(Statement(sql, (time.time(),)))
     return int(count)

@@ -17,6 +17,10 @@ _ADD = (
 CLAIM = """
 UPDATE approvals SET status = ?, decided_by = ?, note = ?, decided_at = ?
 WHERE id = ? AND status = 'pending' AND expires_at > ?"""
+# The time of the claim tells it from any other, which must stand.
+_REOPEN = """
+UPDATE approvals SET status = 'pending', decided_by = NULL, note = NULL, decided_at = NULL
+WHERE id = ? AND decided_at = ?"""
 
 
 class Approvals:
@@ -36,10 +40,12 @@ class Approvals:
         user_id: str | None = None,
         session_id: str | None = None,
         entry_agent: str | None = None,
+        decider: str | None = "staff",
         limit: int = UNBOUNDED,
     ) -> list[StoredApproval]:
         """Requests that can still be decided, oldest first. A filter of `None` matches all."""
         given = {"user_id": user_id, "session_id": session_id, "entry_agent": entry_agent}
+        given["decider"] = decider
         filters = {column: value for column, value in given.items() if value is not None}
         matches = "".join(f" AND {column} = ?" for column in filters)
         return await self._select(
@@ -62,16 +68,23 @@ class Approvals:
 def add(approval: StoredApproval) -> Statement:
     values = {name: getattr(approval, name) for name in _FIELDS}
     values.update(user_id=approval.user_id or "", metadata=to_json(dict(approval.metadata)))
+    values.update(details=to_json(dict(approval.details)))
     return Statement(_ADD, list(values.values()))
 
 
 def claim(decision: Claim) -> Statement:
-    now = time.time()
-    values = (decision.status, decision.by, decision.note, now, decision.approval_id, now)
-    return Statement(CLAIM, values, required=True)
+    decided = (decision.status, decision.by, decision.note, decision.at)
+    # One that has expired meanwhile needs no superseding.
+    required = decision.status != "superseded"
+    return Statement(CLAIM, (*decided, decision.approval_id, time.time()), required=required)
+
+
+def reopen(claimed: StoredApproval) -> Statement:
+    return Statement(_REOPEN, (claimed.id, claimed.decided_at))
 
 
 def from_row(row: tuple[Any, ...]) -> StoredApproval:
     values = dict(zip(_FIELDS, row, strict=True))
     values.update(user_id=values["user_id"] or None, metadata=from_json(values["metadata"]))
+    values.update(details=from_json(values["details"]))
     return StoredApproval(**values)

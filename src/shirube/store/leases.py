@@ -15,11 +15,12 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from shirube.errors import ApprovalError, RunConflictError, StoreError
+from shirube.errors import ApprovalError, RunConflictError, SessionErasedError, StoreError
 from shirube.messages import Message
 from shirube.store import approvals, runs, waiting
 from shirube.store.database import Conflict, Statement
 from shirube.store.encoding import from_json, to_json
+from shirube.store.fencing import fenced
 from shirube.store.records import Changes, Owner, RunRecord, Window
 from shirube.store.vault import StoreVault
 from shirube.store.windows import Windows
@@ -31,7 +32,8 @@ _SESSION = "user_id = ? AND session_id = ?"
 _HELD = f"{_SESSION} AND holder = ?"
 _FENCE = f"""
 UPDATE sessions SET length = length + ?, updated_at = ?,
-    window_start = coalesce(?, window_start), doubts = coalesce(?, doubts){{}}
+    window_start = coalesce(?, window_start), doubts = coalesce(?, doubts),
+    carried = coalesce(?, carried), state = coalesce(?, state){{}}
 WHERE {_HELD}"""
 _FREE = "holder = NULL, held_until = 0"
 _WRITE, _WRITE_AND_RELEASE = _FENCE.format(""), _FENCE.format(f", {_FREE}")
@@ -39,6 +41,8 @@ _RELEASE = f"UPDATE sessions SET {_FREE} WHERE {_HELD}"
 _APPEND = f"""
 INSERT INTO messages (user_id, session_id, seq, turn, body)
 VALUES (?, ?, (SELECT length FROM sessions WHERE {_SESSION}) - ?, ?, ?)"""
+
+_TAKEN = "RETURNING length, window_start, doubts, carried, state"
 
 
 class Leases:
@@ -56,33 +60,56 @@ class Leases:
         self.borrowed_leases: dict[tuple[str, str], SessionLease] = {}
         self.heartbeat = waiting.Heartbeat[tuple[str, str, str]](functools.partial(_renew, db))
         self.take_lease = f"""
-            INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until)
-            VALUES (?, ?, ?, ?, {db.now} + ?)
+            INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until, creator)
+            VALUES (?, ?, ?, ?, {db.now} + ?, ?)
             ON CONFLICT (user_id, session_id) DO UPDATE SET
                 holder = excluded.holder, held_until = excluded.held_until
             WHERE sessions.held_until < {db.now}
-            RETURNING length, window_start, doubts"""
+            {_TAKEN}"""
+        self.take_awaited_lease = f"""
+            UPDATE sessions SET holder = ?, held_until = {db.now} + ?
+            WHERE {_SESSION} AND creator = ? AND held_until < {db.now} {_TAKEN}"""
+        self.look = f"SELECT creator, held_until >= {db.now} FROM sessions WHERE {_SESSION}"
 
     async def take(
         self, user_id: str | None, session_id: str, record: RunRecord | None, *, load: bool
     ) -> "SessionLease":
-        """Wait for the session, and mark `record`, if there is one, as running."""
+        """Wait for the session, and mark `record`, if there is one, as running.
+
+        Raises:
+            SessionErasedError: The session that the run began to wait for is no more.
+        """
         key = (user_id or "", session_id)
-        await self.queue.enter(key)
+        look, seen = Statement(self.look, key), None
+        if record and self.queue.is_held(key):
+            seen = self.db.submit_read(lambda connection: connection.read(look)[0])
+        try:
+            await self.queue.enter(key)
+        except BaseException:
+            if seen:
+                seen.abandon()
+            raise
         lease = SessionLease(self, key)
         try:
+            if seen and (rows := await seen):
+                lease._creator = rows[0][0]
             while not await lease._submit(lambda connection: lease._take(connection, record, load)):
-                await self._until_free(key)
+                await self._until_free(look, lease._creator, session_id)
         except BaseException:
             lease._submit(lease._release).abandon()
             raise
         return lease
 
-    async def _until_free(self, key: tuple[str, str]) -> None:
-        sql = f"SELECT 1 FROM sessions WHERE {_SESSION} AND held_until >= {self.db.now}"
+    async def _until_free(self, look: Statement, creator: str | None, session_id: str) -> None:
         for delay in waiting.poll_delays():
             await asyncio.sleep(delay)
-            if await self.db.read(Statement(sql, key)) == [[]]:
+            [rows] = await self.db.read(look)
+            if creator is not None and not (rows and rows[0][0] == creator):
+                raise SessionErasedError(
+                    f"The session {session_id!r} was erased while this run waited for it, so the "
+                    "run has written nothing."
+                )
+            if not (rows and rows[0][1]):
                 return
 
 
@@ -92,12 +119,25 @@ def _renew(db: ThreadedDatabase, leases: list[tuple[str, str, str]]) -> None:
     db.submit(lambda connection: connection.write(renewal)).wait()
 
 
+def _window_columns(window: Window) -> tuple[int, str, str]:
+    system = [message.to_dict() for message in window.system]
+    carried = {"budget": window.budget, "requests": dict(window.requests), "system": system}
+    return window.start, to_json(window.doubts), to_json(carried)
+
+
+def _window_from(start: int, doubts: str, carried: str) -> Window:
+    fields = from_json(carried)
+    fields["system"] = tuple(map(Message.from_dict, fields.get("system", ())))
+    return Window(start, tuple(from_json(doubts)), **fields)
+
+
 class SessionLease:
     """The sole right to write to one session. It must be ended with `finish` or `release`.
 
     Attributes:
         messages: The session's messages from `window.start` on, when the lease was taken.
         window: Where those begin.
+        state: The session's `ctx.state` then, as JSON text.
         end: The seq that the next message will have.
         earlier: The record of an earlier attempt with the same run id, if there was one.
     """
@@ -105,6 +145,7 @@ class SessionLease:
     def __init__(self, leases: Leases, key: tuple[str, str]) -> None:
         self.messages: list[Message] = []
         self.window = Window()
+        self.state = "{}"
         self.end = 0
         self.earlier: RunRecord | None = None
         self._leases = leases
@@ -112,18 +153,23 @@ class SessionLease:
         self._token = os.urandom(8).hex()
         self._holder = (*key, self._token)
         self._owner = Owner(key[0]) if key[0] else Owner(None, key[1])
+        self._creator: str | None = None  # Of the session's row, if a run has had to wait for it.
         self._leased = False
         self._over = False
         self._last_job: Job[Any] | None = None
 
-    async def write(self, changes: Changes) -> None:
+    def fencing(self) -> contextlib.AbstractContextManager[None]:
+        """Within this block, memory's and the graph's writes fail once the lease has been lost."""
+        return fenced(self._leases.db, *self._holder)
+
+    async def write(self, changes: Changes, record: RunRecord | None = None) -> None:
         """Write all of `changes` or none. Writes are applied in the order of the calls.
 
         Raises:
             StoreError: The lease has been lost, or the database failed.
             ApprovalError: The claim is on an approval that is not pending. The lease goes on.
         """
-        await self._submit(self._prepare(changes, _WRITE))
+        await self._submit(self._prepare(changes, _WRITE, record))
 
     async def finish(self, changes: Changes, record: RunRecord | None) -> None:
         """Write `changes` and `record`, and release the lease even if that fails."""
@@ -164,15 +210,22 @@ class SessionLease:
     def _take(self, connection: Connection, record: RunRecord | None, load: bool) -> bool:
         leases = self._leases
         known = leases.windows.get(self._key)
-        values = (*self._holder, time.time(), waiting.LEASE_SECONDS)
+        token, seconds = self._token, waiting.LEASE_SECONDS
         # Nothing here is `required`: PostgreSQL would log each wait as an error, with the prompt.
-        batch = [Statement(leases.take_lease, values)]
+        if self._creator is None:
+            batch = [Statement(leases.take_lease, (*self._holder, time.time(), seconds, token))]
+        else:
+            values = (token, seconds, *self._key, self._creator)
+            batch = [Statement(leases.take_awaited_lease, values)]
         if record:
             batch += runs.find(record.id), runs.begin(record, self._token)
         if load:
             batch.append(known.query(self._key))
         results = connection.write(*batch)
         if not results[0]:
+            if record and self._creator is None:
+                [rows] = connection.read(Statement(leases.look, self._key))
+                self._creator = rows[0][0] if rows else None
             return False
         self._leased = True
         if record and not results[2]:
@@ -183,8 +236,9 @@ class SessionLease:
             )
         leases.heartbeat.add(self._holder)
 
-        self.end, start, doubts = results[0][0]
-        self.window = Window(start, tuple(from_json(doubts)))
+        self.end, start, doubts, carried, self.state = results[0][0]
+        if start:
+            self.window = _window_from(start, doubts, carried)
         if record and results[1]:
             self.earlier = runs.from_row(results[1][0])
         if load:
@@ -197,12 +251,12 @@ class SessionLease:
         self, changes: Changes, fence: str, record: RunRecord | None = None
     ) -> Callable[[Connection], None]:
         """The job for `changes`. They are encoded now, since the caller may go on to alter them."""
-        key, messages, window, claim = self._key, changes.messages, changes.window, changes.claim
-        moved = (window.start, to_json(window.doubts)) if window else (None, None)
-        values = (len(messages), time.time(), *moved, *self._holder)
-        batch = [Statement(fence, values, required=True)]
-        if claim:
-            batch.append(approvals.claim(claim))
+        key, messages, claims = self._key, changes.messages, changes.claims
+        moved = _window_columns(changes.window) if changes.window else (None, None, None)
+        values = (len(messages), time.time(), *moved, changes.state, *self._holder)
+        batch = [Statement(fence, values, required=True), *map(approvals.claim, claims)]
+        if changes.reopened:
+            batch.append(approvals.reopen(changes.reopened))
         if messages:
             rows = [
                 (*key, *key, len(messages) - place, self._token, to_json(message.to_dict()))
@@ -212,9 +266,11 @@ class SessionLease:
         batch += map(approvals.add, changes.approvals)
         if record:
             batch.append(runs.end(record))
+        batch += changes.statements
         # These are what stop a side effect from being repeated, so they must outlast a power cut.
-        durable = bool(claim) or any(message.tool_calls for message in messages)
-        rest = Changes(list(messages), dict(changes.vault), list(changes.approvals), claim, window)
+        durable = bool(claims) or any(message.tool_calls for message in messages)
+        added = [*changes.approvals, *filter(None, [changes.reopened])]
+        rest = Changes(list(messages), dict(changes.vault), added, list(claims))
         return functools.partial(self._write, batch, rest, durable)
 
     def _write(
@@ -225,10 +281,11 @@ class SessionLease:
         try:
             connection.write(*batch, *sealed, durable=durable)
         except Conflict as conflict:
-            if changes.claim and conflict.statement.sql == approvals.CLAIM:
+            if conflict.statement.sql == approvals.CLAIM:
                 raise ApprovalError(
-                    f"The approval {changes.claim.approval_id!r} is no longer pending: it has been "
-                    "decided already, or has expired. See pending_approvals() for those that are."
+                    f"The approval {changes.claims[0].approval_id!r} is no longer pending: it has "
+                    "been decided already, or has expired. See pending_approvals() for those that "
+                    "are."
                 ) from None
             raise waiting.lost_lease(self._key[1]) from None
         self.end += len(changes.messages)

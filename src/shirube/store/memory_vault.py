@@ -98,8 +98,8 @@ class MemoryVault:
                 held = self._add(owner, changes.vault)
                 held.has_session = True
                 held.approvals.update((it.id, it) for it in changes.approvals)
-                if changes.claim:
-                    held.approvals.pop(changes.claim.approval_id, None)
+                for claim in changes.claims:
+                    held.approvals.pop(claim.approval_id, None)
 
     def erased(self, owner: Owner) -> None:
         with process.guard:

@@ -1,12 +1,19 @@
 """The values that go into a store and come out of it. Times are seconds since the epoch."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shirube.messages import Message
+from shirube.store.database import Statement
 from shirube.traces import Trace
 from shirube.usage import Usage
+
+# How a request can close. It is `superseded` when another call or request takes its place.
+Closed: TypeAlias = Literal[
+    "approved", "denied", "confirmed", "resolved", "withdrawn", "superseded"
+]
 
 
 class Owner(NamedTuple):
@@ -72,6 +79,8 @@ class StoredApproval:
         schema_hash: The tool's schema when the call was made.
         reason: Why approval is needed.
         note: The reason given with the decision.
+        decider: Who must answer it: `staff`, or the `user` who asked.
+        details: What the runtime needs to carry a decision out. The first release left it empty.
     """
 
     id: str
@@ -88,10 +97,12 @@ class StoredApproval:
     metadata: Mapping[str, Any]
     created_at: float
     expires_at: float
-    status: Literal["pending", "approved", "denied"] = "pending"
+    status: Literal["pending"] | Closed = "pending"
     decided_by: str | None = None
     decided_at: float | None = None
     note: str | None = None
+    decider: Literal["staff", "user"] = "staff"
+    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,31 +110,50 @@ class Claim:
     """A decision on a pending approval. Only one claim on it can ever succeed."""
 
     approval_id: str
-    status: Literal["approved", "denied"]
+    status: Closed
     by: str | None
     note: str | None = None
+    at: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """Where the part of a session that is sent to the model begins.
+    """Where a session's context window begins, so that a run need not load what comes before.
 
-    `doubts` names the tools that calls before that point have left in doubt.
+    Attributes:
+        doubts: The tools that earlier calls have left in doubt.
+        budget: The `max_history_tokens` that put it here. A run with more loads all again.
+        requests: The tool of each earlier request that had not closed, by its id.
+        system: The earlier system messages, which are always sent.
     """
 
     start: int = 0
     doubts: tuple[str, ...] = ()
+    budget: int = -1
+    requests: Mapping[str, str] = field(default_factory=dict)
+    system: tuple[Message, ...] = ()
 
 
 @dataclass(slots=True)
 class Changes:
-    """What a run has to write next. It is written in one transaction, or not at all."""
+    """What a run has to write next. It is written in one transaction, or not at all.
+
+    Attributes:
+        approvals: New requests.
+        claims: Requests to close.
+        state: The session's `ctx.state`, as JSON text, if it has changed.
+        reopened: A request that this run claimed, as claimed, whose call then never started.
+        statements: Anything else that belongs in the transaction.
+    """
 
     messages: list[Message] = field(default_factory=list)
     vault: Mapping[str, VaultEntry] = field(default_factory=dict)
     approvals: list[StoredApproval] = field(default_factory=list)
-    claim: Claim | None = None
+    claims: list[Claim] = field(default_factory=list)
     window: Window | None = None
+    state: str | None = None
+    reopened: StoredApproval | None = None
+    statements: list[Statement] = field(default_factory=list)
 
 
 class SessionInfo(NamedTuple):

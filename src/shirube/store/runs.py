@@ -44,6 +44,8 @@ ON CONFLICT (id) DO UPDATE SET
     prompt = CASE excluded.prompt WHEN '' THEN runs.prompt ELSE excluded.prompt END
 WHERE {_SAME_OWNER} AND runs.status <> 'completed'"""
 
+_AMEND = f"UPDATE runs SET {', '.join(f'{name} = ?' for name in _OUTCOME)} WHERE id = ?"
+
 _FEW_COSTLY_RUNS = 500
 
 
@@ -113,6 +115,11 @@ def end(record: RunRecord) -> Statement:
     """Record how a run ended, unless it had completed before."""
     session = (record.user_id or "", record.session_id)
     return Statement(_END, (*_identity(record), *session, *_outcome(record)))
+
+
+def amend(record: RunRecord) -> Statement:
+    """Add to a completed run's record what was done after its answer had gone."""
+    return Statement(_AMEND, (*_outcome(record), record.id))
 
 
 def from_row(row: tuple[Any, ...]) -> RunRecord:

@@ -33,6 +33,9 @@ class LeaseQueue:
         # A key is present while it is held. A waiter that has left its line has been given the key.
         self._lines: dict[Hashable, deque[asyncio.Future[None]]] = {}
 
+    def is_held(self, key: Hashable) -> bool:
+        return key in self._lines
+
     @contextlib.asynccontextmanager
     async def held(self, key: Hashable) -> AsyncIterator[None]:
         """Hold `key` for the length of an `async with`."""

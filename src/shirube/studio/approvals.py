@@ -6,11 +6,9 @@ from typing import Any
 
 from aiohttp import web
 
+from shirube.agent import service
 from shirube.approvals import ApprovalRequest
 from shirube.errors import ConfigError, StoreError
-from shirube.runtime.conversation import vault_owner
-from shirube.runtime.handoffs import agent_named
-from shirube.runtime.rulings import as_request
 from shirube.store.activity import count_pending
 from shirube.store.records import StoredApproval
 from shirube.studio.context import SUBJECT, StudioContext
@@ -43,21 +41,19 @@ def request_to_json(request: ApprovalRequest) -> dict[str, Any]:
 
 
 async def _pending(subject: StudioContext, stored: StoredApproval) -> dict[str, Any]:
-    agent, tool = subject.agent, None
-    if agent and agent.name == stored.entry_agent:
-        owner = agent_named(agent._spec, stored.agent)
-        tool = owner.tools.get(stored.tool)
     data = _stored_to_json(stored)
     try:
-        return data | request_to_json(
-            await as_request(stored, subject.vault(stored.session_id), tool)
-        )
+        if subject.agent:
+            return data | request_to_json(
+                await service.describe_request(subject.agent._spec, stored)
+            )
+        return data | request_to_json(await service.as_request(stored, subject.store._vault, None))
     except (StoreError, ConfigError):  # A store that was copied without its key can still be read.
         return data
 
 
 async def _decided(subject: StudioContext, stored: StoredApproval) -> dict[str, Any]:
-    owner = vault_owner(stored.user_id, stored.session_id)
+    owner = service.vault_owner(stored.user_id, stored.session_id)
     return _stored_to_json(stored) | {
         "status": stored.status,
         "decided_by": stored.decided_by,

@@ -8,12 +8,12 @@ from typing import Any
 
 from aiohttp import web
 
+from shirube._observers import log
 from shirube.agent.stream import RunStream
 from shirube.errors import ShirubeError, error_to_dict
 from shirube.events import RunFailed
+from shirube.history import mark
 from shirube.messages import Message
-from shirube.runtime.history import mark
-from shirube.runtime.plugins import log
 from shirube.store.encoding import to_json
 from shirube.studio.approvals import request_to_json
 from shirube.studio.context import SUBJECT

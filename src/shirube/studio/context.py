@@ -10,13 +10,13 @@ from typing import Any, Self
 from aiohttp import web
 
 from shirube.agent import Agent
+from shirube.agent.service import vault_for
 from shirube.errors import ConfigError, StoreError
 from shirube.graph import GraphRuntime
 from shirube.guardrails.config import GuardrailConfig
 from shirube.guardrails.masking import mask
 from shirube.guardrails.placeholders import Placeholders
 from shirube.memory import LocalMemory, MemoryProvider
-from shirube.runtime.conversation import vault_for
 from shirube.store import Store, locations
 from shirube.store.activity import count_pending
 from shirube.store.records import Owner

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from aiohttp import web
 from pydantic import Field
 
+from shirube.agent.service import sent_to_model
 from shirube.messages import Message
 from shirube.model.cost import Charge, price
-from shirube.runtime.records import sent_to_model
 from shirube.store import Store
 from shirube.store.activity import Activity, Period
 from shirube.store.records import RunRecord

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from shirube._options import check_number
+from shirube._options import check_id, check_number
 from shirube.agent import Agent
-from shirube.agent.requests import check_id, request_for
+from shirube.agent.requests import request_for
+from shirube.agent.service import RunRequest, session_of
 from shirube.errors import ConfigError, RunConflictError, RunTimeoutError, ShirubeError
 from shirube.messages import Content, Message
 from shirube.results import OutputT, RunResult
-from shirube.runtime.conversation import Conversation
-from shirube.runtime.spec import RunRequest
 from shirube.store.queued import QueuedRun, QueuedRuns
 from shirube.temporal import outcomes
 from shirube.temporal.job import TASK_QUEUE, WORKFLOW, RunJob, check_agent, workflow_id
@@ -183,7 +182,7 @@ def get_run(client: "Client", agent: Agent[T], run_id: str) -> RunHandle[T]:
 async def _check_owner(agent: Agent[Any], request: RunRequest) -> None:
     """A run that was made directly is in no queue, but its id is taken all the same."""
     if request.run_id and (record := await agent.store.runs.get(request.run_id)):
-        session_id = Conversation(agent._spec, request, record.id, private=False).id
+        session_id = session_of(agent._spec, request.session_id, record.id)
         if (record.user_id, record.session_id) != (request.user_id, session_id):
             raise _conflict(record.id)
 

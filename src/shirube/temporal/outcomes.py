@@ -8,16 +8,13 @@ import itertools
 from typing import Any
 
 from shirube import errors
+from shirube.agent.service import AgentSpec, describe_request, vault_owner
 from shirube.approvals import ApprovalRequest
 from shirube.errors import OutputValidationError, PartialRun, ShirubeError, StoreError
 from shirube.guardrails.placeholders import Placeholders, UnknownPlaceholder, placeholders_in
+from shirube.history import paired
 from shirube.messages import Message
 from shirube.results import RunResult
-from shirube.runtime.conversation import vault_for, vault_owner
-from shirube.runtime.handoffs import agent_named
-from shirube.runtime.history import paired
-from shirube.runtime.rulings import as_request
-from shirube.runtime.spec import AgentSpec
 from shirube.store.records import RunRecord
 from shirube.traces import Verdict
 
@@ -59,22 +56,23 @@ async def result_from(spec: AgentSpec, run_id: str, outcome: dict[str, Any]) -> 
     details = record.details
     unparsed = outcome.get("unparsed")
     return RunResult(
-        outcome["output"],
-        details["agent_name"],
-        [f"{giver}->{taker}" for giver, taker in itertools.pairwise(details["path"])],
-        record.model,
-        details["complexity"],
-        record.usage,
-        record.turns,
-        record.duration_ms,
-        run_id,
-        [Verdict(**verdict) for verdict in details["guardrails"]],
-        list(record.traces),
-        (),
-        await _messages(spec, record),
-        await _approvals(spec, record),
-        error_from(unparsed) if unparsed else await _parsed(spec, record),
-        lambda: record.cost_usd,
+        output=outcome["output"],
+        agent_name=details["agent_name"],
+        handoffs=[f"{giver}->{taker}" for giver, taker in itertools.pairwise(details["path"])],
+        model=record.model,
+        complexity=details["complexity"],
+        usage=record.usage,
+        turns=record.turns,
+        duration_ms=record.duration_ms,
+        run_id=run_id,
+        guardrails=[Verdict(**verdict) for verdict in details["guardrails"]],
+        traces=list(record.traces),
+        messages=await _messages(spec, record),
+        approvals=await _approvals(spec, record),
+        finish_reason=details.get("finish_reason", "stop"),
+        _events=(),
+        _parsed=error_from(unparsed) if unparsed else await _parsed(spec, record),
+        _cost=lambda: record.cost_usd,
     )
 
 
@@ -99,22 +97,18 @@ def erased(run_id: str) -> StoreError:
 
 async def _messages(spec: AgentSpec, record: RunRecord) -> list[Message]:
     if "messages" in record.details:
-        return [Message.from_dict(message) for message in record.details["messages"]]
+        return paired([Message.from_dict(message) for message in record.details["messages"]])
     place = (record.user_id, record.session_id, record.first_seq, record.end_seq)
     return paired(await spec.store.sessions.read(*place))
 
 
 async def _approvals(spec: AgentSpec, record: RunRecord) -> list[ApprovalRequest]:
-    vault, requests = vault_for(spec, record.session_id), []
-    for id in record.details["approvals"]:
-        if stored := await spec.store.approvals.get(id):
-            tool = agent_named(spec, stored.agent).tools.get(stored.tool)
-            requests.append(await as_request(stored, vault, tool))
-    return requests
+    found = [await spec.store.approvals.get(id) for id in record.details["approvals"]]
+    return [await describe_request(spec, stored) for stored in found if stored]
 
 
 async def _parsed(spec: AgentSpec, record: RunRecord) -> Any:
-    output = spec.output or agent_named(spec, record.details["agent_name"]).output
+    output = spec.output or spec.agent_named(record.details["agent_name"]).output
     if output is None:
         return None
     try:

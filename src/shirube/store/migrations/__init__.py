@@ -15,9 +15,27 @@ from typing import Literal
 
 from shirube.errors import StoreError
 from shirube.store.database import Rows
-from shirube.store.migrations import conversations, graph, knowledge, live, memory, queued, sources
+from shirube.store.migrations import (
+    conversations,
+    graph,
+    knowledge,
+    live,
+    memory,
+    queued,
+    session_state,
+    sources,
+)
 
-STEPS: list[ModuleType] = [conversations, memory, graph, queued, sources, knowledge, live]
+STEPS: list[ModuleType] = [
+    conversations,
+    memory,
+    graph,
+    queued,
+    sources,
+    knowledge,
+    live,
+    session_state,
+]
 
 CONFLICT_STATE = conversations.CONFLICT_STATE
 

@@ -12,14 +12,11 @@ from typing import Any
 from shirube.context import RunContext
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
+from shirube.history import is_from_runtime, mark
 from shirube.messages import Image, Message, ToolCall
-from shirube.runtime.conversation import vault_for, vault_owner
-from shirube.runtime.handoffs import path_to, reachable
-from shirube.runtime.history import mark
-from shirube.runtime.run import Run
+from shirube.runtime.session_log import vault_for, vault_owner
 from shirube.runtime.spec import AgentSpec
 from shirube.runtime.toolsets import transfer_name
-from shirube.serve.replies import Call, SessionMessage
 from shirube.store.records import StoredApproval
 
 _FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTALL)
@@ -28,20 +25,22 @@ _FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTAL
 class RunView:
     """A run's tool calls as they happen. It knows values that the run has not yet saved."""
 
-    def __init__(self, run: Run, tool_details: bool) -> None:
-        self._run, self._tool_details = run, tool_details
+    def __init__(self, guard: GuardrailRunner, tool_details: bool) -> None:
+        self._guard, self._tool_details = guard, tool_details
 
     async def arguments(self, masked: str) -> str:
-        return await self._show(masked, True) if self._tool_details else "{}"
+        return await self._show(masked, in_json=True) if self._tool_details else "{}"
 
     async def result(self, masked: str, status: str) -> str:
-        text = _result_text(masked, status, self._tool_details)
-        return await self._show(text, _looks_like_json(text))
+        return await self.show(_result_text(masked, status, self._tool_details))
 
-    async def _show(self, masked: str, in_json: bool) -> str:
-        self._run.screen.notice(masked)
-        await self._run.look_up()
-        return self._run.screen.show(masked, in_json=in_json)
+    async def show(self, masked: str) -> str:
+        return await self._show(masked, in_json=_looks_like_json(masked))
+
+    async def _show(self, masked: str, *, in_json: bool) -> str:
+        self._guard.notice(masked)
+        await self._guard.look_up()
+        return self._guard.show(masked, in_json=in_json)
 
 
 class SessionView:
@@ -52,12 +51,12 @@ class SessionView:
     ) -> None:
         self._spec, self._tool_details = spec, tool_details
         self._owner, self._vault = vault_owner(user_id, session_id), vault_for(spec, session_id)
-        self._screens: dict[str | None, GuardrailRunner] = {}
-        team = [path[-1] for path in reachable(spec)]
+        self._guards: dict[str | None, GuardrailRunner] = {}
+        team = [path[-1] for path in spec.reachable()]
         tools = {name for agent in team for name in agent.tools}  # Such as `transfer_to_savings`.
         self._transfers = {transfer_name(agent.name) for agent in team} - tools
 
-    async def messages(self, stored: Sequence[Message], limit: int) -> list[SessionMessage]:
+    async def messages(self, stored: Sequence[Message], limit: int) -> list[dict[str, Any]]:
         """The first `limit` of `stored`, without what the loop wrote for the model alone."""
         kept = [
             message
@@ -73,47 +72,45 @@ class SessionView:
         if not self._tool_details:
             return {}
         await self._learn(approval.arguments)
-        shown = self._screen(approval.agent).show(approval.arguments, in_json=True)
+        shown = self._guard(approval.agent).show(approval.arguments, in_json=True)
         arguments: dict[str, Any] = json.loads(shown, parse_constant=str)
         return arguments
 
     async def _learn(self, *texts: str) -> None:
-        if not self._screens:
+        if not self._guards:
             placeholders = Placeholders(await self._vault.key(), self._owner)
-            self._screens[None] = GuardrailRunner(
+            self._guards[None] = GuardrailRunner(
                 self._spec.rails, RunContext(), placeholders, _ignore
             )
-        screen = self._screens[None]
+        guard = self._guards[None]
         for text in texts:
-            screen.notice(text)
-        screen.placeholders.learn(await self._vault.load(self._owner, screen.placeholders.wanted))
+            guard.notice(text)
+        guard.placeholders.learn(await self._vault.load(self._owner, guard.placeholders.wanted))
 
     def _is_internal(self, message: Message) -> bool:
         if message.role == "tool":
             return message.name in self._transfers
-        return message.role == "system" or bool(mark(message, "notice") or mark(message, "repair"))
+        return message.role == "system" or is_from_runtime(message)
 
-    def _screen(self, agent: str | None) -> GuardrailRunner:
+    def _guard(self, agent: str | None) -> GuardrailRunner:
         """A specialist may be stricter than the entry agent about what is shown."""
-        if agent not in self._screens:
-            entry = self._screens[None]
+        if agent not in self._guards:
+            entry = self._guards[None]
             rails = entry.rails
-            for specialist in path_to(self._spec, agent or "") or ():
+            for specialist in self._spec.path_to(agent or "") or ():
                 rails = specialist.rails.under(rails)
-            self._screens[agent] = GuardrailRunner(
-                rails, entry.context, entry.placeholders, _ignore
-            )
-        return self._screens[agent]
+            self._guards[agent] = GuardrailRunner(rails, entry.context, entry.placeholders, _ignore)
+        return self._guards[agent]
 
-    def _message(self, message: Message) -> SessionMessage:
+    def _message(self, message: Message) -> dict[str, Any]:
         assert message.role != "system"
-        screen, text, status = self._screen(message.agent), message.text, mark(message, "status")
+        guard, text, status = self._guard(message.agent), message.text, mark(message, "status")
         if message.role == "tool":
             text = _result_text(text, status or "ok", self._tool_details)
         in_json = message.role != "user" and _looks_like_json(text)
-        seen: SessionMessage = {
+        seen: dict[str, Any] = {
             "role": message.role,
-            "content": screen.show(text, in_json=in_json),
+            "content": guard.show(text, in_json=in_json),
             "created_at": message.created_at.isoformat() if message.created_at else None,
             "run_id": message.run_id,
             "agent": message.agent,
@@ -130,11 +127,11 @@ class SessionView:
                 if not isinstance(p, str)
             ]
         if calls := [call for call in message.tool_calls if call.name not in self._transfers]:
-            seen["tool_calls"] = [self._call(call, screen) for call in calls]
+            seen["tool_calls"] = [self._call(call, guard) for call in calls]
         return seen
 
-    def _call(self, call: ToolCall, screen: GuardrailRunner) -> Call:
-        arguments = screen.show(call.arguments, in_json=True) if self._tool_details else "{}"
+    def _call(self, call: ToolCall, guard: GuardrailRunner) -> dict[str, Any]:
+        arguments = guard.show(call.arguments, in_json=True) if self._tool_details else "{}"
         return {"id": call.id, "name": call.name, "arguments": arguments}
 
 
@@ -146,7 +143,7 @@ def _result_text(masked: str, status: str, tool_details: bool) -> str:
     return fenced[2] if fenced else masked
 
 
-def _says_something(message: SessionMessage) -> bool:
+def _says_something(message: dict[str, Any]) -> bool:
     return bool(message["content"] or "tool_calls" in message)
 
 
