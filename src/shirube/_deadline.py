@@ -47,6 +47,8 @@ class Deadline:
 
     def __enter__(self) -> None:
         self._loop = asyncio.get_running_loop()
+        if self._signal and self._signal.is_set():
+            self.check()
         self._task = asyncio.current_task(self._loop)
         self._end = self._loop.time() + (self._seconds or math.inf)
         self._schedule()

@@ -29,16 +29,20 @@ async def hang_up(request):
 
 
 @pytest.mark.parametrize("path", PATHS)
-async def test_a_disconnect_cancels_the_run_and_a_retry_repeats_nothing(path, location):
-    shop = Shop([call("ship", order="9"), call("ship", order="9"), "Please check."], store=location)
+async def test_a_disconnect_cancels_the_run_but_a_tool_that_is_writing_finishes(path, location):
+    shop = Shop([call("ship", order="9"), "It has shipped."], store=location)
     async with serving(shop.app()) as client:
         request = asyncio.create_task(ask(client, "ada", path=path, Idempotency_Key="k"))
         await until(lambda: shop.shipped)
         await hang_up(request)
-        await until(lambda: shop.stopped)
+        await client.get("/health")  # By now the server has seen the other socket close.
+        shop.go.set()
+        while (await shop.agent.store.runs.list())[0].status == "running":
+            await asyncio.sleep(0.01)
+        assert len(shop.provider.requests) == 1 and not shop.stopped
         retried = (await ask(client, "ada", Idempotency_Key="k")).json()
-    assert shop.shipped == ["9"] and retried["output"] == "Please check."
-    assert "unknown outcome" in retried["approvals"][0]["reason"]
+    assert shop.shipped == ["9"] and retried["output"] == "It has shipped."
+    assert shop.provider.requests[-1].messages[-1].text == "Shipped."
 
 
 async def test_a_disconnect_does_not_cancel_a_decision():

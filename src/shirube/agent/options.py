@@ -124,7 +124,8 @@ class TurnOptions(TypedDict, total=False):
         on_event: Called with each event. The model's text is then streamed.
         abort_signal: Set it to stop the run with `AbortError`.
         finish_tools: If the run is aborted or cancelled, a tool that has begun and is not
-            `read_only` finishes and is recorded, within the run's `timeout`.
+            `read_only` finishes and is recorded, unless the run's `timeout` passes or it is
+            cancelled again.
     """
 
     deps: Any

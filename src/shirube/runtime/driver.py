@@ -70,9 +70,20 @@ async def stream(run: Run) -> AsyncGenerator[Event, None]:
             yield event
     finally:
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        if task.cancel():
-            await asyncio.wait([task])
+        if not task.done():
+            await _cancel(task)
     task.result()
+
+
+async def _cancel(task: asyncio.Task[Any]) -> None:
+    """Cancel `task` as often as this one is cancelled, and at least once, and wait for it."""
+    current = asyncio.current_task()
+    for _ in range(current and current.cancelling() or 1):
+        task.cancel()
+    try:
+        await asyncio.wait([task])
+    finally:
+        task.cancel()
 
 
 async def wait_for_after_runs(store: Store, run_id: str | None = None) -> None:
@@ -164,7 +175,7 @@ async def _clean_up(run: Run, error: BaseException) -> None:
     """Stop all that the run has started, record what is known, and give `error` its `partial`."""
     session, state, trace = run.log, run.state, run.span.trace
     for clean_up in run.clean_ups:
-        await clean_up(error)
+        await clean_up()
     if isinstance(error, Exception):
         kind = error.code if isinstance(error, ShirubeError) else type(error).__name__
         trace.error = run.guard.scrub(f"{kind}: {error}")

@@ -44,7 +44,7 @@ class Run:
         guard: Its guardrails, which hold the current `RunContext`.
         outlet: Where its events leave.
         sent: What each model call was sent, for the record.
-        clean_ups: What an interrupted step has left to do, given the error.
+        clean_ups: What an interrupted step has left to do.
     """
 
     def __init__(self, entry: AgentSpec, request: RunRequest, parent: "Run | None" = None) -> None:
@@ -63,7 +63,7 @@ class Run:
         self.sent: SentRequests = parent.sent if parent else SentRequests()
         self.verdicts: list[Verdict] = []
         self.scratch: dict[Any, Any] = {}
-        self.clean_ups: list[Callable[[BaseException], Awaitable[None]]] = []
+        self.clean_ups: list[Callable[[], Awaitable[None]]] = []
         context: RunContext = RunContext(
             user_id=request.user_id,
             session_id=log.named_id,

@@ -99,6 +99,8 @@ class ToolBatch:
                 await self._run_together(group)
         except BaseException:
             run.clean_ups.append(self._stop)
+            if run.request.finish_tools:
+                await self._let_writers_finish()
             raise
         return BatchResult(specialist, self._invalid, self._tripwire)
 
@@ -176,20 +178,23 @@ class ToolBatch:
             self._invalid = result
         return result
 
-    async def _stop(self, error: BaseException) -> None:
+    async def _let_writers_finish(self) -> None:
+        """Wait for the tools that stopping could leave half done. A second cancel ends this."""
+        names = {call.id: call.name for call in self._step.calls}
+        writers = []
+        for id, task in self._tasks.items():
+            if id in self._started and not self._step.offered[names[id]].read_only:
+                writers.append(task)
+            else:
+                task.cancel()
+        current, left = asyncio.current_task(), self._run.time_left
+        if writers and current and current.cancelling() < 2:
+            await asyncio.wait(writers, timeout=None if left == math.inf else left)
+
+    async def _stop(self) -> None:
         """End the calls that are under way, and give each a result that says what is known."""
         run, step = self._run, self._step
-        spared = self._writing() if run.request.finish_tools else []
-        if isinstance(error, RunTimeoutError):
-            spared = []
-        for task in self._tasks.values():
-            if task not in spared:
-                task.cancel()
-        if spared:
-            await asyncio.wait(spared, timeout=None if run.time_left == math.inf else run.time_left)
-        if running := [task for task in self._tasks.values() if not task.done()]:
-            for task in spared:
-                task.cancel()
+        if running := [task for task in self._tasks.values() if task.cancel()]:
             await asyncio.wait(running, timeout=_SECONDS_TO_STOP)
         for task in self._tasks.values():
             if task.done() and not task.cancelled():
@@ -206,9 +211,3 @@ class ToolBatch:
                 self._record(call, Outcome("error", problem, {"approval": request.id}))
             else:
                 self._record(call, Outcome("error", encode_error(_NOT_RUN)))
-
-    def _writing(self) -> list[asyncio.Task[None]]:
-        """The tasks of the tools that have begun, and that stopping could leave half done."""
-        names = {call.id: call.name for call in self._step.calls}
-        begun = (id for id in self._tasks if id in self._started)
-        return [self._tasks[id] for id in begun if not self._step.offered[names[id]].read_only]

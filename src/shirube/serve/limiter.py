@@ -58,6 +58,9 @@ class RunLimiter:
         self.draining = True
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=seconds)
+        for task in self._tasks:
+            _cancel(task)
+            task.cancel()  # A second time, so that not even a tool that is writing goes on.
         await _stop(*self._tasks)
 
     @contextmanager
@@ -177,5 +180,5 @@ async def _stop(*tasks: asyncio.Task[Any]) -> None:
 
 
 def _cancel(task: asyncio.Task[Any]) -> None:
-    if not task.cancelling():  # A second time, it would stop waiting for its own wind-up.
+    if not task.cancelling():  # A second time, it would cut off a tool that is writing.
         task.cancel()
