@@ -18,9 +18,9 @@ from shirube import (
     StoreError,
     ToolCall,
     get_session,
+    history,
     tool,
 )
-from shirube import history
 from shirube.agent.service import sent_to_model
 from shirube.testing import call
 from tests.support.agents import results, scripted, until

@@ -162,7 +162,7 @@ async def test_a_finish_that_fails_still_passes_the_turn_on(store, monkeypatch):
     monkeypatch.setattr(waiting, "LEASE_SECONDS", 3600)
     lease = await take(store)
     with pytest.raises(ApprovalError):
-        await lease.finish(Changes(said("a"), claim=Claim("unknown", "approved", None)), None)
+        await lease.finish(Changes(said("a"), claims=[Claim("unknown", "approved", None)]), None)
     assert (await window_of(store)).end == 0
     with pytest.raises(StoreError, match="lost its turn"):
         await lease.write(Changes(said("late")))
@@ -202,8 +202,8 @@ async def test_an_approval_is_claimed_once_and_a_refused_claim_writes_nothing(st
     assert await store.approvals.pending() == [request]
 
     lease = await take(store)
-    await lease.write(Changes(said("yes"), claim=Claim("a1", "approved", "maria", "fine")))
-    again = Changes(said("no"), {"p": VaultEntry("v", True)}, claim=Claim("a1", "denied", "tom"))
+    await lease.write(Changes(said("yes"), claims=[Claim("a1", "approved", "maria", "fine")]))
+    again = Changes(said("no"), {"p": VaultEntry("v", True)}, claims=[Claim("a1", "denied", "tom")])
     with pytest.raises(ApprovalError):
         await lease.write(again)
     await lease.finish(Changes(said("end")), None)
@@ -220,7 +220,7 @@ async def test_an_expired_approval_is_neither_listed_nor_claimable(store):
     await say(store, approvals=[approval(expires_at=time.time() - 1)])
     assert await store.approvals.pending() == []
     with pytest.raises(ApprovalError):
-        await say(store, claim=Claim("a1", "approved", None))
+        await say(store, claims=[Claim("a1", "approved", None)])
     assert (await store.approvals.get("a1")).status == "pending"
 
 

@@ -38,7 +38,7 @@ async def test_of_many_processes_one_gets_the_claim(location):
     body = """
         try:  # Each in a session of its own, so that only the claim itself can decide.
             claim = Claim("a1", "approved", None)
-            await say(Store(sys.argv[1]), session=str(os.getpid()), claim=claim)
+            await say(Store(sys.argv[1]), session=str(os.getpid()), claims=[claim])
             print("won")
         except ApprovalError:
             print("lost")

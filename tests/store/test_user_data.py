@@ -120,7 +120,7 @@ async def test_prune_takes_what_is_old_and_spares_what_is_needed(store, monkeypa
     with monkeypatch.context() as past:
         past.setattr(time, "time", lambda: long_ago)
         await say(store, "a", "b", user="gone", vault=VALUE, approvals=[approval("old", "gone")])
-        await say(store, user="gone", claim=Claim("old", "denied", None))
+        await say(store, user="gone", claims=[Claim("old", "denied", None)])
         await say(store, "c", user=None, session="gone", vault=VALUE)
         await say(store, "d", user="back", session="old", vault=VALUE)
         await say(store, "e", user="waiting", vault=VALUE, approvals=[approval("new", "waiting")])
@@ -145,7 +145,7 @@ async def test_values_with_no_user_or_session_stay_while_an_approval_may_need_th
     await store._vault.save(Owner(None), VALUE)
     await say(store, user=None, approvals=[approval(user=None)])
     assert (await store.prune(older_than=0))["vault"] == 0
-    await say(store, user=None, claim=Claim("a1", "denied", None))
+    await say(store, user=None, claims=[Claim("a1", "denied", None)])
     assert (await store.prune(older_than=0))["vault"] == 1
 
 
@@ -154,7 +154,7 @@ async def test_a_store_in_memory_evicts_whole_idle_users_and_sessions(monkeypatc
     async with Store() as store:
         await fill(store, "waiting", "apple")
         await fill(store, "idle", "banana")
-        await say(store, user="idle", claim=Claim("banana-approval", "denied", None))
+        await say(store, user="idle", claims=[Claim("banana-approval", "denied", None)])
         await say(store, "mine", user="held")
         held = await take(store, "held")
         waiting = await dump(store, "waiting")

@@ -15,7 +15,7 @@ from shirube.messages import Content, Message, first_user
 from shirube.results import RunResult
 from shirube.runtime import decisions, driver
 from shirube.runtime.plugins import Hooks
-from shirube.runtime.requests import as_request, unmask
+from shirube.runtime.requests import as_request, kind_of, reasons_of, unmask
 from shirube.runtime.run import Run
 from shirube.runtime.sent import sent_to_model
 from shirube.runtime.session_log import (
@@ -41,9 +41,11 @@ __all__ = [
     "decide",
     "declare",
     "describe_request",
+    "kind_of",
     "list_pending",
     "own_tools",
     "read_session",
+    "reasons_of",
     "sent_to_model",
     "session_of",
     "start",

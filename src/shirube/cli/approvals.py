@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer
 
 from shirube._concurrency import run_blocking
 from shirube.agent import Agent
+from shirube.agent.service import kind_of, reasons_of
 from shirube.cli import loading, options, output
 from shirube.cli.answering import conclude, failures_as_json, talking_to
 from shirube.cli.failures import Exit
@@ -131,8 +132,8 @@ def _login() -> str | None:
 
 def _stored_json(stored: StoredApproval) -> dict[str, Any]:
     """The fields of `ApprovalRequest.to_dict`, and those of the decision if there is one."""
-    names = ["id", "tool", "user_id", "session_id", "reason", "call_id"]
-    data = {name: getattr(stored, name) for name in names}
+    names = ["id", "tool", "user_id", "session_id", "reason", "call_id", "decider"]
+    data = {name: getattr(stored, name) for name in names} | {"kind": kind_of(reasons_of(stored))}
     data.update(arguments=json.loads(stored.arguments), expires_at=_iso(stored.expires_at))
     if stored.decided_at is not None:
         data.update(status=stored.status, decided_by=stored.decided_by, note=stored.note)

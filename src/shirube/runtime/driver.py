@@ -78,7 +78,7 @@ async def stream(run: Run) -> AsyncGenerator[Event, None]:
 async def _cancel(task: asyncio.Task[Any]) -> None:
     """Cancel `task` as often as this one is cancelled, and at least once, and wait for it."""
     current = asyncio.current_task()
-    for _ in range(current and current.cancelling() or 1):
+    for _ in range((current and current.cancelling()) or 1):
         task.cancel()
     try:
         await asyncio.wait([task])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from shirube._observers import notify
 from shirube._secrets import REDACTED
-from shirube.errors import GuardrailTripwireError, RunTimeoutError
+from shirube.errors import GuardrailTripwireError
 from shirube.events import ToolCompleted, ToolStarted
 from shirube.history import OUTCOME_UNKNOWN
 from shirube.messages import Message, ToolCall

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from shirube.errors import ApprovalError, RunConflictError, SessionErasedError, StoreError
 from shirube.messages import Message
-from shirube.store import approvals, runs, waiting
+from shirube.store import approvals, feed, runs, waiting
 from shirube.store.database import Conflict, Statement
 from shirube.store.encoding import from_json, to_json
 from shirube.store.fencing import fenced
@@ -60,7 +60,7 @@ class Leases:
         self.borrowed_leases: dict[tuple[str, str], SessionLease] = {}
         self.heartbeat = waiting.Heartbeat[tuple[str, str, str]](functools.partial(_renew, db))
         self.take_lease = f"""
-            INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until, creator)
+            INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until, epoch)
             VALUES (?, ?, ?, ?, {db.now} + ?, ?)
             ON CONFLICT (user_id, session_id) DO UPDATE SET
                 holder = excluded.holder, held_until = excluded.held_until
@@ -68,8 +68,8 @@ class Leases:
             {_TAKEN}"""
         self.take_awaited_lease = f"""
             UPDATE sessions SET holder = ?, held_until = {db.now} + ?
-            WHERE {_SESSION} AND creator = ? AND held_until < {db.now} {_TAKEN}"""
-        self.look = f"SELECT creator, held_until >= {db.now} FROM sessions WHERE {_SESSION}"
+            WHERE {_SESSION} AND epoch = ? AND held_until < {db.now} {_TAKEN}"""
+        self.look = f"SELECT epoch, held_until >= {db.now} FROM sessions WHERE {_SESSION}"
 
     async def take(
         self, user_id: str | None, session_id: str, record: RunRecord | None, *, load: bool
@@ -92,19 +92,19 @@ class Leases:
         lease = SessionLease(self, key)
         try:
             if seen and (rows := await seen):
-                lease._creator = rows[0][0]
+                lease._epoch = rows[0][0]
             while not await lease._submit(lambda connection: lease._take(connection, record, load)):
-                await self._until_free(look, lease._creator, session_id)
+                await self._until_free(look, lease._epoch, session_id)
         except BaseException:
             lease._submit(lease._release).abandon()
             raise
         return lease
 
-    async def _until_free(self, look: Statement, creator: str | None, session_id: str) -> None:
+    async def _until_free(self, look: Statement, epoch: int | None, session_id: str) -> None:
         for delay in waiting.poll_delays():
             await asyncio.sleep(delay)
             [rows] = await self.db.read(look)
-            if creator is not None and not (rows and rows[0][0] == creator):
+            if epoch is not None and not (rows and rows[0][0] == epoch):
                 raise SessionErasedError(
                     f"The session {session_id!r} was erased while this run waited for it, so the "
                     "run has written nothing."
@@ -153,7 +153,7 @@ class SessionLease:
         self._token = os.urandom(8).hex()
         self._holder = (*key, self._token)
         self._owner = Owner(key[0]) if key[0] else Owner(None, key[1])
-        self._creator: str | None = None  # Of the session's row, if a run has had to wait for it.
+        self._epoch: int | None = None  # Of the session's row, if a run has had to wait for it.
         self._leased = False
         self._over = False
         self._last_job: Job[Any] | None = None
@@ -212,10 +212,11 @@ class SessionLease:
         known = leases.windows.get(self._key)
         token, seconds = self._token, waiting.LEASE_SECONDS
         # Nothing here is `required`: PostgreSQL would log each wait as an error, with the prompt.
-        if self._creator is None:
-            batch = [Statement(leases.take_lease, (*self._holder, time.time(), seconds, token))]
+        if self._epoch is None:
+            row = (*self._holder, time.time(), seconds, feed.new_epoch())
+            batch = [Statement(leases.take_lease, row)]
         else:
-            values = (token, seconds, *self._key, self._creator)
+            values = (token, seconds, *self._key, self._epoch)
             batch = [Statement(leases.take_awaited_lease, values)]
         if record:
             batch += runs.find(record.id), runs.begin(record, self._token)
@@ -223,9 +224,9 @@ class SessionLease:
             batch.append(known.query(self._key))
         results = connection.write(*batch)
         if not results[0]:
-            if record and self._creator is None:
+            if record and self._epoch is None:
                 [rows] = connection.read(Statement(leases.look, self._key))
-                self._creator = rows[0][0] if rows else None
+                self._epoch = rows[0][0] if rows else None
             return False
         self._leased = True
         if record and not results[2]:
