@@ -6,17 +6,21 @@ import genai_prices
 import pytest
 
 from shirube import (
+    Agent,
     AnthropicProvider,
     AzureProvider,
     BedrockProvider,
+    BudgetError,
     LocalProvider,
     ModelReply,
     OpenAIProvider,
     Usage,
     VertexProvider,
+    tool,
 )
 from shirube.model.cost import Charge, price
 from shirube.model.targets import primary_target
+from tests.support.vendor import Call, FakeVendor, Reply
 
 USED = Usage(input_tokens=100_000, output_tokens=10_000)
 KEY = {"api_key": "made-up"}
@@ -98,3 +102,30 @@ def test_a_write_that_claude_keeps_for_an_hour_costs_more():
 def test_a_charge_that_the_last_release_stored_keeps_its_price():
     row = ["openai", "gpt-6-luna", 100_000, 10_000, 0, 0, 0]
     assert price(Charge.from_json(row)) == listed("openai", "gpt-6-luna")
+
+
+async def test_a_given_price_holds_a_budget_and_prices_the_stored_run(tmp_path):
+    with FakeVendor() as vendor:
+        vendor.default = Reply(calls=[Call("step")], input_tokens=100_000, output_tokens=10_000)
+        provider = vendor.provider("chat", model="prod", price=OWN)
+        step = tool(lambda: "ok", name="step", read_only=True)
+        options = {"tools": [step], "max_cost_usd": 0.5, "store": tmp_path / "a.db"}
+        async with Agent("a", provider=provider, **options) as agent:
+            with pytest.raises(BudgetError) as caught:
+                await agent.run("Go", session_id="s")
+            record = await agent.store.runs.get(caught.value.partial.run_id)
+    assert record.cost_usd == pytest.approx(0.6)
+    calls = [trace.data for trace in record.traces if trace.name == "model.call"]
+    assert [price(Charge.from_trace(data)) for data in calls] == pytest.approx([0.3, 0.3])
+
+
+async def test_what_a_server_says_that_it_charged_is_in_the_result_and_the_trace():
+    class Reporting:
+        model = "m"
+
+        async def complete(self, request):
+            return ModelReply("Hi", cost_usd=0.25)
+
+    result = await Agent("a", provider=Reporting()).run("Hi")
+    [call] = [trace for trace in result.traces if trace.name == "model.call"]
+    assert result.cost_usd == price(Charge.from_trace(call.data)) == 0.25

@@ -3,6 +3,7 @@ import pytest
 from shirube import Message
 from shirube.routing import ModelRouter
 from shirube.routing.router import route
+from tests.support.agents import scripted
 
 HARD = "Prove that there are infinitely many primes, by induction."
 
@@ -73,3 +74,13 @@ async def test_the_classifier_sees_the_last_exchange_and_cannot_lower_a_follow_u
     found = await route(ModelRouter("llm"), "yes, do that", classify, history)
     assert (found.complexity, found.by) == ("reasoning", "conversation")
     assert HARD in shown[0] and shown[0].count("</earlier>") == 1 and len(shown[0]) < 1000
+
+
+async def test_a_session_stays_on_its_model_for_a_follow_up_after_a_restart(tmp_path, go):
+    router = ModelRouter("heuristic", {"simple": "small", "reasoning": "large"})
+    models = []
+    for prompt in (HARD, "yes, do that", "Where is my order?"):
+        agent, _ = scripted(["Done."], model_router=router, store=tmp_path / "a.db")
+        async with agent:
+            models.append((await go(agent, prompt, session_id="s")).model)
+    assert models == ["large", "large", "small"]

@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from shirube import Agent, ModelError, Tracing
 from shirube.testing import call
+from shirube.tracing.recorder import Recorder
 from tests.support import vendor as fake
 from tests.support.agents import scripted
 
@@ -81,3 +82,45 @@ async def test_a_failure_sets_the_error_type_and_nothing_is_sent_unless_asked(ex
         await scripted([ModelError("no", kind="auth")], tracing={"otel": True})[0].run("go")
     errors = [span.attributes["error.type"] for span in exporter.get_finished_spans()]
     assert errors == ["auth", "model_error"]
+
+
+async def test_a_chat_span_names_its_server_and_has_only_the_checked_reply(go, exporter):
+    secret = "sk-" + "Ab1" * 12
+    with fake.FakeVendor() as vendor:
+        vendor.script(
+            fake.Error("server"),
+            fake.Call("look_up", {"email": "ada@example.com"}),
+            f"Use {secret} to sign in.",
+        )
+        agent = Agent(
+            "a",
+            provider=vendor.provider("chat"),
+            tools=[look_up],
+            retry={"base_delay": 0},
+            tracing=Tracing(otel=True, otel_content=True),
+        )
+        await go(agent, "I am ada@example.com")
+    chats = [span for span in exporter.get_finished_spans() if span.name.startswith("chat")]
+    failed, calling, answering = (span.attributes for span in chats)
+    assert f"http://{failed['server.address']}:{failed['server.port']}" == vendor.url
+    assert "gen_ai.output.messages" not in failed
+    [asked], [said] = (json.loads(each["gen_ai.output.messages"]) for each in (calling, answering))
+    assert (asked["parts"][0]["name"], asked["finish_reason"]) == ("look_up", "tool_call")
+    assert said["parts"][0]["content"].endswith("to sign in.") and said["finish_reason"] == "stop"
+    assert secret not in str(said) and "ada@example.com" not in str(asked)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "server", "name"),
+    [
+        ("openai", "api.groq.com:443", "groq"),
+        ("openai", "shop.openai.azure.com:443", "azure.ai.openai"),
+        ("openai", "notazure.com:443", "openai"),
+        ("bedrock", "bedrock-mantle.us-east-1.api.aws:443", "aws.bedrock"),
+        ("vertex", "aiplatform.googleapis.com:443", "gcp.vertex_ai"),
+    ],
+)
+def test_a_provider_has_the_conventions_name_for_whoever_serves_it(exporter, vendor, server, name):
+    data = {"model": "m", "provider": vendor, "server": server}
+    Recorder(Tracing(otel=True)).note("model.call", data)
+    assert exporter.get_finished_spans()[0].attributes["gen_ai.provider.name"] == name

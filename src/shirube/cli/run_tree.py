@@ -1,7 +1,5 @@
 """A stored run as a tree: each model call, and under it the tools and handoffs it asked for."""
 
-from dataclasses import fields as fields_of
-
 from shirube.agent.service import sent_to_model
 from shirube.cli.drawing import Branch
 from shirube.cli.text import count, dollars, duration, fields, line, moment
@@ -55,9 +53,9 @@ async def of(record: RunRecord, store: Store | None) -> Branch:
 def _model_call(trace: Trace, title: str, timing: str) -> Branch:
     data, spent = trace.data, ""
     if "input_tokens" in data:
-        usage = Usage(*(data.get(each.name, 0) for each in fields_of(Usage)))
-        cost = price(Charge(data.get("provider"), data["model"], usage))
-        spent = fields(_tokens(usage), cost is not None and dollars(cost))
+        charge = Charge.from_trace(data)
+        cost = price(charge)
+        spent = fields(_tokens(charge.usage), cost is not None and dollars(cost))
     attempt = data.get("attempt", 1)
     label = fields(
         f"{title}: {data.get('model')}",

@@ -12,6 +12,7 @@ from shirube.model.cost import Charge
 from shirube.model.retry import Retry, delay_after
 from shirube.model.targets import Target, primary_target
 from shirube.providers import ModelReply, ModelRequest, Provider, Schema
+from shirube.providers.credentials import ApiKey
 from shirube.traces import Trace
 
 
@@ -61,7 +62,7 @@ class FallbackChain(NamedTuple):
         cls,
         model: str | None = None,
         provider: Provider | None = None,
-        api_key: str | None = None,
+        api_key: ApiKey | None = None,
         base_url: str | None = None,
     ) -> Self:
         target = primary_target(model, provider, api_key, base_url)
@@ -166,7 +167,9 @@ def _accept(reply: ModelReply | None, target: Target, model: str, trace: Trace) 
     )
     if reply.notes:
         trace.data["notes"] = list(reply.notes)
-    return Replied(reply, target.charge(model, reply))
+    charge = target.charge(model, reply)
+    trace.data.update(charge.pricing or ())
+    return Replied(reply, charge)
 
 
 def _as_model_error(cause: Exception, model: str, scrub: Callable[[str], str]) -> ModelError:

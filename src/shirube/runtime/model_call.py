@@ -394,12 +394,17 @@ class _Turn:
         for number, made in enumerate(self._made, state.turns - len(self._made) + 1):
             told = made.reply or ModelReply(model=made.model)
             run.outlet.add(ModelCalled(made.model, state.agent.name, number, told.usage))
-            if hooks := run.entry.hooks.on_after_model:
+            hooks, mirror = run.entry.hooks.on_after_model, run.recorder.mirror
+            if not (hooks or mirror):
+                continue
+            if turn and made is self._source_of(reply):
+                told = replace(told, text=turn.answer.masked, tool_calls=turn.masked_calls)
+            else:
+                told = replace(told, text="", tool_calls=())
+            if mirror and made.reply:
+                mirror.describe_reply(told)
+            if hooks:
                 await run.outlet.notify(run.guard.scrub)
-                if turn and made is self._source_of(reply):
-                    told = replace(told, text=turn.answer.masked, tool_calls=turn.masked_calls)
-                else:
-                    told = replace(told, text="", tool_calls=())
                 await notify(hooks, run.guard.scrub, run.context, told)
 
 

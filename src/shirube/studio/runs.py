@@ -1,7 +1,7 @@
 """Run records: the list, its chart, one run's steps, and what a model call was sent."""
 
 import time
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any, Literal
 
 from aiohttp import web
@@ -16,7 +16,6 @@ from shirube.store.records import RunRecord
 from shirube.studio.context import SUBJECT
 from shirube.studio.http import Parameters, Refusal, read, reply
 from shirube.traces import Trace
-from shirube.usage import Usage
 
 routes = web.RouteTableDef()
 
@@ -159,8 +158,7 @@ def _cost(trace: Trace) -> float | None:
     """At today's list prices. Only the run's total was recorded."""
     if trace.name != "model.call" or "input_tokens" not in trace.data:
         return None
-    usage = Usage(*(trace.data.get(field.name, 0) for field in fields(Usage)))
-    return price(Charge(trace.data["provider"], trace.data["model"], usage))
+    return price(Charge.from_trace(trace.data))
 
 
 def _message_to_json(message: Message) -> dict[str, Any]:

@@ -4,6 +4,8 @@ Attribute names are literals, because the package that held the constants has de
 """
 
 import json
+import time
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from opentelemetry import context
 from opentelemetry import trace as otel
 
 from shirube.messages import Message
+from shirube.providers import ModelReply
 from shirube.traces import Trace
 
 # A trace's name gives the operation, and the key of the data that completes the span's name.
@@ -66,6 +69,9 @@ class Mirror:
         self._session_id, self.content = session_id, content
         self._parent: context.Context | None = None
         self._open: dict[int, tuple[otel.Span, Any]] = {}
+        # Model calls that are over, and when they ended. A span's text cannot be taken back, so
+        # each waits for its reply to pass the output guardrails.
+        self._awaiting_reply: deque[tuple[otel.Span, int]] = deque()
 
     def start(self, trace: Trace) -> None:
         if trace.name not in _OPERATIONS:
@@ -92,7 +98,23 @@ class Mirror:
             data = trace.data
             span.set_attribute("error.type", data.get("error_kind") or data.get("status", "_OTHER"))
             span.set_status(otel.StatusCode.ERROR, trace.error if self.content else None)
+        elif self.content and trace.name == "model.call" and "turn" in trace.data:
+            self._awaiting_reply.append((span, time.time_ns()))
+            return
+        while trace.name == "run" and self._awaiting_reply:
+            self.describe_reply(None)
         span.end()
+
+    def describe_reply(self, reply: ModelReply | None) -> None:
+        """End the oldest model call's span, with as much of its reply as may be passed on."""
+        if not self._awaiting_reply:
+            return
+        span, ended = self._awaiting_reply.popleft()
+        if reply:
+            message = _message(Message("assistant", reply.text, tool_calls=reply.tool_calls))
+            message["finish_reason"] = "tool_call" if reply.tool_calls else reply.finish
+            span.set_attribute("gen_ai.output.messages", json.dumps([message]))
+        span.end(ended)
 
     def describe(self, trace: Trace, instructions: str = "", **messages: Sequence[Message]) -> None:
         """Put masked content on an open span: `input=` or `output=` messages, and instructions."""
