@@ -76,6 +76,11 @@ def resolve(
     tools, toolsets = _tools(options, handoffs)
     models, router = (same.models, same.router) if (same := kept(*_MODELS)) else _models(options)
     store = same.store if (same := kept("store")) else resolve_store(options.get("store"))
+    if base and base.session and kept("session") and base.store.tenant_name != store.tenant_name:
+        raise ConfigError(
+            "This agent's session= is one conversation, which two tenants must not share. "
+            "Replace that too, with session=None or one of the tenant's own."
+        )
     memory = same.memory if (same := kept("memory", "store")) else _memory(options, store)
     tracing = options.get("tracing")
     tracing = Tracing(tracing) if isinstance(tracing, bool) else option_group(Tracing, tracing)

@@ -13,7 +13,7 @@ from shirube.model.chain import FallbackChain
 from shirube.providers import LocalProvider, Provider
 from shirube.providers.endpoint import Endpoint
 from shirube.store import Store, process
-from shirube.store.store import default_store
+from shirube.store.store import default_store, resolve_store
 
 default_runtime = GraphRuntime(default_store())
 
@@ -29,8 +29,12 @@ def attach(
     """The runtime for `True`, a `GraphRuntime` or a dict of its options. This starts nothing."""
     if isinstance(value, GraphRuntime):
         runtime = value
+        _check_tenant(runtime, store)
     elif value is True or isinstance(value, Mapping):
         options = value if isinstance(value, Mapping) else {}
+        if store.tenant_name is not None and options.get("store") is not None:
+            home = resolve_store(options["store"])._beside(store, "This graph")
+            options = {**options, "store": home}
         runtime = _asking(models, _shared_runtime(store, options), options)
     else:
         raise ConfigError(
@@ -39,6 +43,15 @@ def attach(
         )
     runtime._adopt(store, models, listener)
     return runtime
+
+
+def _check_tenant(runtime: GraphRuntime, store: Store) -> None:
+    home = runtime._pipeline.own_store
+    if home and store.tenant_name != home.tenant_name:
+        raise ConfigError(
+            f"This GraphRuntime keeps its graphs in {home!r}, but the agent is in {store!r}. "
+            "Give graph=True or a dict of its options, which follow the tenant."
+        )
 
 
 def _shared_runtime(store: Store, options: Mapping[str, Any]) -> GraphRuntime:

@@ -1,6 +1,7 @@
 """What a run does with memory: recall before the model is asked, and remember afterwards."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -42,9 +43,33 @@ def resolve_memory(value: object, store: Store) -> MemoryProvider | None:
             "memory= takes True, 'in-memory', 'mem0' or an object with the methods search() and "
             f"add(), not a value of type {type(value).__name__}."
         )
+    if type(value) is LocalMemory:
+        return _in_tenant(value, store)
     if isinstance(value, LocalMemory):
         value._adopt(store)
+    _check_tenant(value, store)
     return cast(MemoryProvider, value)
+
+
+def _in_tenant(memory: LocalMemory, store: Store) -> LocalMemory:
+    """`memory`, or for an agent in a tenant, a copy that keeps its notes in that tenant."""
+    memory._adopt(store._root)
+    home = memory.store._beside(store, "This memory")
+    if home is not memory.store:
+        memory = copy.copy(memory)
+        memory._store = home
+    return memory
+
+
+def _check_tenant(memory: object, store: Store) -> None:
+    """Other backends know a user only by an id, which two tenants may both use."""
+    owner = memory.store if isinstance(memory, LocalMemory) else memory
+    if store.tenant_name not in (None, getattr(owner, "tenant_name", None)):
+        raise ConfigError(
+            f"{type(memory).__name__} would mix the users of the tenant {store.tenant_name!r} with "
+            "those of others. Use memory=True, or give each tenant a backend of its own, with a "
+            "tenant_name attribute that names it."
+        )
 
 
 def _named(options: Mapping[str, Any]) -> object:

@@ -212,6 +212,22 @@ class Store:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    @property
+    def _root(self) -> Store:
+        return self._tenancy[0] if self._tenancy else self
+
+    def _beside(self, agents: Store, what: str) -> Store:
+        """Where `what`, which was given this store, is kept for an agent in the store `agents`."""
+        name = agents.tenant_name
+        if name is None or name == self.tenant_name:
+            return self
+        if self._tenancy:
+            raise ConfigError(
+                f"{what} is in the tenant {self.tenant_name!r}, and the agent is in {name!r}. "
+                "Give it no store, or the root store."
+            )
+        return agents if self is agents._root else self.tenant(name)
+
     def _tenant(self, name: str) -> Store:
         """As `tenant`, but using it does not create it."""
         from shirube.store import tenants

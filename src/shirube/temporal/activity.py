@@ -47,6 +47,11 @@ class RunActivity:
         agent = self._agents.get(job.agent)
         if agent is None:
             return _final("config_error", f"The worker has no agent named {job.agent!r}.")
+        if job.tenant != agent.store.tenant_name:
+            if job.tenant is None or agent.store.tenant_name is not None:
+                return _final("config_error", f"The worker's {job.agent!r} is another tenant's.")
+            # Not `tenant()`, which would bring back one that has been dropped.
+            agent = agent.replace(store=agent.store._tenant(job.tenant))
         queue = QueuedRuns(agent.store)
         queued = await queue.get(job.run_id)
         if queued is None:

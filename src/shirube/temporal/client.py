@@ -36,7 +36,7 @@ class RunHandle(Generic[OutputT]):
     """
 
     def __init__(self, client: "Client", agent: Agent[OutputT], run_id: str) -> None:
-        self.run_id, self.workflow_id = run_id, workflow_id(run_id)
+        self.run_id, self.workflow_id = run_id, workflow_id(run_id, agent.store.tenant_name)
         self._agent = agent
         self._workflow = client.get_workflow_handle(self.workflow_id)
 
@@ -160,11 +160,12 @@ async def start_run(
     if not (queued.outcome and "output" in queued.outcome):
         from temporalio.common import WorkflowIDConflictPolicy
 
+        tenant = agent.store.tenant_name
         limit = min(agent._spec.timeout or _YEAR_SECONDS, _YEAR_SECONDS) + _SPARE_SECONDS
         with _reaching_temporal():
             await client.start_workflow(
                 WORKFLOW,
-                RunJob(agent.name, handle.run_id, max_attempts, heartbeat_timeout, limit),
+                RunJob(agent.name, handle.run_id, max_attempts, heartbeat_timeout, limit, tenant),
                 id=handle.workflow_id,
                 task_queue=task_queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,

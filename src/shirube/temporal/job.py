@@ -1,5 +1,7 @@
 """All that Temporal is ever told about a run."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +23,14 @@ class RunJob:
     max_attempts: int
     heartbeat_timeout: float
     attempt_timeout: float
+    tenant: str | None = None
 
 
-def workflow_id(run_id: str) -> str:
-    return f"shirube-{run_id}"
+def workflow_id(run_id: str, tenant: str | None = None) -> str:
+    """Two tenants may use one run id. No run id can make the root's look like a tenant's."""
+    if tenant is None:
+        return f"shirube-{run_id}"
+    return f"shirube.{hashlib.sha256(json.dumps(tenant).encode()).hexdigest()[:32]}-{run_id}"
 
 
 def check_agent(agent: Agent[Any]) -> None:

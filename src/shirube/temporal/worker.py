@@ -30,6 +30,7 @@ def create_worker(
     Args:
         client: A connected Temporal client.
         agents: Those that runs begin with. Every worker on a task queue needs the same ones.
+            One on a root store also does its tenants' runs, as `replace(store=)` of itself.
         deps: Given a `RunContext` with the run's ids and metadata, returns `ctx.deps`. It is called
             once for each attempt.
         task_queue: Where `start_run` puts its runs.
