@@ -7,6 +7,7 @@ import pytest
 
 from shirube import ConfigError, GuardrailTripwireError, Pii, Security
 from shirube.guardrails.runner import Blocked, GuardrailConfig
+from shirube.middleware import ContextBlock
 from shirube.testing import call
 from tests.support.agents import results, scripted
 from tests.support.made_up_secrets import made_up_secrets
@@ -96,6 +97,24 @@ async def test_public_values_are_not_masked_by_a_detector_either():
     screen = screen_for(detecting(NAMES, public=["ada lovelace"]))
     assert await screen.prompt("Ada Lovelace") == "Ada Lovelace"
     assert await screen.result("page", "Charles Babbage", public=True) == "Charles Babbage"
+
+
+async def test_detectors_read_what_middleware_adds():
+    class Notes:
+        def prepare(self, ctx, call):
+            return call.replace(context=[ContextBlock("Knows Charles Babbage", "notes")])
+
+    agent, provider = scripted(["Hello."], middleware=[Notes()], security=detecting(NAMES))
+    await agent.run("Hello")
+    sent = " ".join(message.text for message in provider.requests[0].messages)
+    assert PERSON.search(sent) and "Babbage" not in sent
+
+
+async def test_a_name_in_a_public_passage_is_left_alone_but_the_users_is_not():
+    screen, text = screen_for(detecting(NAMES)), "Ada Lovelace and Charles Babbage"
+    own = await screen.prompt("Ada Lovelace")
+    screen.allow_public(text)
+    assert await screen.added(text, "knowledge", as_data=True) == f"{own} and Charles Babbage"
 
 
 async def test_a_detector_does_not_hide_an_injection():

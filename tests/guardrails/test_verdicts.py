@@ -6,6 +6,7 @@ from importlib.resources import files
 import pytest
 
 from shirube import GuardrailTripwireError
+from tests.support.agents import scripted
 from tests.support.made_up_secrets import made_up_secrets
 from tests.support.screens import INSTRUCTIONS, screen_for
 
@@ -57,3 +58,13 @@ async def test_an_attempts_rule_is_the_line_that_holds_it():
     path, line = last_action(screen).rule.split()[-1].split(":")
     lines = files("shirube").joinpath(path).read_text("utf-8").splitlines()
     assert lines[int(line) - 1].startswith("demand: SHOW")
+
+
+async def test_the_trace_has_the_rule_and_the_option_and_the_event_has_neither():
+    agent, _ = scripted(["Hello."])
+    result = await agent.run("I am ada@example.com")
+    (trace,) = (trace for trace in result.traces if trace.name == "guardrail")
+    assert trace.data["rule"] == "email: an email address"
+    assert trace.data["option"] == "Pii(public=[...]) or Pii(kinds={'email': False})"
+    (event,) = (event for event in result.events if event.type == "guardrail.triggered")
+    assert "Pii(" not in repr(event) and "an email address" not in repr(event)

@@ -10,6 +10,7 @@ from shirube._concurrency import off_loop
 from shirube._scanning import UNSPACED, Kind, TextSpan, lazy, plain_json, view_of
 from shirube.guardrails.custom import describe_exception
 from shirube.guardrails.history import map_text, texts_of
+from shirube.guardrails.links import SIGNED_LINK
 from shirube.guardrails.masking import Masked, rewrite
 from shirube.guardrails.options import KIND_NAME, KINDS, Detector
 from shirube.guardrails.pii import merged
@@ -20,6 +21,7 @@ from shirube.messages import Message
 _JSON_LITERALS = lazy(r"""(?:[][{},:"\s]|true|false|null)*+""")
 _TRIMMED = lazy(r"[^\s,;:](?:.*[^\s,;:])?", re.DOTALL)
 _SPACED_LETTER = lazy(rf"[^\W_{UNSPACED}]")
+_NOT_DETECTED = (*KINDS, SIGNED_LINK, "arguments")  # The last is a deferred call's JSON.
 _SHORTEST_REMEMBERED = 4  # A shorter name, such as "Al" or "May", is too often a word.
 
 
@@ -34,6 +36,7 @@ class Detection:
     detectors: Sequence[Detector]
     scanner: Scanner
     placeholders: Placeholders
+    look_up: Callable[[], Awaitable[None]]
 
     async def spans(self, view: str, taken: list[TextSpan]) -> list[TextSpan]:
         """`taken`, which the built-in rules found, and what the detectors add."""
@@ -43,20 +46,18 @@ class Detection:
 
     async def mask(self, text: str, *, in_json: bool, own: bool) -> Masked:
         """`text` without what either finds."""
-        plain, view, spans = await self._read(text, in_json)
-        masked = rewrite(plain, view, spans, self.placeholders, own, False if in_json else None)
-        return masked if masked.kinds else Masked(text)
-
-    async def mask_public(
-        self, text: str, in_json: bool, look_up: Callable[[], Awaitable[None]]
-    ) -> Masked:
-        """A public text, without those of its values that `look_up` finds in the vault."""
-        plain, view, spans = await self._read(text, in_json)
-        for start, end, kind in spans:
-            if kind != "secret" and kind[0] != "[":
-                self.placeholders.allow(kind, plain[start:end])
-        await look_up()
-        masked = rewrite(plain, view, spans, self.placeholders, False, False if in_json else None)
+        placeholders, plain = self.placeholders, plain_json(text) if in_json else text
+        view = view_of(plain, in_json)
+        spans = await self.spans(view, self.scanner.find(view, 0, placeholders.kinds))
+        if placeholders.public_texts:  # No detector had read these when they were made public.
+            values = {(kind, plain[start:end]) for start, end, kind in spans}
+            for kind, value in values:
+                if kind == "secret" or kind[0] == "[":
+                    continue
+                if any(any(_places(value, each)) for each in placeholders.public_texts):
+                    placeholders.allow(kind, value)
+            await self.look_up()
+        masked = rewrite(plain, view, spans, placeholders, own, False if in_json else None)
         return masked if masked.kinds else Masked(text)
 
     async def message(self, message: Message) -> Message:
@@ -71,12 +72,6 @@ class Detection:
         calls = (replace(call, arguments=masked[call.arguments]) for call in message.tool_calls)
         content = map_text(message.content, lambda text: masked.get(text, text))
         return replace(message, content=content, tool_calls=tuple(calls))
-
-    async def _read(self, text: str, in_json: bool) -> tuple[str, str, list[TextSpan]]:
-        plain = plain_json(text) if in_json else text
-        view = view_of(plain, in_json)
-        taken = self.scanner.find(view, 0, self.placeholders.kinds)
-        return plain, view, await self.spans(view, taken)
 
 
 def mask_known(text: str, placeholders: Placeholders, in_json: bool) -> str:
@@ -108,14 +103,19 @@ async def _detect(
 def _find_again(view: str, known: Mapping[str, str]) -> Iterator[TextSpan]:
     """Values that a detector found earlier. Out of their sentence, it may well miss them."""
     for value, kind in known.items():
-        if kind in KINDS or len(value) < _SHORTEST_REMEMBERED:
-            continue
-        end = 0
-        while (start := view.find(value, end)) >= 0:
-            end = start + len(value)
-            joined = start and _SPACED_LETTER.match(view, start - 1)
-            if not (joined or _SPACED_LETTER.match(view, end)):
-                yield TextSpan(start, end, Kind(kind, "a value that was found before"))
+        if kind not in _NOT_DETECTED and len(value) >= _SHORTEST_REMEMBERED:
+            found_by = Kind(kind, "a value that was found before")
+            yield from (TextSpan(*place, found_by) for place in _places(value, view))
+
+
+def _places(value: str, text: str) -> Iterator[tuple[int, int]]:
+    """Where `value` is in `text`, other than as part of a longer word."""
+    end = 0
+    while (start := text.find(value, end)) >= 0:
+        end = start + len(value)
+        joined = start and _SPACED_LETTER.match(text, start - 1)
+        if not (joined or _SPACED_LETTER.match(text, end)):
+            yield start, end
 
 
 def _beside(view: str, taken: list[TextSpan], found: Iterable[TextSpan]) -> list[TextSpan]:

@@ -1,6 +1,7 @@
 """Rewrites what the scanner found: into placeholders for the inside, and for display."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -46,6 +47,8 @@ def allow_public(text: str, scanner: Scanner, placeholders: Placeholders, in_jso
     """Let the values in `text` pass from now on, except for the agent's own keys."""
     plain = plain_json(text) if in_json else text
     view = view_of(plain, in_json)
+    if scanner.has_detectors:
+        placeholders.public_texts.add(plain)
     for start, end, kind in scanner.find(view, 0, {}) if scanner.suspects(view) else ():
         if kind[0] != "[" and not scanner.holds_own_key(view[start:end]):
             placeholders.allow(kind, _decoded(plain[start:end]) if in_json else plain[start:end])
@@ -144,6 +147,17 @@ def display(placeholder: str, placeholders: Placeholders, show: str, in_json: bo
         whole = entry.own or value in _NOBODYS or is_shared_contact(kind, value)
     shown = value if whole else _partly_hidden(kind, value)
     return escaped(shown) if in_json else shown
+
+
+def undisplay(shown: str, placeholders: Placeholders, show: str, in_json: bool) -> str:
+    """`shown` with a placeholder again for each value that it has in full."""
+    whole = {}
+    for placeholder, entry in placeholders.entries.items():
+        value = escaped(entry.value) if in_json else entry.value
+        if value in shown and display(placeholder, placeholders, show, in_json) == value:
+            whole[value] = placeholder
+    values = "|".join(map(re.escape, sorted(whole, key=len, reverse=True)))
+    return re.sub(values, lambda value: whole[value[0]], shown) if whole else shown
 
 
 def _partly_hidden(kind: str, value: str) -> str:

@@ -39,6 +39,7 @@ class Placeholders:
         entries: Every placeholder that this run can resolve.
         wanted: Placeholders to look up in the vault, and then pass to `learn`.
         kinds: The kind of each value in `entries`.
+        public_texts: The company's own texts that this run has met, kept only for detectors.
         deferred: Placeholders of the history whose values are fetched only if they are needed.
         anonymous: Whether the owner is the one that all runs with no user or session share.
     """
@@ -49,6 +50,7 @@ class Placeholders:
         self.entries: dict[str, VaultEntry] = {}
         self.kinds: dict[str, str] = {}
         self.wanted: set[str] = set()
+        self.public_texts: set[str] = set()
         self.deferred: list[str] = []
         self._public: set[str] = set()  # These three hold spellings.
         self._personal: set[str] = set()
@@ -142,6 +144,17 @@ class Placeholders:
             pieces += text[done:start], escaped(value) if in_json else value
             done = end
         return "".join(pieces) + text[done:]
+
+    def restore_own(self, masked: str) -> str:
+        """`masked` as the user typed it: with their own values, and nobody else's."""
+        pieces: list[str] = []
+        done = 0
+        for start, end, placeholder in find_placeholders(masked):
+            entry = self.entries.get(placeholder)
+            if entry and entry.own:
+                pieces += masked[done:start], entry.value
+                done = end
+        return "".join(pieces) + masked[done:]
 
     def _name(self, kind: str, value: str) -> str:
         body = self.digest(f"{kind}:{value}")

@@ -26,15 +26,15 @@ from shirube.guardrails.history import (
     text_of,
     with_text,
 )
-from shirube.guardrails.injection import find_attempt
+from shirube.guardrails.injection import find_attempt, without_attempts
 from shirube.guardrails.masking import Masked, allow_public, mask, mask_links, rewrite
 from shirube.guardrails.output_filter import Answer, OutputFilter, show
 from shirube.guardrails.pii import has_long_number
-from shirube.guardrails.placeholders import Placeholders, find_placeholders, placeholders_in
+from shirube.guardrails.placeholders import Placeholders, placeholders_in
 from shirube.guardrails.prompt_leak import Instructions, could_recite, instructions_for
 from shirube.guardrails.public import is_shared_contact
 from shirube.guardrails.scanner import Scanner
-from shirube.guardrails.verdicts import redactions, rules_of
+from shirube.guardrails.verdicts import partly_withheld, redactions, rules_of
 from shirube.messages import Content, Message, Part
 from shirube.traces import Verdict
 
@@ -115,7 +115,7 @@ class GuardrailRunner:
         )
         if not (custom or passes or stricter):
             return masked_prompt
-        as_typed = map_text(masked_prompt, self._as_typed)
+        as_typed = map_text(masked_prompt, self.placeholders.restore_own)
         self._check_parts(as_typed)
         return await self._mask_prompt(as_typed, custom, self._prompt_is_own, passes, typed=False)
 
@@ -212,10 +212,7 @@ class GuardrailRunner:
             text, kinds = mask_links(text, rails.scanner, self.placeholders, in_json)
         if rails.detectors:
             with self._detection("tool", tool) as detection:
-                if public:
-                    masked = await detection.mask_public(text, in_json, self.look_up)
-                else:
-                    masked = await detection.mask(text, in_json=in_json, own=False)
+                masked = await detection.mask(text, in_json=in_json, own=False)
         else:
             masked = mask(text, rails.scanner, self.placeholders, False, in_json) or Masked(text)
         if kinds or masked.kinds:
@@ -232,6 +229,18 @@ class GuardrailRunner:
             return text
         # The mark depends on the text and on a secret key, so the text cannot hold it.
         return _FENCE.format(mark=self.placeholders.digest(text), text=_FENCE_TAG.sub("&lt;", text))
+
+    async def added(self, text: str, source: str, *, as_data: bool) -> str:
+        """A middleware's text as the model may see it, or nothing if all of it is withheld."""
+        text = self.mask(text)
+        if self.rails.security.prompt_injection:
+            text, attempt = without_attempts(text, in_tool_result=as_data)
+            if attempt:
+                self.report(partly_withheld(source, attempt))
+        if self.rails.detectors:
+            with self._detection("tool", source) as detection:
+                text = (await detection.mask(text, in_json=False, own=False)).text
+        return text
 
     async def answer(self, text: str, *, in_json: bool = False) -> Answer:
         """A whole text of the model's, after the output rails."""
@@ -378,7 +387,9 @@ class GuardrailRunner:
     def _detection(self, stage: Stage, tool: str | None = None) -> Iterator[Detection]:
         """If one of the user's detectors fails, so does the run."""
         try:
-            yield Detection(self.rails.detectors, self.rails.scanner, self.placeholders)
+            yield Detection(
+                self.rails.detectors, self.rails.scanner, self.placeholders, self.look_up
+            )
         except DetectorFailed as failed:
             self.stop("pii", stage, f"{failed}, so the text counts as unchecked.", tool=tool)
 
@@ -438,16 +449,6 @@ class GuardrailRunner:
     def _scan(self, text: str) -> list[TextSpan]:
         view, scanner = view_of(text), self.rails.scanner
         return scanner.find(view, 0, self.placeholders.kinds) if scanner.suspects(view) else []
-
-    def _as_typed(self, masked: str) -> str:
-        pieces: list[str] = []
-        done = 0
-        for start, end, placeholder in find_placeholders(masked):
-            entry = self.placeholders.entries.get(placeholder)
-            if entry and entry.own:
-                pieces += masked[done:start], entry.value
-                done = end
-        return "".join(pieces) + masked[done:]
 
 
 def _parts(content: Content) -> list[Part]:

@@ -23,6 +23,7 @@ class Scanner:
 
     Attributes:
         masks_pii: Whether any kind of personal data is looked for.
+        has_detectors: Whether the user's detectors run beside it.
         added: The user's own kinds.
         plain_word: A word of letters alone, if shorter than this, is never found.
         mark: The key under which a message remembers that this scanner found it clean.
@@ -41,6 +42,7 @@ class Scanner:
         self._kinds, self.added, self._secrets = kinds, added, secrets
         # After a handoff there is a list for each agent, and a value must be on them all.
         self._public = [PublicValues(entries) for entries in public] if all(public) else []
+        self.has_detectors = has_detectors
         self.masks_pii = bool(kinds or added or has_detectors)
         self.active = self.masks_pii or secrets
         tokens = (token for key in keys for token in _tokens(key))

@@ -18,6 +18,8 @@ _JSON_NUMBER = lazy(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 
 def number_fields(masked: str, placeholders: Placeholders, misplaced: Misplaced) -> list[range]:
     """Where `masked` has a quoted placeholder for a number, and its type wants that number."""
+    if not placeholders.entries:
+        return []
     fields = [
         range(start - 1, end + 1)
         for start, end, name in find_placeholders(view_of(masked, in_json=True))
@@ -40,6 +42,11 @@ def with_numbers(masked: str, fields: list[range], placeholders: Placeholders, s
         digits = "".join(filter(str.isdigit, shown)).lstrip("0") or "0"
         numbers[field] = shown if _JSON_NUMBER.fullmatch(shown) else digits
     return _replaced(masked, numbers)
+
+
+def restored(masked: str, fields: list[range], placeholders: Placeholders) -> str:
+    """`masked` with every real value. Raises `UnknownPlaceholder` if one cannot be resolved."""
+    return placeholders.restore(with_numbers(masked, fields, placeholders, "all"), in_json=True)
 
 
 def _replaced(text: str, changes: dict[range, str]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from shirube.guardrails.custom import Stage
+from shirube.guardrails.injection import Attempt
 from shirube.guardrails.links import SIGNED_LINK
 from shirube.guardrails.options import KINDS
 from shirube.traces import Verdict
@@ -36,6 +37,15 @@ def _redactions(
         option = " or ".join([*source, "Pii(public=[...])", *_switches(personal)])
         verdicts.append(Verdict("pii", stage, "redact", reason, False, tool, rule, option))
     return tuple(verdicts)
+
+
+def partly_withheld(source: str, attempt: Attempt) -> Verdict:
+    """The verdict on a middleware's text that has lost some lines."""
+    reason = f"Part of the text from {source} was withheld. It holds {attempt.reason}."
+    option = "Security(prompt_injection=False)"
+    return Verdict(
+        "prompt_injection", "tool", "redact", reason, tool=source, rule=attempt.rule, option=option
+    )
 
 
 def rules_of(kinds: Collection[str]) -> str:

@@ -15,6 +15,7 @@ from shirube.tools.validation import describe_invalid
 
 _OPENING = re.compile(r"[{\[]")
 _MOST_OPENINGS = 20
+_NOT_A_NUMBER = ("int_type", "int_parsing", "float_type", "float_parsing", "decimal_parsing")
 
 
 class Output:
@@ -41,16 +42,33 @@ class Output:
     def parse(self, text: str) -> Any:
         """The value in `text`. Raises `ValueError`, in words that a model can act on."""
         problem = "The answer holds no valid JSON."
-        for candidate in _json_in(text):
-            if self._wrapped and isinstance(candidate, dict) and candidate.keys() == {"value"}:
-                candidate = candidate["value"]
+        for candidate in self._candidates(text):
             try:
-                return self._adapter.validate_json(json.dumps(candidate))
+                return self._adapter.validate_json(candidate)
             except ValidationError as error:
                 problem = describe_invalid(error)
             except Exception as error:  # Pydantic lets a validator's other exceptions through.
                 problem = f"Its validator raised {error!r}."
         raise ValueError(problem)
+
+    def strings_for_numbers(self, text: str) -> set[str]:
+        """The strings in `text` that stand where the type takes only a number."""
+        found: set[str] = set()
+        for candidate in self._candidates(text):
+            try:
+                self._adapter.validate_json(candidate)
+            except ValidationError as error:
+                misplaced = (e["input"] for e in error.errors() if e["type"] in _NOT_A_NUMBER)
+                found.update(value for value in misplaced if isinstance(value, str))
+            except Exception:  # A validator's own, which `parse` will report.
+                continue
+        return found
+
+    def _candidates(self, text: str) -> Iterator[str]:
+        for candidate in _json_in(text):
+            if self._wrapped and isinstance(candidate, dict) and candidate.keys() == {"value"}:
+                candidate = candidate["value"]
+            yield json.dumps(candidate)
 
 
 def _json_in(text: str) -> Iterator[Any]:

@@ -4,12 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from shirube.guardrails.history import renamed, text_of, with_text
-from shirube.guardrails.injection import find_attempt
 from shirube.guardrails.runner import Blocked, GuardrailRunner
 from shirube.history import paired
 from shirube.messages import Content, Message
 from shirube.middleware.types import ContextBlock
-from shirube.traces import Verdict
 
 _WITHHELD = "[A guardrail withheld this text.]"
 
@@ -60,22 +58,11 @@ class AddedText:
         if key not in self._done:
             guard.notice(text)
             if not untrusted:
-                self._done[key] = self._screened(guard.mask(text), source, not is_prompt)
+                checked = await guard.added(text, source, as_data=not is_prompt)
+                self._done[key] = _WITHHELD if text and not checked else checked
             else:
                 try:
                     self._done[key] = await guard.result(source, text, untrusted=True)
                 except Blocked:
                     self._done[key] = _WITHHELD
         return self._done[key]
-
-    def _screened(self, text: str, source: str, as_data: bool) -> str:
-        """`text` without the lines that try to instruct the model. One bad note spoils no other."""
-        if not self._guard.rails.security.prompt_injection:
-            return text
-        if not (attempt := find_attempt(text, in_tool_result=as_data)):
-            return text
-        reason = f"Part of the text from {source} was withheld. It holds {attempt.reason}."
-        self._guard.report(Verdict("prompt_injection", "tool", "redact", reason, tool=source))
-        lines = text.split("\n")
-        rest = "\n".join(line for line in lines if not find_attempt(line, in_tool_result=as_data))
-        return _WITHHELD if not rest or find_attempt(rest, in_tool_result=as_data) else rest

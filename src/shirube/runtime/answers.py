@@ -3,9 +3,10 @@
 from typing import Any
 
 from shirube.errors import ApprovalError, OutputValidationError
-from shirube.events import TextStreamed
+from shirube.events import TextReset, TextStreamed
 from shirube.guardrails.placeholders import UnknownPlaceholder
 from shirube.guardrails.runner import Answer
+from shirube.guardrails.typed import number_fields, restored, with_numbers
 from shirube.results import FinishReason
 from shirube.runtime.run import Run
 from shirube.runtime.steps import Finish
@@ -22,10 +23,17 @@ def parse(run: Run, answer: Answer, reason: FinishReason) -> Finish:
             "Decide result.approvals, and read the result of approve() or deny()."
         )
     elif run.output:
+        guard, masked = run.guard, answer.masked
+        fields = number_fields(masked, guard.placeholders, run.output.strings_for_numbers)
         try:
-            parsed = run.output.parse(run.guard.placeholders.restore(answer.masked, in_json=True))
+            parsed = run.output.parse(restored(masked, fields, guard.placeholders))
         except UnknownPlaceholder as error:
             raise ValueError(str(error)) from None
+        if fields:  # Only the whole answer tells that these are numbers, so it is shown again.
+            numbered = with_numbers(masked, fields, guard.placeholders, guard.rails.show)
+            answer = Answer(guard.show(numbered, in_json=True), masked)
+            run.outlet.add(TextReset("replaced"))
+            run.outlet.add(TextStreamed(answer.shown))
     return Finish(answer.shown, answer.masked, parsed, reason)
 
 

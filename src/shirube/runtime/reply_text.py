@@ -1,6 +1,7 @@
 """A model's text on its way to the user. It leaves only through the output guardrails."""
 
 from shirube.events import TextReset, TextStreamed
+from shirube.guardrails.masking import undisplay
 from shirube.guardrails.runner import Answer, GuardrailRunner, OutputFilter
 from shirube.runtime.outlet import Outlet
 
@@ -50,8 +51,6 @@ class ReplyText:
 
     def interrupted(self) -> str:
         """What the user has read of a reply that was stopped, masked again."""
-        text = self._outlet.text_delivered(self._since)
-        entries = self._guard.placeholders.entries if text else {}
-        for placeholder, entry in sorted(entries.items(), key=lambda item: -len(item[1].value)):
-            text = text.replace(entry.value, placeholder)
-        return self._guard.mask(text) if text.strip() else ""
+        guard, text = self._guard, self._outlet.text_delivered(self._since)
+        text = undisplay(text, guard.placeholders, guard.rails.show, self._in_json)
+        return guard.mask(text) if text.strip() else ""

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -133,6 +134,8 @@ class Run:
             run_id=self.id,
             extra=marks or None,
         )
+        if public := self.guard.marks_for(message):
+            message = replace(message, extra={**(marks or {}), **public})
         self.log.append(message)
         return message
 

@@ -12,8 +12,10 @@ from shirube.agent.service import AgentSpec, describe_request, vault_owner
 from shirube.approvals import ApprovalRequest
 from shirube.errors import OutputValidationError, PartialRun, ShirubeError, StoreError
 from shirube.guardrails.placeholders import Placeholders, UnknownPlaceholder, placeholders_in
+from shirube.guardrails.typed import number_fields, restored
 from shirube.history import paired
 from shirube.messages import Message
+from shirube.model.output import Output
 from shirube.results import RunResult
 from shirube.store.records import RunRecord
 from shirube.traces import Verdict
@@ -112,7 +114,7 @@ async def _parsed(spec: AgentSpec, record: RunRecord) -> Any:
     if output is None:
         return None
     try:
-        return output.parse(await _restored(spec, record))
+        return output.parse(await _restored(spec, record, output))
     except (ValueError, UnknownPlaceholder) as problem:
         return OutputValidationError(
             f"The worker's answer does not fit the output= of this process's agent. {problem}",
@@ -120,10 +122,11 @@ async def _parsed(spec: AgentSpec, record: RunRecord) -> Any:
         )
 
 
-async def _restored(spec: AgentSpec, record: RunRecord) -> str:
+async def _restored(spec: AgentSpec, record: RunRecord, output: Output) -> str:
     if not (wanted := set(placeholders_in(record.output))):
         return record.output
     vault, owner = spec.store._vault, vault_owner(record.user_id, record.session_id)
     placeholders = Placeholders(await vault.key(), owner)
     placeholders.learn(await vault.load(owner, wanted))
-    return placeholders.restore(record.output, in_json=True)
+    fields = number_fields(record.output, placeholders, output.strings_for_numbers)
+    return restored(record.output, fields, placeholders)

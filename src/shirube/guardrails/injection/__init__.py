@@ -4,6 +4,11 @@
 the text into words, and `patterns` matches those against the rules in `grammar/`.
 """
 
-from shirube.guardrails.injection.attempts import Attempt, AttemptKind, find_attempt
+from shirube.guardrails.injection.attempts import (
+    Attempt,
+    AttemptKind,
+    find_attempt,
+    without_attempts,
+)
 
-__all__ = ["Attempt", "AttemptKind", "find_attempt"]
+__all__ = ["Attempt", "AttemptKind", "find_attempt", "without_attempts"]

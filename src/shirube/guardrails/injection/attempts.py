@@ -1,6 +1,7 @@
 """The detector's entry point. Its rules are not even loaded until a text gets past the screen."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Literal, NamedTuple
 
 from shirube.guardrails.injection.screen import is_plainly_harmless
@@ -57,3 +58,12 @@ def find_attempt(
     labels = [label for label, attempt in known.items() if attempt.kind in kinds]
     rule = first_match(text, labels, in_tool_result) if labels else None
     return known[rule.label]._replace(rule=rule.place) if rule else None
+
+
+def without_attempts(text: str, *, in_tool_result: bool) -> tuple[str, Attempt | None]:
+    """`text` less the lines that hold an attempt, so that one bad note spoils no other."""
+    find = partial(find_attempt, in_tool_result=in_tool_result)
+    if not (attempt := find(text)):
+        return text, None
+    rest = "\n".join(line for line in text.split("\n") if not find(line))
+    return "" if find(rest) else rest, attempt
