@@ -36,7 +36,7 @@ class Recovery:
             call = _changed(call, remedy)
         while True:
             try:
-                return await next(call)
+                reply = await next(call)
             except ModelError as error:
                 if (retry := self._retry(ctx, call, error)) is None:
                     if error.kind == "refusal" and not ctx.run.nested:
@@ -44,6 +44,13 @@ class Recovery:
                         ctx.state[REFUSED_KEY] = [*known, ctx.run_id][-_MOST_REMEMBERED:]
                     raise
                 call = retry
+                if ctx.run.scratch[self][-1] is _quarter:
+                    _move_window(ctx, call)
+            else:
+                # An unknown error is taken for an overflow only once less history has mended it.
+                if ctx.run.scratch.get(self, [])[-1:] == [_quarter_if_long]:
+                    _move_window(ctx, call)
+                return reply
 
     def _retry(self, ctx: RunContext, call: ModelCall, error: ModelError) -> ModelCall | None:
         applied: list[Remedy] = ctx.run.scratch.setdefault(self, [])
@@ -61,6 +68,13 @@ class Recovery:
 def _changed(call: ModelCall, remedy: Remedy) -> ModelCall:
     at = last_exchange(call.messages)
     return replace(call, messages=(*remedy(call.messages[:at]), *call.messages[at:]))
+
+
+def _move_window(ctx: RunContext, call: ModelCall) -> None:
+    """Start later runs where this call starts, or each would overflow by more than the last."""
+    stored = (message for message in call.messages if message.role == "user" and message.created_at)
+    if first := next(stored, None):
+        ctx.run.move_window(first)
 
 
 def _quarter(earlier: Sequence[Message]) -> list[Message]:

@@ -260,10 +260,11 @@ class _Turn:
             asked = await self._request_for(call, streams, current)
             if streams:
                 text.reset("replaced")
-            outlet, deadline = run.outlet, run.deadline
+            outlet, deadline, deltas = run.outlet, run.deadline, []
             async with aclosing(models.call(asked)) as items:
                 async for item in items:
                     if isinstance(item, str):
+                        deltas.append(item)
                         passing = text.filter()
                         if (
                             delta := await passing.afeed(item)
@@ -276,6 +277,7 @@ class _Turn:
                                 if deadline.stopping:
                                     deadline.check()
                     elif isinstance(item, Restart):
+                        deltas.clear()
                         if streams:
                             text.reset(item.reason)
                     else:
@@ -288,7 +290,7 @@ class _Turn:
         finally:
             self._streaming &= not streams
         if streams:
-            text.end_stream(replied.reply.text)
+            text.end_stream("".join(deltas))
         return self._paid_for(call, replied)
 
     async def _request_for(self, call: ModelCall, streams: bool, tried: list[str]) -> ChainRequest:
