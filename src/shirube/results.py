@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeAlias
 from typing_extensions import TypeVar
 
 from shirube.approvals import ApprovalRequest
+from shirube.citations import Citation, citations_of
 from shirube.events import Event, RunCompleted
 from shirube.messages import Message
 from shirube.traces import Trace, Verdict
@@ -64,6 +65,12 @@ class RunResult(Generic[OutputT]):
         return [*self._events, RunCompleted(self)]
 
     @property
+    def citations(self) -> list[Citation]:
+        """A citation for each marker in the answer, if the agent has knowledge."""
+        last = self.messages[-1] if self.messages else None
+        return citations_of(last) if last and last.run_id == self.run_id else []
+
+    @property
     def output_parsed(self) -> OutputT:
         """The answer as the agent's `output=` type, with every real value; otherwise `None`.
 
@@ -98,4 +105,5 @@ class RunResult(Generic[OutputT]):
             "turns": self.turns,
             "duration_ms": self.duration_ms,
             "approvals": [request.to_dict() for request in self.approvals],
+            "citations": [citation.to_dict() for citation in self.citations],
         }

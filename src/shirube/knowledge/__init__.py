@@ -3,6 +3,7 @@
 from shirube.citations import Citation, Passage
 from shirube.knowledge.checking import check_citations
 from shirube.knowledge.core import Knowledge
+from shirube.knowledge.gaps import Gap, find_gaps
 from shirube.knowledge.syncing import SyncReport
 
-__all__ = ["Citation", "Knowledge", "Passage", "SyncReport", "check_citations"]
+__all__ = ["Citation", "Gap", "Knowledge", "Passage", "SyncReport", "check_citations", "find_gaps"]

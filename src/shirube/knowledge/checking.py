@@ -39,9 +39,14 @@ def check_citations(
         passages: What it was given, by marker, such as `"[1]"`. With none, there are no citations.
         conversation: Other texts that the answer may repeat, such as the user's and tools'.
     """
-    found = [*_markers(answer)] if passages else []
-    if not found:
-        return []
+    return cite(answer, passages, conversation) if passages else []
+
+
+def cite(
+    answer: str, passages: Mapping[str, Passage], conversation: Iterable[str]
+) -> list[Citation]:
+    """As `check_citations`, where some passages were given, though perhaps none of these."""
+    found = [*_markers(answer)]
     said = Evidence("\n".join(conversation))
     evidence = {marker: Evidence(_all_of(passage)) for marker, passage in passages.items()}
     problems: dict[str, dict[str, None]] = {}
@@ -51,6 +56,11 @@ def check_citations(
         for marker in markers:
             problems.setdefault(marker, {}).update(lacking)
     return [Citation(marker, passages.get(marker), [*it]) for marker, it in problems.items()]
+
+
+def markers_in(text: str) -> list[str]:
+    """The markers that a text uses. `[1, 2]` is two."""
+    return [*dict.fromkeys(each for found in _markers(text) for each in _expanded(found[1]))]
 
 
 def without_markers(text: str) -> str:

@@ -1,10 +1,15 @@
 """`Knowledge`: documents in a store, and the search over them."""
 
+import asyncio
+import contextvars
+import copy
+import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 from shirube._concurrency import off_loop
 from shirube._options import check_number
@@ -24,6 +29,17 @@ from shirube.store.knowledge import Change, Entry, KnowledgeBase, NewDocument, S
 from shirube.store.store import Store, default_store, resolve_store
 
 Audience: TypeAlias = str | Iterable[str] | None
+
+_log = logging.getLogger("shirube.knowledge")
+
+
+@dataclass(slots=True)
+class _Kept:
+    """What a process knows of an index in one database."""
+
+    sketches: ranking.Sketches = field(default_factory=ranking.Sketches)
+    synced: bool = False
+    syncing: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = field(default_factory=dict)
 
 
 class Knowledge:
@@ -65,10 +81,12 @@ class Knowledge:
         self._written_path = None if path is None else Path(path).as_posix()
         self._name = name
         self._store = None if store is None else resolve_store(store)
+        self._has_own_store = store is not None
         self._embedder = None if embedder is None else Embedder(embedder, StoreError)
         self._url = url
         self._audience = audience
-        self._sketches = ranking.Sketches()
+        # By database, since the copies that serve tenants share this.
+        self._kept: WeakKeyDictionary[object, _Kept] = WeakKeyDictionary()
 
     @property
     def store(self) -> Store:
@@ -125,7 +143,7 @@ class Knowledge:
         if url is not None and not is_address(url):
             raise ConfigError(f"url must begin with https://, http:// or /, and {url!r} does not.")
         self._store = self.store  # An agent that is given this later must not move the index.
-        base, names = self._base, _names(audience)
+        base, names = self._base, audience_names(audience)
         id = number_for(base.name, source, text, title or "", url or "", *names)
         old = (await base.entries([source])).get(source)
         if not old or old.id != id:
@@ -160,17 +178,64 @@ class Knowledge:
         if not isinstance(query, str):
             raise ConfigError(f"query must be text, not {type(query).__name__}.")
         check_number("limit", limit, whole=True)
-        base, parsed = self._base, Query.parse(query, _messages(history))
-        scopes = base.scopes(["", *_names(audience)])
+        parsed = Query.parse(query, _messages(history))
+        return await self._search(parsed, limit, audience_names(audience), self._embedder)
+
+    # What follows is for agents.
+
+    def _for_store(self, store: Store) -> "Knowledge":
+        """This knowledge as a run in that store has it. A tenant's is in that tenant."""
+        if self._has_own_store:
+            return self._moved_to(self.store._beside(store, "This knowledge"))
+        return self if self.store.tenant_name == store.tenant_name else self._moved_to(store)
+
+    def _moved_to(self, store: Store) -> "Knowledge":
+        if store is self._store:
+            return self
+        moved = copy.copy(self)
+        moved._store = store
+        return moved
+
+    def _is_same(self, other: "Knowledge") -> bool:
+        mine, theirs = ((k.path or k, k._name, k._audience, k.untrusted) for k in (self, other))
+        return mine == theirs
+
+    async def _sync_once(self) -> None:
+        """Runs that start together share one sync, which goes on if they are cancelled."""
+        kept, loop = self._kept_here, asyncio.get_running_loop()
+        if kept.synced:
+            return
+
+        async def sync() -> None:
+            try:
+                for problem in (await self.sync()).problems:
+                    _log.warning("In the knowledge %s, %s", self.name, problem)
+                kept.synced = True
+            finally:
+                del kept.syncing[loop]
+
+        if loop not in kept.syncing:  # In a new context, which holds no one run's lease.
+            kept.syncing[loop] = loop.create_task(sync(), context=contextvars.Context())
+        await asyncio.shield(kept.syncing[loop])
+
+    async def _search(
+        self, query: Query, limit: int, audience: Sequence[str], embedder: Embedder | None
+    ) -> list[Passage]:
+        base, sketches = self._base, self._kept_here.sketches
+        scopes = base.scopes(["", *audience])
         space, wanted = "", None
-        if self._embedder and query.strip():
-            space, wanted = await self._embedder.space(), await self._embedder.of_query(parsed)
+        if embedder and query.text.strip():
+            space, wanted = await embedder.space(), await embedder.of_query(query)
 
         def ranked(snapshot: Snapshot) -> list[Passage]:
-            near = self._sketches.closeness(snapshot, scopes, space, wanted) if wanted else {}
-            return ranking.search(snapshot, scopes, parsed, near, limit)
+            near = sketches.closeness(snapshot, scopes, space, wanted) if wanted else {}
+            return ranking.search(snapshot, scopes, query, near, limit)
 
         return await base.read(ranked)
+
+    @property
+    def _kept_here(self) -> _Kept:
+        return self._kept.setdefault(self.store._db, _Kept())
 
     @property
     def _base(self) -> KnowledgeBase:
@@ -195,12 +260,23 @@ class Knowledge:
         await syncing.embed(self._base, embedder, missing)
 
 
+def resolve_knowledge(given: object, store: Store, known: Knowledge | None) -> Knowledge:
+    """What an agent's `knowledge=` stands for. `known` is what it did, if the agent is a copy."""
+    if isinstance(given, Knowledge):
+        given._store = given._store or store
+        return given._for_store(store)
+    if not isinstance(given, str | os.PathLike):
+        raise ConfigError(f"knowledge= takes the path of a folder or a Knowledge, not {given!r}.")
+    return (known or Knowledge(given))._moved_to(store)
+
+
 def _check_label(name: str, value: object) -> None:
     if not isinstance(value, str) or not 0 < len(value) <= MAX_SOURCE_CHARS:
         raise ConfigError(f"{name} must be text of 1 to {MAX_SOURCE_CHARS} characters.")
 
 
-def _names(audience: object) -> tuple[str, ...]:
+def audience_names(audience: object) -> tuple[str, ...]:
+    """One name, several or `None`, as a sorted tuple."""
     given = () if audience is None else [audience] if isinstance(audience, str) else audience
     # A dict of flags would give all of its keys, whatever their values.
     names = [*given] if isinstance(given, Iterable) and not isinstance(given, Mapping) else [None]

@@ -10,8 +10,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from shirube._observers import log
+from shirube._scanning import lazy
 from shirube.context import RunContext
 from shirube.events import Event, GraphUpdated, MemoryUpdated
+from shirube.history import mark
 from shirube.messages import Message
 from shirube.middleware.types import ContextBlock, ModelCall
 from shirube.traces import Trace
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from shirube.memory import MemoryProvider
 
 _PATIENCE_SECONDS = 20
+_MARKERS = lazy(r" ?\[[0-9][0-9, -]{0,40}\]")
 
 
 class Recall:
@@ -45,6 +48,8 @@ class Recall:
         user_id, events = ctx.user_id, list[Event]()
         if not user_id or ctx.run.nested:
             return events
+        if mark(answer, "citations"):  # In another conversation, they would mean other passages.
+            answer = replace(answer, content=_MARKERS.sub("", answer.text))
         turn = [Message(m.role, m.text, created_at=m.created_at) for m in (*said, answer) if m.text]
         if self._memory is not None:
             async with _best_effort(ctx, "memory.add"):

@@ -103,6 +103,9 @@ ModelHandler: TypeAlias = Callable[[ModelCall], Awaitable[ModelReply]]
 ToolHandler: TypeAlias = Callable[[ToolInvocation], Awaitable[Any]]
 """The `next` of `wrap_tool`."""
 
+Annotator: TypeAlias = Callable[[RunContext, str], Awaitable[Mapping[str, Any]]]
+"""What `CurrentRun.annotate` takes."""
+
 
 class Toolset(Protocol):
     """An entry of `tools=` whose tools depend on the run."""
@@ -157,6 +160,21 @@ class CurrentRun(Protocol):
         """How many of the session's messages have left the context window."""
         ...
 
+    @property
+    def history_budget(self) -> int:
+        """The agent's `max_history_tokens`."""
+        ...
+
+    @property
+    def caller(self) -> RunContext | None:
+        """The context of the run that is consulting this one's agent."""
+        ...
+
+    @property
+    def unsettled(self) -> set[str]:
+        """The ids of the session's pending requests, and the names of its tools in doubt."""
+        ...
+
     def move_window(self, first: Message) -> None:
         """Note that no message before `first` is sent, so that later runs need not load them."""
         ...
@@ -173,6 +191,17 @@ class CurrentRun(Protocol):
 
     def trace(self, name: str, **data: Any) -> AbstractContextManager[Trace]:
         """Time a step, as one of the run's traces. Put nothing unmasked in it."""
+        ...
+
+    def annotate(self, marks: Annotator) -> None:
+        """From now on, add what `marks(ctx, text)` gives to the `extra` of each stored reply.
+
+        `text` has passed the output guardrails. What `marks` gives must be JSON, and masked.
+        """
+        ...
+
+    async def allow_public(self, text: str) -> None:
+        """Take `text` for the company's own, like a `public` tool's result: its values pass."""
         ...
 
     def mask(self, text: str) -> str:

@@ -18,6 +18,7 @@ from shirube.tools.results import cut
 
 _HEAD, _TAIL = 700, 300
 _WORTH_SHORTENING = 1500
+_SHORTENED = "\n[This old result was shortened. Call the tool again if you need the rest.]"
 
 
 class ContextWindow:
@@ -76,6 +77,11 @@ def window_start(messages: Sequence[Message], budget: int) -> int:
     return bounds[first]
 
 
+def is_shortened(message: Message) -> bool:
+    """Whether `fit` has left out part of this result."""
+    return message.role == "tool" and message.text.endswith(_SHORTENED)
+
+
 def _shorten_results(messages: Sequence[Message], budget: int) -> list[Message]:
     view, done, total = list(messages), 0, 0
     for start, end in pairwise(_bounds(messages)):
@@ -105,7 +111,6 @@ def _short(message: Message) -> Message:
         text = message.text
         if len(text) > _WORTH_SHORTENING:
             text = f"{cut(text[:-_TAIL], _HEAD)}\n{text[-_TAIL:]}"
-        note = "\n[This old result was shortened. Call the tool again if you need the rest.]"
-        message._memo["short"] = replace(message, content=text + note)
+        message._memo["short"] = replace(message, content=text + _SHORTENED)
     short: Message = message._memo["short"]
     return short

@@ -84,6 +84,8 @@ class Prepared(NamedTuple):
         for tool in call.tools:
             if tool is not own.get(tool.name):
                 original = own.get(tool.name) or all_own.get(tool.name)
+                if original and tool._built_in:
+                    raise toolsets.name_clash(tool.name)
                 disabled = original is not None and tool.name not in own
                 if disabled or not await toolsets.is_enabled(tool, run.context):
                     continue
@@ -367,6 +369,8 @@ class _Turn:
 
     async def _accept(self, reply: ModelReply, answer: Answer) -> ModelTurn:
         guard, marks = self._run.guard, self._taint()
+        for annotator in self._run.annotators:
+            marks |= await annotator(guard.context, answer.masked)
         # Calls that were made while tools were switched off are dropped, not run.
         calls = _distinct(reply.tool_calls) if self._tools_allowed else ()
         if reply.state and len(calls) == len(reply.tool_calls):

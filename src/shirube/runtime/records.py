@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from shirube.history import mark
 from shirube.messages import Content, Message
 from shirube.runtime.run import Run
 from shirube.runtime.session_log import BoundLog
@@ -67,6 +68,8 @@ def final_record(run: Run, ending: Finish | BaseException) -> RunRecord | None:
     }
     if finish:
         details["finish_reason"] = finish.reason
+        if log.messages and (citations := mark(log.messages[-1], "citations")) is not None:
+            details["citations"] = sum(bool(each["passage"]) for each in citations)
     if run.sent.unstored:
         details["unstored"] = run.sent.unstored
     if isinstance(log, BoundLog) and log.store.persistent:

@@ -15,6 +15,7 @@ from shirube.events import GuardrailTriggered
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
 from shirube.messages import Content, Message, Role, ToolCall
+from shirube.middleware.types import Annotator
 from shirube.model.chain import ChainRequest, FallbackChain
 from shirube.model.output import Output
 from shirube.model.targets import fallback_target
@@ -64,6 +65,7 @@ class Run:
         self.sent: SentRequests = parent.sent if parent else SentRequests()
         self.verdicts: list[Verdict] = []
         self.scratch: dict[Any, Any] = {}
+        self.annotators: tuple[Annotator, ...] = ()
         self.clean_ups: list[Callable[[], Awaitable[None]]] = []
         context: RunContext = RunContext(
             user_id=request.user_id,
@@ -183,6 +185,18 @@ class Run:
     def window_start(self) -> int:
         return self.log.window.start
 
+    @property
+    def history_budget(self) -> int:
+        return self.entry.max_history_tokens
+
+    @property
+    def caller(self) -> RunContext | None:
+        return self.parent.context if self.parent else None
+
+    @property
+    def unsettled(self) -> set[str]:
+        return {*self.state.history.open_requests, *self.state.history.in_doubt}
+
     def move_window(self, first: Message) -> None:
         self.log.move_window(first)
 
@@ -208,6 +222,13 @@ class Run:
 
     def trace(self, name: str, **data: Any) -> AbstractContextManager[Trace]:
         return self.recorder.span(name, data)
+
+    def annotate(self, marks: Annotator) -> None:
+        self.annotators += (marks,)
+
+    async def allow_public(self, text: str) -> None:
+        self.guard.allow_public(text)
+        await self.guard.look_up()
 
     def mask(self, text: str) -> str:
         return self.guard.scrub(text)

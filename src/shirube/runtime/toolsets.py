@@ -101,10 +101,22 @@ def only_reads(spec: AgentSpec) -> bool:
     """Whether consulting `spec` can change nothing."""
     for *_, agent in spec.reachable():
         remote = agent.remote_tools and (agent.remote_tools is not INHERITED or INHERITED.current)
-        may_add_tools = remote or agent.toolsets or agent.middleware.prepare
+        may_add_tools = remote or agent.toolsets or not all(map(_is_ours, agent.middleware.prepare))
         if may_add_tools or not all(as_it_is_now(t).read_only for t in agent.tools.values()):
             return False
     return True
+
+
+def _is_ours(prepare: object) -> bool:
+    """Shirube's own middleware names the tools that it adds, and they only read."""
+    return hasattr(getattr(prepare, "__self__", None), "_tool_names")
+
+
+def name_clash(name: str) -> ConfigError:
+    return ConfigError(
+        f"An option or middleware of this agent adds a tool named {name!r}. Rename yours with "
+        "tool(name=...)."
+    )
 
 
 def no_laxer(offered: Tool, own: Tool) -> Tool:
@@ -161,6 +173,7 @@ def _transfer_tool(name: str, specialist: AgentSpec) -> Tool:
         description=f"Pass the conversation to {specialist.name}. {specialist.description}".strip(),
         parameters=_NO_ARGUMENTS,
         read_only=True,
+        _built_in=True,
         _validate=lambda text: {},
         _execute=_transfer,
     )

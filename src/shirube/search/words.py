@@ -73,6 +73,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def split_names(text: str) -> str:
+    """The text with names from code, such as `getOrder` and `return_id`, as separate words."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_.-]+", " ", text)
+
+
 def _fold(text: str) -> str:
     bare = re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text))
     return unicodedata.normalize("NFC", bare.casefold())

@@ -102,6 +102,8 @@ class Tool(Generic[P, R]):
     _wants_context: bool = field(default=True, repr=False)
     # The spec of the agent that the tool consults, if `as_tool` made it.
     _agent: Any = field(default=None, repr=False)
+    # An option or middleware of Shirube's added it, and relies on its being offered.
+    _built_in: bool = field(default=False, repr=False)
     _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -185,6 +187,12 @@ def as_tool(value: Any) -> Tool:
     if known is None or known._function is not value:  # `functools.wraps` copies the attribute.
         known = value.__dict__["_shirube_tool"] = _from_function(value, {})
     return known
+
+
+def built_in(function: Callable[..., Any], name: str, **flags: bool) -> Tool:
+    """A search that Shirube's own middleware offers. It gets placeholders, as its index has."""
+    fixed = {"name": name, "read_only": True, "reveal_pii": False, "_built_in": True}
+    return _from_function(function, fixed | flags)
 
 
 def _from_function(function: Any, options: dict[str, Any]) -> Tool:
