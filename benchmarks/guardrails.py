@@ -6,9 +6,12 @@
 `guardrails:alarm`, with this folder on PYTHONPATH.
 """
 
+import asyncio
 import json
+import tempfile
 import time
 
+from shirube import Agent, tool
 from shirube.context import RunContext
 from shirube.errors import GuardrailTripwireError
 from shirube.guardrails import find_pii
@@ -16,6 +19,7 @@ from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailConfig, GuardrailRunner
 from shirube.messages import Message
 from shirube.store.records import Owner
+from shirube.testing import ScriptedProvider, call
 
 RAILS = GuardrailConfig({"max_input_chars": None}, keys=["dummy-key-for-benchmarks"])
 CONTEXT, OWNER = RunContext(), Owner("ada")
@@ -35,6 +39,9 @@ REPETITIVE = {
     "IBAN heads": "GB82 ",
     "key prefixes": "sk-eyJ-",
     "key names": "api_key=",
+    "slashed numbers": "030 / ",
+    "versions": "1.2.3.4 ",
+    "calls": "password=a1.b(",
     "URLs": "://a:",
     "key headers": "-----BEGIN PRIVATE KEY-----",
     "backslashes": "\\",
@@ -118,6 +125,28 @@ def costs():
         print(f"{name:40}{cost:9.2f} µs{cost / unit:9.3f} units")
 
 
+async def thanks_after(rows):
+    """The CPU time of a turn that says "Thanks", after a result of `rows`, on SQLite."""
+    listing = tool(lambda: rows, name="listing", description="List.", max_result_chars=10**6)
+    model = ScriptedProvider(lambda asked: "Done." if asked.messages[1:] else call("listing"))
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"store": f"{folder}/agent.db", "max_history_tokens": 10**6}
+        agent = Agent("desk", INSTRUCTIONS, tools=[listing], provider=model, **options)
+        for turn in range(52):
+            if turn == 2:
+                began = time.process_time()
+            await agent.run("Thanks", user_id="ada", session_id="chat")
+        spent = time.process_time() - began
+        await agent.close()
+    return spent / 50
+
+
+def long_history():
+    emails = "\n".join(f"person{number}@example.com" for number in range(5000))
+    masked, plain = (asyncio.run(thanks_after(rows)) for rows in (emails, emails.replace("@", " ")))
+    print(f"\nA turn after 5,000 emails: {masked * 1000:.1f} ms, {masked / plain:.1f}x plain rows")
+
+
 def growth(size=10_000):
     def cut(text):
         return [text[at : at + 4] for at in range(0, len(text), 4)]
@@ -142,4 +171,5 @@ def growth(size=10_000):
 
 if __name__ == "__main__":
     costs()
+    long_history()
     growth()
