@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from shirube.cli import approvals, decide, output, runs, servers, store, talk, users
+from shirube.cli import eval as evals
 from shirube.cli.failures import Exit, report
 
 
@@ -37,6 +38,7 @@ app.command()(talk.chat)
 app.command()(decide.decide)
 app.command()(servers.studio)
 app.command()(servers.serve)
+app.add_typer(evals.app, name="eval", cls=evals.RunsByDefault)
 app.add_typer(runs.app, name="runs", cls=_ListsByDefault)
 app.add_typer(approvals.app, name="approvals", cls=_ListsByDefault)
 app.add_typer(users.app, name="users", cls=_HelpsByDefault)

@@ -1,8 +1,9 @@
 """One reply from a chain of models. Only the model call is ever repeated, never a tool."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +15,11 @@ from shirube.model.targets import Target, primary_target
 from shirube.providers import ModelReply, ModelRequest, Provider, Schema
 from shirube.providers.credentials import ApiKey
 from shirube.traces import Trace
+
+# Makes each call that is not streamed, in its provider's place. Evals count and record with it.
+intercept: ContextVar[Callable[[Target, ModelRequest], Awaitable[ModelReply]] | None] = ContextVar(
+    "shirube_intercept", default=None
+)
 
 
 class Restart(NamedTuple):
@@ -112,6 +118,8 @@ class FallbackChain(NamedTuple):
                             finally:
                                 if hasattr(items, "aclose"):
                                     await items.aclose()
+                        elif complete := intercept.get():
+                            reply = await complete(target, asked.request(model))
                         else:
                             reply = await target.provider.complete(asked.request(model))
                         replied = _accept(reply, target, model, trace)

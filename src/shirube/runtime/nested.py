@@ -1,5 +1,6 @@
 """One agent as another's tool. The caller keeps control, and answers for what the other does."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from shirube.approvals import Approver
@@ -12,6 +13,10 @@ from shirube.runtime.tool_calls import current_call
 
 # Who approves for an agent that no run has called, but an MCP client.
 served_approver: ContextVar[Approver | None] = ContextVar("shirube_served_approver", default=None)
+# Gives the agent to run in place of each that is consulted, as an eval needs.
+adapt_consulted: ContextVar[Callable[[AgentSpec], AgentSpec] | None] = ContextVar(
+    "shirube_adapt_consulted", default=None
+)
 
 
 async def run_nested(spec: AgentSpec, prompt: str, context: RunContext) -> str:
@@ -26,7 +31,8 @@ async def run_nested(spec: AgentSpec, prompt: str, context: RunContext) -> str:
         deps=context.deps,
         approval=parent.request.approval if parent else served_approver.get(),
     )
-    run = Run(spec, request, parent)
+    adapt = adapt_consulted.get()
+    run = Run(adapt(spec) if adapt else spec, request, parent)
     try:
         result = await run_to_end(run, wait=True)
     except ShirubeError as error:

@@ -1,0 +1,54 @@
+"""Copies of an agent that keep nothing where the agent itself does."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from shirube.memory import LocalMemory
+from shirube.middleware.recall import Recall
+from shirube.runtime.driver import wait_for_after_runs
+from shirube.runtime.middleware import Chain
+from shirube.runtime.nested import adapt_consulted
+from shirube.runtime.plugins import Hooks
+from shirube.runtime.spec import AgentSpec
+from shirube.runtime.toolsets import INHERITED
+from shirube.store import Store
+
+__all__ = ["adapt_consulted", "isolated", "tool_names", "wait_for_after_runs"]
+
+
+def isolated(spec: AgentSpec, store: Store, wrap_tool: Callable[..., Any]) -> AgentSpec:
+    """`spec` with all its state in `store`, and `wrap_tool` outside all of its middleware.
+
+    It has no graph, which is built in the background and so would differ from run to run. Of its
+    plugins' hooks it keeps the only one that can change a run.
+    """
+    memory, recall, prepare = None, None, spec.built_in.prepare
+    if spec.memory is not None:
+        memory = LocalMemory(store)
+        recall = Recall(memory, None)
+    if spec.recall:
+        at = prepare.index(spec.recall.prepare)
+        prepare = (*prepare[:at], *([recall.prepare] if recall else ()), *prepare[at + 1 :])
+    return replace(
+        spec,
+        store=store,
+        session=None,
+        memory=memory,
+        graph=None,
+        recall=recall,
+        built_in=spec.built_in._replace(prepare=prepare),
+        hooks=Hooks(on_before_run=spec.hooks.on_before_run),
+        middleware=Chain(wrap_tool=(wrap_tool,)).around(spec.middleware),
+    )
+
+
+def tool_names(spec: AgentSpec) -> set[str] | None:
+    """The tools of every agent involved, or `None` if some are known only in a run."""
+    names: set[str] = set()
+    for agent in spec.involved():
+        remote = INHERITED.current if agent.remote_tools is INHERITED else agent.remote_tools
+        if remote or agent.toolsets or agent.middleware.prepare:
+            return None
+        names |= agent.tools.keys()
+    return names
