@@ -32,6 +32,7 @@ from shirube.errors import (
 )
 from shirube.events import (
     ApprovalRequested,
+    EscalationRequested,
     Event,
     GraphUpdated,
     GuardrailTriggered,
@@ -67,6 +68,7 @@ from shirube.usage import Usage
 
 if TYPE_CHECKING:
     from shirube import graph, mcp
+    from shirube.conversations import Conversation, Transcript, Update
     from shirube.graph import GraphRuntime, create_file_graph
     from shirube.knowledge import Knowledge
     from shirube.mcp import McpSelection, McpServer
@@ -77,6 +79,7 @@ if TYPE_CHECKING:
     from shirube.store import copy_store
 
 _LAZY_MODULES = {
+    "conversations": ("Conversation", "Transcript", "Update"),
     "decisions": (),
     "graph": ("GraphRuntime", "create_file_graph"),
     "knowledge": ("Knowledge",),
@@ -116,7 +119,9 @@ __all__ = [
     "BudgetError",
     "Citation",
     "ConfigError",
+    "Conversation",
     "Document",
+    "EscalationRequested",
     "Event",
     "FileSession",
     "GeminiProvider",
@@ -181,7 +186,9 @@ __all__ = [
     "ToolStarted",
     "Trace",
     "Tracing",
+    "Transcript",
     "TurnOptions",
+    "Update",
     "Usage",
     "Verdict",
     "VertexProvider",

@@ -168,6 +168,10 @@ class RunConflictError(ConfigError):
     code = "run_conflict"
 
 
+class EscalatedError(RunConflictError):
+    """A run was refused, because its conversation is with staff or waiting for them."""
+
+
 class StoreError(ShirubeError):
     """A store or session could not be read or written. Nothing in it was destroyed."""
 

@@ -129,6 +129,16 @@ class HandoffStarted(_Event):
 
 
 @dataclass(frozen=True, slots=True)
+class EscalationRequested(_Event):
+    """A conversation now waits for staff. `reason` is masked."""
+
+    type: ClassVar[Literal["escalation.requested"]] = "escalation.requested"
+    user_id: str | None
+    session_id: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class GuardrailTriggered(_Event):
     """A guardrail redacted or blocked something."""
 
@@ -171,6 +181,7 @@ Event: TypeAlias = (
     | ToolCompleted
     | ApprovalRequested
     | HandoffStarted
+    | EscalationRequested
     | GuardrailTriggered
     | MemoryUpdated
     | GraphUpdated

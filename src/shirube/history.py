@@ -9,21 +9,24 @@ Marks are the keys of `Message.extra`. They are part of the stored format.
 | a user message | `notice` | The runtime wrote it, to report that the request with this id closed |
 | a user message | `outcome` | On a notice: how the request was answered |
 | a user message | `repair`, `limit` | The runtime asks for valid output; for a last answer |
+| a user message | `entry` | It is the model's copy of the conversation's entry with this number |
 | a user message | `context` | It holds a call's context blocks, and is never stored |
 | a reply | `final`, `finish` | It ended its run; why, unless the model simply stopped |
 | a reply | `blocked`, `cut_short` | A guardrail's reason took its place; it was interrupted |
-| a reply | `state`, `complexity` | The provider's own data; the route taken |
+| a reply | `state`, `complexity`, `turn` | The provider's own data; the route; which turn it is |
 | a reply | `charges`, `turns`, `unpriced` | Its cost; its turns, if not one; a cost is unknown |
 | a reply or result | `untrusted` | Strangers wrote it, or wrote context that it answers |
 | a result | `status` | Unless `ok`: `error`, `invalid`, `blocked`, `denied`, `pending`, `unknown` |
 | a result | `doubted`, `doubts` | It was called despite a doubt; of which tools, if others |
 | a result | `redacted`, `public` | A secret was taken out of it; it is the company's own content |
 | a result | `handoff`, `approval` | The agent that took over; the deferred request's id |
+| any | `rewound` | It was taken back, or came after a takeover. It is neither sent nor shown |
 | a system message | `session_state` | `ctx.state`, in a bound session. It is never sent |
 """
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from shirube.messages import Message, ToolCall
@@ -40,6 +43,16 @@ _ATTACHMENT_TOKENS = 1500
 
 def mark(message: Message, key: str) -> Any:
     return message.extra.get(key) if message.extra else None
+
+
+def with_marks(message: Message, **marks: Any) -> Message:
+    return replace(message, extra={**(message.extra or {}), **marks})
+
+
+def is_reply(message: Message) -> bool:
+    """Whether it is something that a run's model has said, or asked for."""
+    marks = message.extra
+    return marks is not None and "charges" in marks and bool(message.content or message.tool_calls)
 
 
 def is_from_runtime(message: Message) -> bool:
@@ -62,11 +75,12 @@ def unknown_result(call: ToolCall, reply: Message) -> Message:
 def paired(messages: Sequence[Message]) -> list[Message]:
     """`messages` with each call followed by one result, in call order, as every vendor demands.
 
-    A call with no result reads as "outcome unknown". A result with no call is dropped.
+    A call with no result reads as "outcome unknown". A result with no call is dropped, as is
+    whatever has been rewound.
     """
     valid: list[Message] = []
     for index, message in enumerate(messages):
-        if message.role != "tool":
+        if message.role != "tool" and not (message.extra and "rewound" in message.extra):
             valid.append(message)
             if message.tool_calls:
                 valid += _results_of(messages, index)
@@ -86,7 +100,8 @@ def missing_results(messages: Sequence[Message]) -> list[Message]:
     for message in reversed(messages):
         if message.role != "tool":
             calls = (call for call in message.tool_calls if call.id not in answered)
-            return [unknown_result(call, message) for call in calls]
+            results = [unknown_result(call, message) for call in calls]
+            return [] if mark(message, "rewound") else results
         answered.add(message.tool_call_id)
     return []
 

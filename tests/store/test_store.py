@@ -78,7 +78,8 @@ async def test_an_older_store_is_brought_up_to_date(location, monkeypatch):
     with monkeypatch.context() as older:
         older.setattr(migrations, "STEPS", migrations.STEPS[:1])
         async with Store(location) as store:
-            await say(store, "from before")
+            row = """'ada', 'chat', 0, 'turn', '{"role": "user", "content": "from before"}'"""
+            await store._db.write(Statement(f"INSERT INTO messages VALUES ({row})"))
     async with Store(location) as store:
         data = await store.export("ada")
     assert data["sessions"]["chat"][0]["content"] == "from before"

@@ -52,6 +52,8 @@ class AgentBuilder(Generic[OutputT]):
     tool_guardrails = _Setter[Sequence[Any]]()
     max_turns = _Setter[int]()
     on_max_turns = _Setter[str]()
+    escalation = _Setter[bool]()
+    escalation_timeout = _Setter[float]()
     timeout = _Setter[float | None]()
     retry = _Setter[Any]()
     temperature = _Setter[float | None]()

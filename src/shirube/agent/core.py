@@ -2,6 +2,8 @@
 
 import copy
 import inspect
+import sys
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, Unpack, overload
@@ -28,10 +30,13 @@ from shirube.tools.definition import Tool, ToolOptions, tool
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+    from shirube.conversations import Conversation, ConversationInfo, Status
     from shirube.graph import GraphRuntime
     from shirube.memory import MemoryProvider
 
 T = TypeVar("T")
+
+_SECONDS_TO_DRAIN = 10
 
 
 class Agent(Generic[OutputT]):
@@ -147,6 +152,11 @@ class Agent(Generic[OutputT]):
     def store(self) -> Store:
         """The store in use."""
         return self._spec.store
+
+    @property
+    def escalation(self) -> bool:
+        """Whether the model can ask for a person."""
+        return bool(self._keywords.get("escalation"))
 
     @property
     def memory(self) -> "MemoryProvider | None":
@@ -277,6 +287,46 @@ class Agent(Generic[OutputT]):
         asker = None if user_id is None else (user_id,)
         await service.withdraw(self._spec, id, by=by or user_id, asker=asker)
 
+    def conversation(
+        self,
+        session_id: str,
+        *,
+        user_id: str | None = None,
+        deps: Callable[[], Any] | None = None,
+        revive: bool = True,
+        tool_details: bool = True,
+    ) -> "Conversation":
+        """A session as a live conversation, which outlives any connection. This does no I/O.
+
+        Args:
+            deps: A function that returns `ctx.deps`, for each run that `send` gave none.
+            revive: Whether following or waiting answers a message whose process has died.
+            tool_details: Whether updates have tools' arguments and results.
+
+        Raises:
+            ConfigError: The agent is bound to a session.
+        """
+        from shirube.conversations import Conversation
+
+        return Conversation(
+            self._spec, session_id, user_id, deps=deps, revive=revive, tool_details=tool_details
+        )
+
+    async def conversations(
+        self,
+        *,
+        user_id: str | None = None,
+        status: "Status | Collection[Status] | None" = None,
+        limit: int = 100,
+    ) -> "list[ConversationInfo]":
+        """The store's conversations, the latest first. With no `user_id`, everyone's.
+
+        Asked only for `waiting_for_staff` or `with_staff`, it is the queue: the longest wait first.
+        """
+        from shirube.conversations.listing import list_conversations
+
+        return await list_conversations(self._spec, user_id, status, limit)
+
     async def forget(self, user_id: str) -> None:
         """Erase a user's sessions, runs, approvals, vault, memory and graph."""
         await user_data.forget(self._spec, user_id)
@@ -315,8 +365,11 @@ class Agent(Generic[OutputT]):
     async def close(self) -> None:
         """Stop MCP servers and release the store's connections. A later run opens them again.
 
-        It first waits for any `after_run` of middleware that is under way.
+        It first waits for any `after_run` of middleware that is under way, and up to 10 s for the
+        answers that conversations are writing on this event loop.
         """
+        if conversations := sys.modules.get("shirube.conversations"):
+            await conversations.drain(_SECONDS_TO_DRAIN, store=self._spec.store)
         await wait_for_after_runs(self._spec.store)
         for agent in self._spec.involved():
             if agent.remote_tools:

@@ -70,6 +70,9 @@ class AgentOptions(TypedDict, total=False):
         max_cost_usd: No further model call is made once a run has cost this much.
         max_history_tokens: Roughly how much earlier conversation is sent. Default 64,000.
         approval_ttl: Seconds for which a deferred approval can be decided. Default seven days.
+        escalation: Offer the model `transfer_to_human`, in runs that have a `session_id`.
+        escalation_timeout: Seconds that a user waits for staff before the agent is back.
+            Default 900.
         tracing: What is recorded about runs.
         plugins: Objects with hooks, which observe a run.
         middleware: Objects that change or wrap model calls and tools. The first is outermost.
@@ -108,6 +111,8 @@ class AgentOptions(TypedDict, total=False):
     max_cost_usd: float | None
     max_history_tokens: int
     approval_ttl: float
+    escalation: bool
+    escalation_timeout: float
     tracing: bool | Tracing | Fields | None
     plugins: Sequence[object]
     middleware: Sequence[object]

@@ -1,6 +1,5 @@
 """From the arguments of a run to a checked request."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -10,8 +9,8 @@ from shirube._documents import checked_part
 from shirube._options import check_id, refuse_unknown
 from shirube.agent.options import RunOptions
 from shirube.errors import ConfigError
-from shirube.messages import Content, Document, Image, Message
-from shirube.runtime.records import metadata_json
+from shirube.messages import Content, Message
+from shirube.runtime.arguments import check_metadata, check_prompt
 from shirube.runtime.spec import AgentSpec, RunRequest
 
 _KEYWORDS = dict.fromkeys(RunOptions.__annotations__)
@@ -28,7 +27,7 @@ def request_for(
             "history= cannot be used with a session, which has its own. Drop one of the two."
         )
     stream = stream or options.get("on_event") is not None
-    return RunRequest(prompt=_prompt(prompt), stream=stream, **checked)
+    return RunRequest(prompt=check_prompt(prompt), stream=stream, **checked)
 
 
 def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,40 +45,10 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
         elif name == "finish_tools" and not isinstance(value, bool):
             raise ConfigError("finish_tools must be True or False.")
         elif name == "metadata":
-            _check_metadata(value)
+            check_metadata(value)
     if "history" in checked:
         checked["history"] = _history(checked["history"])
     return checked
-
-
-def _check_metadata(metadata: object) -> None:
-    if not isinstance(metadata, Mapping):
-        raise ConfigError("metadata must be a dict.")
-    try:
-        json.loads(metadata_json(metadata))
-    except ValueError as error:
-        raise ConfigError(
-            f"metadata cannot be JSON ({error}). Pass such values as deps=."
-        ) from None
-
-
-def _prompt(prompt: Any) -> Content:
-    if isinstance(prompt, str) and prompt and not prompt.isspace():
-        return prompt
-    parts = list(prompt) if isinstance(prompt, list | tuple) else [prompt]
-    if not all(isinstance(part, str | Image | Document) for part in parts):
-        odd = next(part for part in parts if not isinstance(part, str | Image | Document))
-        raise ConfigError(
-            f"A prompt is text, or a list of text, Image and Document, not {type(odd).__name__}. "
-            "Earlier messages go in history=."
-        )
-    if all(isinstance(part, str) and not part.strip() for part in parts):
-        raise ConfigError("The prompt is empty.")
-    if any(not isinstance(part, str) and not (part.data or part.url) for part in parts):
-        raise ConfigError("An Image or Document in the prompt has neither data nor a url.")
-    if any(not isinstance(part, str) and not isinstance(part.data, bytes) for part in parts):
-        raise ConfigError("An Image or Document takes bytes. For a file, use from_path(path).")
-    return [checked_part(part) for part in parts]
 
 
 def _history(history: Any) -> list[Message]:

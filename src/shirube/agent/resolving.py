@@ -39,6 +39,7 @@ _NUMBERS: dict[str, tuple[float | None, dict[str, Any]]] = {
     "output_retries": (2, {"whole": True}),
     "max_history_tokens": (64_000, {"whole": True}),
     "approval_ttl": (7 * 24 * 3600, {"above": True}),
+    "escalation_timeout": (900, {"above": True}),
     "timeout": (300, {"above": True}),
     "temperature": (None, {}),
     "max_tokens": (None, {"least": 1, "whole": True}),
@@ -108,7 +109,9 @@ def resolve(
             options.get("tool_guardrails", ()),
             keys=[*models.secrets, *getattr(memory, "secrets", ()), *specialists_keys],
         ),
-        middleware=middleware.collect(options.get("middleware", ())),
+        middleware=middleware.collect(
+            [*_escalation(options, {*tools, *handoffs}), *options.get("middleware", ())]
+        ),
         features=MappingProxyType(dict(options.get("features") or {})),
         output=output,
         on_max_turns=options.get("on_max_turns"),
@@ -245,6 +248,19 @@ def _tools(
             raise ConfigError(f"Two tools are named {tool.name!r}. Rename one with tool(name=...).")
         tools[tool.name] = tool
     return tools, toolsets
+
+
+def _escalation(options: Mapping[str, Any], taken: Collection[str]) -> list[object]:
+    if not isinstance(wanted := options.get("escalation", False), bool):
+        raise ConfigError(f"escalation is True or False, not {wanted!r}.")
+    if not wanted:
+        return []
+    from shirube.conversations.escalating import ESCALATION, check_names
+
+    if options.get("session"):
+        raise ConfigError("escalation=True needs conversations in the store. Drop session=.")
+    check_names(options["name"], taken)
+    return [ESCALATION]
 
 
 def _remote_tools(options: Mapping[str, Any]) -> RemoteTools | None:

@@ -1,11 +1,9 @@
 """All that the edges need of an agent beyond its public methods. No edge imports `runtime`."""
 
-import json
 from collections.abc import AsyncGenerator, Awaitable, Mapping
 from typing import Any, Literal
 
 from shirube._options import check_id, refuse_unknown
-from shirube._secrets import strip_secrets
 from shirube.agent.options import TurnOptions
 from shirube.agent.requests import check_options, request_for
 from shirube.approvals import ApprovalRequest
@@ -15,7 +13,7 @@ from shirube.messages import Content, Message, first_user
 from shirube.results import RunResult
 from shirube.runtime import decisions, driver
 from shirube.runtime.plugins import Hooks
-from shirube.runtime.requests import as_request, kind_of, reasons_of, unmask
+from shirube.runtime.requests import as_request, kind_of, reasons_of
 from shirube.runtime.run import Run
 from shirube.runtime.sent import sent_to_model
 from shirube.runtime.session_log import (
@@ -25,10 +23,10 @@ from shirube.runtime.session_log import (
     vault_for,
     vault_owner,
 )
-from shirube.runtime.spec import AgentSpec, Decision, RunRequest
+from shirube.runtime.spec import AgentSpec, RunRequest
 from shirube.runtime.toolsets import declare, own_tools
 from shirube.runtime.viewing import RunView, SessionView
-from shirube.store.records import Claim, Closed, StoredApproval
+from shirube.store.records import Closed, StoredApproval
 
 __all__ = [
     "AgentSpec",
@@ -127,18 +125,17 @@ async def decide(
     if not all(text is None or isinstance(text, str) for text in (by, reason)):
         raise ConfigError("by= and reason= must be text.")
     checked = check_options(options)
-    stored = await decisions.find_pending(spec, request_id, answer, asker)
-    metadata = await unmask(stored, json.dumps(stored.metadata), vault_for(spec, stored.session_id))
-    claim = Claim(stored.id, answer, by, reason and strip_secrets(reason))
-    request = RunRequest(
-        decision=Decision(stored, claim, result, has_deps="deps" in options),
-        user_id=stored.user_id,
-        session_id=stored.session_id,
-        metadata=json.loads(metadata),
-        stream=stream or "on_event" in checked,
-        # Whoever decides later will want to decide any further call later too.
-        **{"approval": "defer", **checked},
+    request = await decisions.request_for(
+        spec,
+        request_id,
+        answer,
+        by=by,
+        reason=reason,
+        asker=asker,
+        result=result,
+        has_deps="deps" in options,
     )
+    request = request._replace(stream=stream or "on_event" in checked, **checked)
     return RunHandle(Run(spec, request))
 
 

@@ -1,5 +1,7 @@
 """Conversations that outlive any connection. `agent.conversation(session_id)` gives one."""
 
+from shirube.conversations.answering import drain, running
+from shirube.conversations.conversation import Conversation
 from shirube.conversations.values import (
     ConversationInfo,
     ConversationLimitError,
@@ -13,6 +15,7 @@ from shirube.conversations.values import (
 from shirube.store.feed import Status
 
 __all__ = [
+    "Conversation",
     "ConversationInfo",
     "ConversationLimitError",
     "Rating",
@@ -22,4 +25,6 @@ __all__ = [
     "TranscriptMessage",
     "UnknownMessageError",
     "Update",
+    "drain",
+    "running",
 ]

@@ -11,6 +11,7 @@ from shirube.results import FinishReason
 from shirube.runtime.run import Run
 from shirube.runtime.steps import Finish
 
+_LEFT_TO_STAFF = "A person will take it from here."
 _UNFINISHED = "I could not finish this in the steps that I am allowed. Some of it may be done."
 
 
@@ -80,6 +81,18 @@ def refused(run: Run, reason: str) -> Finish:
 def blocked(run: Run, reason: str) -> Finish:
     """A guardrail's reason as the answer, in the place of the model's."""
     return final(run, refused(run, reason), run.state.spending_marks())
+
+
+def escalated(run: Run) -> Finish:
+    """The agent is silent for staff. The stored ending is empty, and only the caller gets words."""
+    final(run, Finish("", "", reason="escalated"), run.state.spending_marks())
+    return left_to_staff(run)
+
+
+def left_to_staff(run: Run) -> Finish:
+    error = OutputValidationError("The conversation is with staff, so the run has no answer.")
+    run.outlet.add(TextStreamed(_LEFT_TO_STAFF))
+    return Finish(_LEFT_TO_STAFF, _LEFT_TO_STAFF, error if run.output else None, "escalated")
 
 
 def demand_repair(run: Run, answer: Answer, problem: str) -> None:

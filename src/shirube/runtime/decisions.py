@@ -3,11 +3,14 @@
 import dis
 import inspect
 import itertools
+import json
 import os
 import sys
 import time
 from dataclasses import replace
+from typing import Any
 
+from shirube._secrets import strip_secrets
 from shirube.errors import ApprovalError
 from shirube.guardrails.runner import GuardrailRunner
 from shirube.history import is_from_runtime
@@ -17,12 +20,13 @@ from shirube.runtime.delegation import hand_off
 from shirube.runtime.gate import Outcome
 from shirube.runtime.model_call import ModelCaller
 from shirube.runtime.records import record_of
-from shirube.runtime.requests import exact_arguments, kind_of, reasons_of
+from shirube.runtime.requests import exact_arguments, kind_of, reasons_of, unmask
 from shirube.runtime.run import Run
-from shirube.runtime.spec import AgentSpec, Decision
+from shirube.runtime.session_log import vault_for
+from shirube.runtime.spec import AgentSpec, Decision, RunRequest
 from shirube.runtime.steps import RunTools
 from shirube.runtime.toolsets import schema_hash
-from shirube.store.records import Closed, StoredApproval
+from shirube.store.records import Claim, Closed, StoredApproval
 from shirube.tools import Tool
 from shirube.tools.results import cut, encode_result
 
@@ -39,6 +43,30 @@ _ANSWERS = {
     "confirmation": (("confirmed",), "The user who asked must confirm it, with confirm()."),
     "external": (("resolved",), "Give its result with resolve()."),
 }
+
+
+async def request_for(
+    spec: AgentSpec,
+    request_id: str,
+    answer: Closed,
+    *,
+    by: str | None = None,
+    reason: str | None = None,
+    asker: tuple[str | None] | None = None,
+    result: Any = None,
+    has_deps: bool = False,
+) -> RunRequest:
+    """What the run that carries out an answer starts from. Nothing is claimed until it begins."""
+    stored = await find_pending(spec, request_id, answer, asker)
+    metadata = await unmask(stored, json.dumps(stored.metadata), vault_for(spec, stored.session_id))
+    claim = Claim(stored.id, answer, by, reason and strip_secrets(reason))
+    return RunRequest(
+        decision=Decision(stored, claim, result, has_deps),
+        user_id=stored.user_id,
+        session_id=stored.session_id,
+        metadata=json.loads(metadata),
+        approval="defer",  # Whoever decides later will want to decide any further call later too.
+    )
 
 
 async def find_pending(
@@ -121,6 +149,10 @@ async def _claim(run: Run, decision: Decision) -> None:
     run.log.changes.claims.insert(0, decision.claim)
     marks = {"notice": decision.request.id, "outcome": decision.claim.status}
     run.say("user", _notice(decision), marks)
+    if decision.claim.status != "resolved":  # The user's app did that, and not a person.
+        from shirube.store.edits import notice
+
+        run.log.changes.entries.append(notice(decision.claim.status))
 
 
 def _notice(decision: Decision) -> str:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from shirube.messages import ToolCall
+from shirube.guardrails.runner import GuardrailConfig
+from shirube.messages import Message, ToolCall
 from shirube.runtime.gate import Outcome
 from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec
@@ -55,5 +56,24 @@ async def hand_off(run: Run, specialist: AgentSpec, *, checked: bool = False) ->
         guard.rails = specialist.rails.under(guard.rails)
         return
     await run.drain()
-    if (prompt := await guard.hand_over(specialist.rails, state.prompt)) != state.prompt:
-        state.rewrite_prompt(prompt)
+    if state.said:
+        await _check_said(run, guard.rails, specialist, state.said)
+    else:
+        state.start(await guard.hand_over(specialist.rails, state.prompt))
+
+
+async def check_joined(run: Run, joined: Sequence[Message]) -> None:
+    """Messages that join a run after a handoff have met only the entry agent's input guardrails."""
+    rails = run.entry.rails
+    for specialist in run.state.path[1:] if joined else ():
+        await _check_said(run, rails, specialist, joined)
+        rails = run.guard.rails
+
+
+async def _check_said(
+    run: Run, before: GuardrailConfig, specialist: AgentSpec, said: Sequence[Message]
+) -> None:
+    for message in said:
+        run.guard.rails, content = before, run.state.rewritten.get(id(message), message).content
+        if (checked := await run.guard.hand_over(specialist.rails, content)) != content:
+            run.state.rewrite(message, checked)

@@ -13,8 +13,9 @@ from typing import Any
 from shirube._concurrency import settle
 from shirube._observers import log, log_failure, notify
 from shirube.errors import PartialRun, ShirubeError
-from shirube.events import ApprovalRequested, Event, RunCompleted, RunFailed
+from shirube.events import ApprovalRequested, Event, RunCompleted, RunFailed, TextReset
 from shirube.results import RunResult
+from shirube.runtime.answers import left_to_staff
 from shirube.runtime.loop import run_steps
 from shirube.runtime.records import final_record
 from shirube.runtime.run import Run
@@ -108,10 +109,15 @@ async def _save(run: Run, finish: Finish, *, keep_session: bool) -> RunResult[An
     if not run.nested and (problem := session.save_values(run.guard)):
         raise problem
     _end_trace(run)
+    run.control.end(run, None)
+    lease = session.lease
     if keep_session and session.durable:
         await session.commit(final_record(run, finish))
     else:
         await session.close(lambda: final_record(run, finish))
+    if lease and lease.silenced and finish.reason != "escalated":
+        run.outlet.add(TextReset("escalated"))
+        finish = left_to_staff(run)
     _announce_requests(run)
     return RunResult(
         output=finish.shown,
@@ -188,6 +194,7 @@ async def _clean_up(run: Run, error: BaseException) -> None:
         try:
             if session.durable:
                 session.save_values(run.guard)
+                run.control.end(run, error)
             await session.close(lambda: final_record(run, error))
             _announce_requests(run)
         except Exception as second:

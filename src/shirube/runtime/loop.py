@@ -28,8 +28,7 @@ async def run_steps(run: Run) -> Finish:
         try:
             match step:
                 case AskModel():
-                    check_turns(run)
-                    step = after_reply(run, await model.ask())
+                    step = await ask_model(run, model)
                 case RunTools():
                     step = after_tools(run, await ToolBatch(run, step, approvals).run())
                 case HandOff(specialist):
@@ -53,16 +52,18 @@ async def begin(run: Run, model: ModelCaller, approvals: ApprovalPolicy) -> Step
     try:
         if decision:
             decision = await decisions.check_result(run.guard, decision)
-        else:
+        elif request.prompt:
             # A consulted agent's prompt is written by a model, so nothing in it is the user's own.
             state.start(await run.guard.prompt(request.prompt, own=not run.nested))
     except Blocked as blocked:
         return answers.refused(run, blocked.reason)
 
-    for hook in run.entry.hooks.on_before_run:
-        await settle(hook(run.context, state.prompt))
-    await run.log.open(run.guard, lambda: record_of(run))
+    if request.lease:  # It answers what was sent to its conversation, which has been checked.
+        return await begin_live(run, approvals)
 
+    await announce(run)
+    await run.log.open(run.guard, lambda: record_of(run))
+    await run.control.open(run)
     if request.run_id and (step := await resume(run)):
         return step
     await approvals.report_closed_requests()
@@ -77,11 +78,34 @@ async def begin(run: Run, model: ModelCaller, approvals: ApprovalPolicy) -> Step
     return AskModel()
 
 
+async def begin_live(run: Run, approvals: ApprovalPolicy) -> Step:
+    await run.log.open(run.guard, lambda: record_of(run))
+    step = await resume(run) if run.request.run_id else None
+    await approvals.report_closed_requests()
+    await run.control.open(run)
+    await announce(run)
+    return step or AskModel()
+
+
+async def announce(run: Run) -> None:
+    for hook in run.entry.hooks.on_before_run:
+        await settle(hook(run.context, run.state.prompt))
+
+
+async def ask_model(run: Run, model: ModelCaller) -> Step:
+    if not await run.control.may_speak(run):
+        return answers.escalated(run)
+    check_turns(run)
+    with run.control:
+        return after_reply(run, await model.ask())
+    return AskModel()  # A second message, a stop or a takeover has cut the reply off.
+
+
 def check_turns(run: Run) -> None:
     """At the limit, either raise or ask for one last answer with the tools switched off."""
     if run.state.turns < run.entry.max_turns or run.state.at_limit:
         return
-    if run.entry.on_max_turns != "answer":
+    if (run.entry.on_max_turns or run.control.on_max_turns) != "answer":
         raise MaxTurnsError(
             f"The run used all {run.entry.max_turns} of its turns without an answer. See "
             'error.partial for what it did. Raise max_turns=, or set on_max_turns="answer".'

@@ -21,6 +21,7 @@ class Chain(NamedTuple):
     wrap_model: Methods = ()
     wrap_tool: Methods = ()
     after_run: Methods = ()
+    admit: Methods = ()  # Asked before a conversation accepts a message.
 
     def around(self, inner: "Chain") -> "Chain":
         """This chain, and `inner` inside it. Middleware that is in both applies once."""

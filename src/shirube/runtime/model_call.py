@@ -215,7 +215,9 @@ class _Turn:
             await self._report(reply, turn)
             await run.drain()
         except (asyncio.CancelledError, AbortError, RunTimeoutError):
-            if read := text.interrupted():
+            if not run.control.keeps_text(run):
+                text.reset("interrupted")
+            elif read := text.interrupted():
                 marks = run.state.spending_marks() | self._taint()
                 run.say("assistant", read, marks | {"cut_short": True})
             raise

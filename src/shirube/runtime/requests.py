@@ -45,6 +45,10 @@ async def as_request(stored: StoredApproval, vault: Vault, tool: Tool | None) ->
             arguments = dict(tool._validate(text))
         except Exception:  # The gate will say what is wrong, if anyone approves it.
             arguments = json.loads(text)
+    return request_with(stored, arguments)
+
+
+def request_with(stored: StoredApproval, arguments: dict[str, Any]) -> ApprovalRequest:
     return ApprovalRequest(
         id=stored.id,
         tool=stored.tool,

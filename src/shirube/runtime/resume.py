@@ -55,6 +55,8 @@ async def _replay(run: Run, answer: Message) -> Finish:
     run.log.end_at(answer)
     guard.notice(answer.text)
     await guard.look_up()
+    if mark(answer, "finish") == "escalated":
+        return replace(answers.left_to_staff(run), replayed=True)
     if mark(answer, "blocked"):
         return replace(answers.refused(run, answer.text), replayed=True)
     if isinstance(instructions, str):

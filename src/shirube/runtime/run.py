@@ -20,6 +20,7 @@ from shirube.model.chain import ChainRequest, FallbackChain
 from shirube.model.output import Output
 from shirube.model.targets import fallback_target
 from shirube.providers import ModelReply, ModelRequest, Provider
+from shirube.runtime.control import Control
 from shirube.runtime.middleware import NO_MIDDLEWARE, Chain
 from shirube.runtime.outlet import Outlet
 from shirube.runtime.sent import SentRequests
@@ -44,6 +45,7 @@ class Run:
         state: What the run has come to.
         log: Its session.
         guard: Its guardrails, which hold the current `RunContext`.
+        control: What others in its conversation have done to it.
         outlet: Where its events leave.
         sent: What each model call was sent, for the record.
         clean_ups: What an interrupted step has left to do.
@@ -56,6 +58,7 @@ class Run:
         self.state = RunState(self.id, entry)
         self.log = log = log_for(entry, request, self.id, self.state, nested=parent is not None)
         self.root: Run | None = parent and (parent.root or parent)
+        self.control = request.control or Control()
         self.deadline = Deadline(entry.timeout, request.abort_signal)
         tracing = entry.tracing
         observers = (request.on_event, tracing.on_event if tracing.enabled else None)
@@ -158,7 +161,9 @@ class Run:
 
     @property
     def prompt(self) -> str:
-        prompt = self.state.prompt
+        prompt, said = self.state.prompt, self.state.said
+        if len(said) > 1:
+            return "\n".join(self.state.rewritten.get(id(each), each).text for each in said)
         return prompt if isinstance(prompt, str) else Message("user", prompt).text
 
     @property

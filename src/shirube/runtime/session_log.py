@@ -92,14 +92,14 @@ class SessionLog:
         self.owner = vault_owner(request.user_id, self.id)
         self.vault = vault_for(spec, self.id)
         self.keeps_record = type(self) is not SessionLog and (
-            spec.store.persistent or bool(request.run_id)
+            spec.store.persistent or bool(request.run_id or request.lease)
         )
         self.messages: list[Message] = []
         self.first_seq, self.window = 0, _WHOLE
         self.values: dict[str, Any] = {}
         self.changes = Changes()
-        self.earlier: RunRecord | None = None
-        self.lease: SessionLease | None = None
+        self.earlier: RunRecord | None = request.lease and request.lease.earlier
+        self.lease: SessionLease | None = request.lease
         self.placeholders: Placeholders | None = None
         self._spec, self._given, self._state = spec, request.history, state
         self._stored: Sequence[Message] = ()  # Those loaded, before any masking.
@@ -111,6 +111,15 @@ class SessionLog:
     @property
     def durable(self) -> bool:
         return self.lease is not None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.owner.user_id or "", self.id
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether others can write to the session, and follow it."""
+        return bool(self.named_id) and type(self) is StoreLog
 
     @property
     def end(self) -> int:
@@ -153,7 +162,7 @@ class SessionLog:
         if stored:
             self._stored, self.messages = stored, guard.history(stored)
         elif self._given:
-            self.messages = paired(guard.history(self._given))
+            self.messages = paired(await guard.outside_history(self._given))
             self.changes.messages = list(self.messages)
         if self.messages:
             self._state.load(self.window, self.messages)
@@ -210,7 +219,7 @@ class SessionLog:
     async def check_lease(self) -> None:
         """Raise if the lease is lost, as it is once the user has been forgotten."""
         if self.lease:
-            await self.lease.write(Changes())
+            await self.lease.check()
 
     def fencing(self) -> AbstractContextManager[None]:
         """Within this block, writes to memory and the graph fail once the lease is lost."""

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from shirube.memory import MemoryProvider
     from shirube.middleware.recall import Recall
     from shirube.routing import ModelRouter
+    from shirube.runtime.control import Control
     from shirube.sessions.binding import Binding
+    from shirube.store.leases import SessionLease
 
 
 class RemoteTools(Protocol):
@@ -71,6 +73,7 @@ class AgentSpec:
     tool_retries: int
     output_retries: int
     approval_ttl: float
+    escalation_timeout: float
     store: Store
     session: "Binding | None"
     memory: "MemoryProvider | None"
@@ -131,7 +134,11 @@ class Decision(NamedTuple):
 
 
 class RunRequest(NamedTuple):
-    """The arguments of one run, checked. A run starts from either a prompt or a decision."""
+    """The arguments of one run, checked. A run starts from either a prompt or a decision.
+
+    A live conversation's run has neither. Its `control` gives it the messages that were sent, and
+    it comes with the session's `lease`.
+    """
 
     prompt: Content = ""
     decision: Decision | None = None
@@ -146,3 +153,5 @@ class RunRequest(NamedTuple):
     abort_signal: asyncio.Event | threading.Event | None = None
     finish_tools: bool = False
     stream: bool = False
+    control: "Control | None" = None
+    lease: "SessionLease | None" = None

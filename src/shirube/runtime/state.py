@@ -39,6 +39,11 @@ class HistoryState:
         self._marked: list[Message] = []  # Those about which `has` can be asked.
 
     def apply(self, message: Message) -> None:
+        if message.extra and "rewound" in message.extra:
+            # To take a call back does not undo it, and a warning that has gone warns nobody.
+            if message.extra.get("status") == "unknown":
+                self._apply_result(message.name or "", None, {"status": "unknown"})
+            return
         if self._warned and _is_new_prompt(message):
             self.in_doubt -= self._warned
             self._warned = set()
@@ -184,10 +189,10 @@ class RunState:
     def hand_off(self, specialist: AgentSpec) -> None:
         self.path.append(specialist)
 
-    def rewrite_prompt(self, prompt: Content) -> None:
-        self.prompt = prompt
-        if self.said:
-            self.rewritten[id(self.said[-1])] = replace(self.said[-1], content=prompt)
+    def rewrite(self, said: Message, content: Content) -> None:
+        self.rewritten[id(said)] = replace(said, content=content)
+        if said is self.said[-1]:
+            self.prompt = content
 
     def leave_window(self, dropped: Sequence[Message]) -> None:
         self.history.leave_window(dropped)
@@ -224,6 +229,8 @@ class RunState:
         marks: dict[str, Any] = {"charges": [charge.to_json() for charge in charges]}
         if (turns := self.turns - self._marked_turns) != bool(charges):
             marks["turns"] = turns
+        if self.turns > 1:
+            marks["turn"] = self.turns
         if self.complexity:
             marks["complexity"] = self.complexity
         if self._unpriced:

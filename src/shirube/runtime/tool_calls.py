@@ -27,7 +27,7 @@ from shirube.tools.results import encode_error
 
 _SECONDS_TO_STOP = 5
 _CUT_OFF = "Not run: the token limit truncated this reply. Call again, with shorter arguments."
-_NOT_RUN = "Not run: the run stopped before this call started."
+NOT_RUN = "Not run: the run stopped before this call started."
 _WOULD_LOSE_SECRET = (
     f"Not run: {REDACTED} stands for a secret that you were not shown, and to write it back would "
     "destroy that secret. Leave it out, or change only the other parts."
@@ -157,13 +157,23 @@ class ToolBatch:
             return gate.refuse("blocked", _WOULD_LOSE_SECRET)
 
         async def permit(checked: Checked) -> Outcome | None:
-            return await self._approvals.check(checked, step, self._tainted, marks)
+            refusal = await self._unless_interrupted()
+            held = refusal or await self._approvals.check(checked, step, self._tainted, marks)
+            return held or await self._unless_interrupted()  # An approver may have taken long.
 
         def on_start() -> None:
             self._started.add(call.id)
             run.state.start_tool(tool)
 
         return await gate.call(tool, call, permit, on_start, decided=step.decision is not None)
+
+    async def _unless_interrupted(self) -> Outcome | None:
+        """A call that a person has decided on runs, whoever has the conversation."""
+        run = self._run
+        if self._step.decision or await (run.root or run).control.may_start_tool():
+            return None
+        unsaid = run.log.lease and run.log.lease.silenced
+        return Outcome("error", encode_error(NOT_RUN), {"rewound": True} if unsaid else {})
 
     def _record(
         self, call: ToolCall, outcome: Outcome, marks: dict[str, Any] | None = None
@@ -207,7 +217,7 @@ class ToolBatch:
             elif step.decision:
                 request, claim = step.decision.request, step.decision.claim
                 run.log.changes.reopened = replace(request, decided_at=claim.at)
-                problem = encode_error(f"{_NOT_RUN} Its request is pending again.")
+                problem = encode_error(f"{NOT_RUN} Its request is pending again.")
                 self._record(call, Outcome("error", problem, {"approval": request.id}))
             else:
-                self._record(call, Outcome("error", encode_error(_NOT_RUN)))
+                self._record(call, Outcome("error", encode_error(NOT_RUN)))

@@ -6,7 +6,8 @@ and other people's are partly hidden, exactly as in an answer.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from shirube.context import RunContext
@@ -17,7 +18,8 @@ from shirube.messages import Image, Message, ToolCall
 from shirube.runtime.session_log import vault_for, vault_owner
 from shirube.runtime.spec import AgentSpec
 from shirube.runtime.toolsets import transfer_name
-from shirube.store.records import StoredApproval
+from shirube.store.records import Owner, StoredApproval
+from shirube.store.vault import Vault
 
 _FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTALL)
 
@@ -54,7 +56,8 @@ class SessionView:
         self._guards: dict[str | None, GuardrailRunner] = {}
         team = [path[-1] for path in spec.reachable()]
         tools = {name for agent in team for name in agent.tools}  # Such as `transfer_to_savings`.
-        self._transfers = {transfer_name(agent.name) for agent in team} - tools
+        self._transfers = {transfer_name(agent.name) for agent in team} | {"transfer_to_human"}
+        self._transfers -= tools
 
     async def messages(self, stored: Sequence[Message], limit: int) -> list[dict[str, Any]]:
         """The first `limit` of `stored`, without what the loop wrote for the model alone."""
@@ -64,30 +67,53 @@ class SessionView:
             if not self._is_internal(message) and not (following and mark(following, "repair"))
         ]
         texts = [message.text for message in kept]
-        await self._learn(*texts, *(call.arguments for each in kept for call in each.tool_calls))
+        await self.learn([*texts, *(call.arguments for each in kept for call in each.tool_calls)])
         seen = map(self._message, kept)
         return [each for each in seen if each["role"] != "assistant" or _says_something(each)]
 
     async def arguments(self, approval: StoredApproval) -> dict[str, Any]:
-        if not self._tool_details:
+        """A user cannot judge or carry out a request of their own without them."""
+        if not (self._tool_details or approval.decider == "user"):
             return {}
-        await self._learn(approval.arguments)
-        shown = self._guard(approval.agent).show(approval.arguments, in_json=True)
+        shown = await self._show(approval.arguments, approval.agent, in_json=True)
         arguments: dict[str, Any] = json.loads(shown, parse_constant=str)
         return arguments
 
-    async def _learn(self, *texts: str) -> None:
+    async def text(self, message: Message) -> str:
+        """What a message says. For a tool's result, it is as much as the user may read."""
+        await self.learn([message.text])
+        return self._text(message)
+
+    async def call_arguments(self, call: ToolCall, agent: str | None) -> str:
+        return await self._show(call.arguments, agent, in_json=True) if self._tool_details else "{}"
+
+    def is_transfer(self, tool: str | None) -> bool:
+        return tool in self._transfers
+
+    async def guard(self) -> GuardrailRunner:
+        """The entry agent's guardrails, with this session's vault."""
         if not self._guards:
             placeholders = Placeholders(await self._vault.key(), self._owner)
+            look_up = partial(_look_up, self._vault, self._owner, placeholders)
             self._guards[None] = GuardrailRunner(
-                self._spec.rails, RunContext(), placeholders, _ignore
+                self._spec.rails, RunContext(), placeholders, _ignore, look_up
             )
-        guard = self._guards[None]
+        return self._guards[None]
+
+    async def learn(self, texts: Iterable[str]) -> None:
+        """Look up the placeholders of all these texts at once."""
+        guard = await self.guard()
         for text in texts:
             guard.notice(text)
-        guard.placeholders.learn(await self._vault.load(self._owner, guard.placeholders.wanted))
+        await guard.look_up()
+
+    async def _show(self, masked: str, agent: str | None, *, in_json: bool) -> str:
+        await self.learn([masked])
+        return self._guard(agent).show(masked, in_json=in_json)
 
     def _is_internal(self, message: Message) -> bool:
+        if mark(message, "rewound"):
+            return True
         if message.role == "tool":
             return message.name in self._transfers
         return message.role == "system" or is_from_runtime(message)
@@ -102,15 +128,19 @@ class SessionView:
             self._guards[agent] = GuardrailRunner(rails, entry.context, entry.placeholders, _ignore)
         return self._guards[agent]
 
+    def _text(self, message: Message) -> str:
+        text = message.text
+        if message.role == "tool":
+            text = _result_text(text, mark(message, "status") or "ok", self._tool_details)
+        in_json = message.role != "user" and _looks_like_json(text)
+        return self._guard(message.agent).show(text, in_json=in_json)
+
     def _message(self, message: Message) -> dict[str, Any]:
         assert message.role != "system"
-        guard, text, status = self._guard(message.agent), message.text, mark(message, "status")
-        if message.role == "tool":
-            text = _result_text(text, status or "ok", self._tool_details)
-        in_json = message.role != "user" and _looks_like_json(text)
+        guard, status = self._guard(message.agent), mark(message, "status")
         seen: dict[str, Any] = {
             "role": message.role,
-            "content": guard.show(text, in_json=in_json),
+            "content": self._text(message),
             "created_at": message.created_at.isoformat() if message.created_at else None,
             "run_id": message.run_id,
             "agent": message.agent,
@@ -133,6 +163,10 @@ class SessionView:
     def _call(self, call: ToolCall, guard: GuardrailRunner) -> dict[str, Any]:
         arguments = guard.show(call.arguments, in_json=True) if self._tool_details else "{}"
         return {"id": call.id, "name": call.name, "arguments": arguments}
+
+
+async def _look_up(vault: Vault, owner: Owner, placeholders: Placeholders) -> None:
+    placeholders.learn(await vault.load(owner, placeholders.wanted))
 
 
 def _result_text(masked: str, status: str, tool_details: bool) -> str:

@@ -60,7 +60,8 @@ def apply(
 
 def _statements(key: Key, now: str, head: Head, edit: Edit) -> list[Statement]:
     epoch = head.epoch if head.exists else feed.new_epoch()
-    columns = {**edit.columns, "updates": head.updates + len(edit.entries)}
+    entries = [*edit.entries, *([Entry("status")] if edit.columns else ())]
+    columns = {**edit.columns, "updates": head.updates + len(entries)}
     columns["updated_at"] = time.time()
     update = f"""
         UPDATE sessions SET {", ".join(f"{name} = ?" for name in columns)}
@@ -69,7 +70,7 @@ def _statements(key: Key, now: str, head: Head, edit: Edit) -> list[Statement]:
     return [
         *(() if head.exists else [Statement(_CREATE, (*key, time.time(), epoch))]),
         Statement(update, values, required=True),
-        *feed.insert(key, edit.entries, now),
+        *feed.insert(key, entries, now),
         *edit.statements,
         *([feed.drop_draft(key)] if "escalated_at" in columns else ()),
         feed.read_head(key, now),
@@ -94,7 +95,7 @@ def stop(head: Head, key: Key) -> Edit | None:
     if head.status != "working":
         return None
     if head.holder:
-        return Edit({"stopped": head.asked, "interrupted": head.updates + 1}, [Entry("status")])
+        return Edit({"stopped": head.asked, "interrupted": head.updates + 1})
     return give_up(head, key, "stopped", head.asked)
 
 

@@ -12,10 +12,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shirube.store.database import Rows, Statement
 from shirube.store.encoding import from_json, to_json
+from shirube.store.records import Claim, StoredApproval
 
 Key: TypeAlias = tuple[str, str]  # A user's id, or "" for none, and a session's.
 Status: TypeAlias = Literal["idle", "working", "waiting_for_staff", "with_staff"]
 
+ESCALATED: tuple[Status, ...] = ("waiting_for_staff", "with_staff")
 SESSION = "user_id = ? AND session_id = ?"
 
 
@@ -84,7 +86,8 @@ class Entry(NamedTuple):
 
     Attributes:
         kind: `user`, `staff` or `notice`, which are in the transcript; `event` or `note`, which
-            only the model reads; `status`, which only marks a change; or the type of an update.
+            only the model reads; `status`, after which followers are told the status; or the
+            type of an update.
         seq: How many messages came before it.
         status: The conversation's status once it was written.
     """
@@ -136,6 +139,14 @@ def head_from(rows: Rows) -> Head:
 
 def entries_from(rows: Rows) -> list[Entry]:
     return [Entry(kind, from_json(data), *rest) for kind, data, *rest in rows]
+
+
+def entries_for(closed: Sequence[Claim], opened: Sequence[StoredApproval]) -> list[Entry]:
+    """Tell followers of requests, whichever process makes or decides them."""
+    return [
+        *(Entry("request.closed", {"id": it.approval_id, "outcome": it.status}) for it in closed),
+        *(Entry("approval.requested", {"id": it.id}) for it in opened),
+    ]
 
 
 def append(key: Key, entries: Sequence[Entry], now: str) -> list[Statement]:

@@ -12,13 +12,14 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from shirube.errors import ApprovalError, RunConflictError, SessionErasedError, StoreError
+from shirube.history import is_reply, with_marks
 from shirube.messages import Message
 from shirube.store import approvals, feed, runs, waiting
-from shirube.store.database import Conflict, Statement
+from shirube.store.database import Conflict, Rows, Statement
 from shirube.store.encoding import from_json, to_json
 from shirube.store.fencing import fenced
 from shirube.store.records import Changes, Owner, RunRecord, Window
@@ -30,19 +31,25 @@ T = TypeVar("T")
 
 _SESSION = "user_id = ? AND session_id = ?"
 _HELD = f"{_SESSION} AND holder = ?"
+_CONTROL = "interrupted, escalated_at"  # In RETURNING, SQLite 3.40 gets `IS NOT NULL` wrong.
 _FENCE = f"""
 UPDATE sessions SET length = length + ?, updated_at = ?,
     window_start = coalesce(?, window_start), doubts = coalesce(?, doubts),
     carried = coalesce(?, carried), state = coalesce(?, state){{}}
-WHERE {_HELD}"""
+WHERE {_HELD}{{}} RETURNING {_CONTROL}"""
 _FREE = "holder = NULL, held_until = 0"
-_WRITE, _WRITE_AND_RELEASE = _FENCE.format(""), _FENCE.format(f", {_FREE}")
+# By whether the write releases the lease, and whether it has a reply of the model's.
+_FENCES = {
+    (release, speaks): _FENCE.format(f", {_FREE}" * release, " AND escalated_at IS NULL" * speaks)
+    for release in (False, True)
+    for speaks in (False, True)
+}
 _RELEASE = f"UPDATE sessions SET {_FREE} WHERE {_HELD}"
 _APPEND = f"""
 INSERT INTO messages (user_id, session_id, seq, turn, body)
 VALUES (?, ?, (SELECT length FROM sessions WHERE {_SESSION}) - ?, ?, ?)"""
 
-_TAKEN = "RETURNING length, window_start, doubts, carried, state"
+_TAKEN = f"RETURNING length, window_start, doubts, carried, state, queued > taken, {_CONTROL}"
 
 
 class Leases:
@@ -72,9 +79,20 @@ class Leases:
         self.look = f"SELECT epoch, held_until >= {db.now} FROM sessions WHERE {_SESSION}"
 
     async def take(
-        self, user_id: str | None, session_id: str, record: RunRecord | None, *, load: bool
+        self,
+        user_id: str | None,
+        session_id: str,
+        record: RunRecord | None,
+        *,
+        load: bool,
+        epoch: int | None = None,
+        reads: Sequence[Statement] = (),
     ) -> "SessionLease":
         """Wait for the session, and mark `record`, if there is one, as running.
+
+        Args:
+            epoch: That of the session's row, if it must exist already.
+            reads: Queries for the same transaction. Their rows are in the lease's `found`.
 
         Raises:
             SessionErasedError: The session that the run began to wait for is no more.
@@ -90,10 +108,12 @@ class Leases:
                 seen.abandon()
             raise
         lease = SessionLease(self, key)
+        lease._epoch = epoch
+        attempt = functools.partial(lease._take, record, load, reads)
         try:
             if seen and (rows := await seen):
                 lease._epoch = rows[0][0]
-            while not await lease._submit(lambda connection: lease._take(connection, record, load)):
+            while not await lease._submit(attempt):
                 await self._until_free(look, lease._epoch, session_id)
         except BaseException:
             lease._submit(lease._release).abandon()
@@ -140,7 +160,18 @@ class SessionLease:
         state: The session's `ctx.state` then, as JSON text.
         end: The seq that the next message will have.
         earlier: The record of an earlier attempt with the same run id, if there was one.
+        has_inbox: Whether the session had entries that the model has yet to read.
+        interrupted: The session's `Head.interrupted`, as of the last write, at `heard_at`.
+        escalated: Whether it was then with staff, or waiting for them.
+        silenced: Whether a reply came after that, and so was stored as never said.
+        has_draft: Whether part of a reply is stored, which the next message is to replace.
+        on_write: Called on the loop, with the session's head, after each write.
     """
+
+    found: Sequence[Rows] = ()
+    interrupted, heard_at = 0, 0.0
+    has_inbox = escalated = silenced = has_draft = False
+    on_write: Callable[[feed.Head], None] | None = None
 
     def __init__(self, leases: Leases, key: tuple[str, str]) -> None:
         self.messages: list[Message] = []
@@ -150,8 +181,8 @@ class SessionLease:
         self.earlier: RunRecord | None = None
         self._leases = leases
         self._key = key
-        self._token = os.urandom(8).hex()
-        self._holder = (*key, self._token)
+        self.token = os.urandom(8).hex()
+        self._holder = (*key, self.token)
         self._owner = Owner(key[0]) if key[0] else Owner(None, key[1])
         self._epoch: int | None = None  # Of the session's row, if a run has had to wait for it.
         self._leased = False
@@ -169,32 +200,38 @@ class SessionLease:
             StoreError: The lease has been lost, or the database failed.
             ApprovalError: The claim is on an approval that is not pending. The lease goes on.
         """
-        await self._submit(self._prepare(changes, _WRITE, record))
+        self._tell(await self._submit(self._prepare(changes, record)))
+
+    async def check(self) -> None:
+        """Raise if the lease has been lost."""
+        await self.write(Changes())
 
     async def finish(self, changes: Changes, record: RunRecord | None) -> None:
         """Write `changes` and `record`, and release the lease even if that fails."""
         try:
-            write = self._prepare(changes, _WRITE_AND_RELEASE, record)
+            write = self._prepare(changes, record, release=True)
         except BaseException:
             self._submit(self._release).abandon()
             raise
 
-        def work(connection: Connection) -> None:
+        def work(connection: Connection) -> Rows:
             try:
-                write(connection)
+                last = write(connection)
                 self._leased = False
             finally:
                 self._release(connection)
+            return last
 
-        await self._submit(work)
+        self._tell(await self._submit(work))
 
     async def release(self) -> None:
         """Release the lease with nothing more to write. This never fails."""
-        await self._submit(self._release)
+        if not self._over:
+            await self._submit(self._release)
 
     async def while_held(self, action: Callable[[], T]) -> T:
         """Call a blocking `action` off the loop, during which the lease cannot be lost."""
-        check = self._prepare(Changes(), _WRITE)
+        check = self._prepare(Changes())
 
         def work(connection: Connection) -> T:
             with connection.transaction(write=True):
@@ -207,10 +244,16 @@ class SessionLease:
         job = self._last_job = self._leases.db.submit(work, after=self._last_job)
         return job
 
-    def _take(self, connection: Connection, record: RunRecord | None, load: bool) -> bool:
+    def _take(
+        self,
+        record: RunRecord | None,
+        load: bool,
+        reads: Sequence[Statement],
+        connection: Connection,
+    ) -> bool:
         leases = self._leases
         known = leases.windows.get(self._key)
-        token, seconds = self._token, waiting.LEASE_SECONDS
+        token, seconds = self.token, waiting.LEASE_SECONDS
         # Nothing here is `required`: PostgreSQL would log each wait as an error, with the prompt.
         if self._epoch is None:
             row = (*self._holder, time.time(), seconds, feed.new_epoch())
@@ -219,10 +262,11 @@ class SessionLease:
             values = (token, seconds, *self._key, self._epoch)
             batch = [Statement(leases.take_awaited_lease, values)]
         if record:
-            batch += runs.find(record.id), runs.begin(record, self._token)
+            batch += runs.find(record.id), runs.begin(record, self.token)
         if load:
             batch.append(known.query(self._key))
-        results = connection.write(*batch)
+        results = connection.write(*batch, *reads)
+        results, self.found = results[: len(batch)], results[len(batch) :]
         if not results[0]:
             if record and self._epoch is None:
                 [rows] = connection.read(Statement(leases.look, self._key))
@@ -237,7 +281,8 @@ class SessionLease:
             )
         leases.heartbeat.add(self._holder)
 
-        self.end, start, doubts, carried, self.state = results[0][0]
+        self.end, start, doubts, carried, self.state, self.has_inbox, *control = results[0][0]
+        self._hear(*control)
         if start:
             self.window = _window_from(start, doubts, carried)
         if record and results[1]:
@@ -249,38 +294,48 @@ class SessionLease:
         return True
 
     def _prepare(
-        self, changes: Changes, fence: str, record: RunRecord | None = None
-    ) -> Callable[[Connection], None]:
+        self, changes: Changes, record: RunRecord | None = None, *, release: bool = False
+    ) -> Callable[[Connection], Rows]:
         """The job for `changes`. They are encoded now, since the caller may go on to alter them."""
         key, messages, claims = self._key, changes.messages, changes.claims
         moved = _window_columns(changes.window) if changes.window else (None, None, None)
         values = (len(messages), time.time(), *moved, changes.state, *self._holder)
-        batch = [Statement(fence, values, required=True), *map(approvals.claim, claims)]
+        fence = Statement(_FENCES[release, any(map(is_reply, messages))], values, required=True)
+        batch = [fence, *self._append(messages), *map(approvals.claim, claims)]
         if changes.reopened:
             batch.append(approvals.reopen(changes.reopened))
-        if messages:
-            rows = [
-                (*key, *key, len(messages) - place, self._token, to_json(message.to_dict()))
-                for place, message in enumerate(messages)
-            ]
-            batch.append(Statement(_APPEND, rows, many=True))
         batch += map(approvals.add, changes.approvals)
         if record:
             batch.append(runs.end(record))
+        if self.has_draft and (messages or release):
+            self.has_draft = False
+            batch.append(feed.drop_draft(key))
         batch += changes.statements
-        # These are what stop a side effect from being repeated, so they must outlast a power cut.
-        durable = bool(claims) or any(message.tool_calls for message in messages)
         added = [*changes.approvals, *filter(None, [changes.reopened])]
+        if entries := [*feed.entries_for(claims, added), *changes.entries]:
+            batch += feed.append(key, entries, self._leases.db.now)
+        if self.on_write:
+            batch.append(feed.read_head(key, self._leases.db.now))
         rest = Changes(list(messages), dict(changes.vault), added, list(claims))
-        return functools.partial(self._write, batch, rest, durable)
+        return functools.partial(self._write, batch, rest, _FENCES[release, False])
+
+    def _append(self, messages: Sequence[Message]) -> list[Statement]:
+        rows = [
+            (*self._key, *self._key, len(messages) - place, self.token, to_json(message.to_dict()))
+            for place, message in enumerate(messages)
+        ]
+        return [Statement(_APPEND, rows, many=True)] if rows else []
 
     def _write(
-        self, batch: list[Statement], changes: Changes, durable: bool, connection: Connection
-    ) -> None:
-        vault = self._leases.vault
+        self, batch: list[Statement], changes: Changes, plain_fence: str, connection: Connection
+    ) -> Rows:
+        """Returns the rows of the batch's last statement."""
+        vault, messages = self._leases.vault, changes.messages
         sealed = vault.stage(connection, self._owner, changes)
+        # These are what stop a side effect from being repeated, so they must outlast a power cut.
+        durable = bool(changes.claims) or any(message.tool_calls for message in messages)
         try:
-            connection.write(*batch, *sealed, durable=durable)
+            results = connection.write(*batch, *sealed, durable=durable)
         except Conflict as conflict:
             if conflict.statement.sql == approvals.CLAIM:
                 raise ApprovalError(
@@ -288,9 +343,27 @@ class SessionLease:
                     "been decided already, or has expired. See pending_approvals() for those that "
                     "are."
                 ) from None
-            raise waiting.lost_lease(self._key[1]) from None
-        self.end += len(changes.messages)
+            if batch[0].sql == plain_fence:
+                raise waiting.lost_lease(self._key[1]) from None
+            # Staff may have taken over. The reply is then kept for the record, and shown to nobody.
+            first = next(at for at, message in enumerate(messages) if is_reply(message))
+            unsaid = [*messages[:first], *(with_marks(m, rewound=True) for m in messages[first:])]
+            batch = [batch[0]._replace(sql=plain_fence), *self._append(unsaid), *batch[2:]]
+            last = self._write(batch, changes, plain_fence, connection)
+            self.silenced = True
+            return last
+        self.end += len(messages)
+        self._hear(*results[0][0])
         vault.written(self._owner, changes)
+        return results[len(batch) - 1]
+
+    def _hear(self, interrupted: int, escalated_at: float | None) -> None:
+        self.escalated, self.interrupted = escalated_at is not None, interrupted
+        self.heard_at = time.monotonic()
+
+    def _tell(self, last: Rows) -> None:
+        if self.on_write:
+            self.on_write(feed.head_from(last))
 
     def _release(self, connection: Connection) -> None:
         if self._over:

@@ -3,10 +3,9 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from shirube.messages import Message
-from shirube.store.database import Statement
 from shirube.traces import Trace
 from shirube.usage import Usage
 
@@ -14,6 +13,10 @@ from shirube.usage import Usage
 Closed: TypeAlias = Literal[
     "approved", "denied", "confirmed", "resolved", "withdrawn", "superseded"
 ]
+
+if TYPE_CHECKING:
+    from shirube.store.database import Statement
+    from shirube.store.feed import Entry
 
 
 class Owner(NamedTuple):
@@ -113,7 +116,7 @@ class Claim:
     status: Closed
     by: str | None
     note: str | None = None
-    at: float = field(default_factory=time.time)
+    at: float = field(default_factory=lambda: time.time())
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +147,7 @@ class Changes:
         state: The session's `ctx.state`, as JSON text, if it has changed.
         reopened: A request that this run claimed, as claimed, whose call then never started.
         statements: Anything else that belongs in the transaction.
+        entries: What to add to the session's feed.
     """
 
     messages: list[Message] = field(default_factory=list)
@@ -153,7 +157,8 @@ class Changes:
     window: Window | None = None
     state: str | None = None
     reopened: StoredApproval | None = None
-    statements: list[Statement] = field(default_factory=list)
+    statements: "list[Statement]" = field(default_factory=list)
+    entries: "list[Entry]" = field(default_factory=list)
 
 
 class SessionInfo(NamedTuple):

@@ -21,6 +21,7 @@ _OUTCOME = [
 _COLUMNS = [*_IDENTITY, "end_seq", *_OUTCOME]
 
 SELECT = f"SELECT {', '.join(_COLUMNS)} FROM runs"
+SELECT_USAGE = f"SELECT {', '.join(_TOKENS)} FROM runs"
 _SELECT_WITHOUT_TRACES = SELECT.replace("traces", "'[]'")
 _INSERT = f"INSERT INTO runs ({', '.join(_COLUMNS)})"
 _SESSION = "FROM sessions WHERE user_id = ? AND session_id = ?"

@@ -1,0 +1,96 @@
+"""The reply that is being written. It is stored in batches, until its message takes its place.
+
+A delta is already as the user sees it, with real values. So it is stored encrypted, not masked.
+"""
+
+import asyncio
+import contextlib
+
+from shirube.conversations.stored import Stored
+from shirube.conversations.watching import Draft, Watch
+from shirube.errors import StoreError
+from shirube.store import feed
+from shirube.store.database import Rows, Statement
+from shirube.store.feed import Entry
+from shirube.store.leases import SessionLease
+from shirube.store.records import Changes
+
+BATCH_SECONDS = 0.15
+
+_STILL_OPEN = f"{feed.SESSION} AND length = ? AND escalated_at IS NULL"
+_COUNT = f"UPDATE sessions SET drafted = drafted + 1 WHERE {_STILL_OPEN}"
+_ADD = f"""
+INSERT INTO drafts (start, sealed, user_id, session_id)
+SELECT ?, ?, user_id, session_id FROM sessions WHERE {_STILL_OPEN}"""
+
+
+class DraftWriter:
+    """Passes one run's text to the followers on this loop at once, and to the store in batches."""
+
+    def __init__(self, stored: Stored, watch: Watch, lease: SessionLease) -> None:
+        self._stored, self._watch, self._lease = stored, watch, lease
+        self._draft: Draft | None = None
+        self._saved = 0
+        self._next: asyncio.TimerHandle | None = None
+        self._saving: asyncio.Task[None] | None = None
+
+    def add(self, delta: str, head: feed.Head) -> None:
+        """`head` is the session as the run last wrote it."""
+        if self._draft is None or self._draft.after.length != head.length:
+            self._draft = self._watch.draft = Draft(head)
+            self._saved = 0
+        self._draft.add(delta)
+        self._watch.wake()
+        if self._next is None:
+            self._next = asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_saving)
+
+    async def reset(self) -> None:
+        """Take the text back."""
+        self.close()
+        drop = feed.drop_draft(self._stored.key)
+        await self._lease.write(Changes(entries=[Entry("text.reset")], statements=[drop]))
+
+    def close(self) -> None:
+        if self._next:
+            self._next.cancel()
+        if self._watch.draft is self._draft:
+            self._watch.draft = None
+        self._draft = self._next = None
+
+    def _start_saving(self) -> None:
+        if self._saving and not self._saving.done():  # The store is slow, so the batch grows.
+            self._next = asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_saving)
+        elif draft := self._draft:
+            self._next, self._saving = None, asyncio.create_task(self._save(draft))
+
+    async def _save(self, draft: Draft) -> None:
+        vault, start = self._stored.spec.store._vault, self._saved
+        text, open_at = draft.since(start), (*self._stored.key, draft.after.length)
+        # A batch that fails goes with the next one, or else with the message.
+        with contextlib.suppress(StoreError):
+            checks = await vault.key_checks()
+            sealed = await vault.seal(text, _binding(self._stored))
+            if draft is self._draft and text:
+                batch = [Statement(_COUNT, open_at), Statement(_ADD, (start, sealed, *open_at))]
+                self._lease.has_draft = True
+                await self._lease.write(Changes(statements=[*batch, *checks]))
+                if draft is self._draft:
+                    self._saved = start + len(text)
+
+
+def read_draft(stored: Stored) -> Statement:
+    return stored.select(f"SELECT start, sealed FROM drafts WHERE {feed.SESSION} ORDER BY start")
+
+
+async def text_after(stored: Stored, rows: Rows, offset: int) -> str:
+    """What the rows of `read_draft` hold beyond the first `offset` characters."""
+    vault, text = stored.spec.store._vault, ""
+    first = max((at for at, (start, _) in enumerate(rows) if start <= offset), default=len(rows))
+    with contextlib.suppress(StoreError):  # The key has changed. The message will still come.
+        for _, sealed in rows[first:]:
+            text += await vault.unseal(sealed, _binding(stored))
+    return text and text[offset - rows[first][0] :]
+
+
+def _binding(stored: Stored) -> str:
+    return "\n".join(("draft", *stored.key))

@@ -1,0 +1,196 @@
+"""A run that belongs to its conversation, and not to a caller.
+
+Its text goes to the feed. It hears at once of a second message, a stop or a takeover. And the
+commit that saves its ending also marks what it has answered, so nothing is answered twice.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from shirube.conversations.drafts import DraftWriter
+from shirube.conversations.stored import Stored
+from shirube.conversations.watching import Watch
+from shirube.events import Event, GuardrailTriggered, TextReset, TextStreamed
+from shirube.runtime import inbox
+from shirube.runtime.control import Control
+from shirube.runtime.delegation import check_joined
+from shirube.runtime.records import record_of
+from shirube.runtime.run import Run
+from shirube.store import feed, runs
+from shirube.store.database import Statement
+from shirube.store.feed import Entry, Head
+from shirube.store.leases import SessionLease
+
+_ATTEMPT = f"UPDATE sessions SET attempts = attempts + 1 WHERE {feed.SESSION}"
+_SETTLE = f"""
+UPDATE sessions SET attempts = 0, answered = CASE WHEN answered > ? THEN answered ELSE ? END
+WHERE {feed.SESSION}"""
+_CARRY_ON = "[System notice] The user's earlier message still needs an answer. Answer it now."
+
+
+def settle(stored: Stored, number: int) -> Statement:
+    """Marks every entry up to `number` as having had its ending."""
+    return Statement(_SETTLE, (number, number, *stored.key))
+
+
+class LiveControl(Control):
+    """Steers one run from the conversation's state.
+
+    Args:
+        found: The head and the inbox, if the run is to answer them. A decision's run has none.
+        first_write: Given its result once the run has committed a message.
+    """
+
+    on_max_turns = "answer"
+
+    def __init__(
+        self,
+        stored: Stored,
+        watch: Watch,
+        found: tuple[Head, Sequence[Entry]] | None = None,
+        first_write: asyncio.Future[None] | None = None,
+    ) -> None:
+        super().__init__()
+        self._stored, self._watch, self._found = stored, watch, found
+        self.head = found[0] if found else Head()  # As this run last wrote or read it.
+        self._latest = self.head  # As anyone on this loop last saw it.
+        self._first_length = 0
+        self._joined = 0  # The last entry that calls for an answer, of those that the model has.
+        self._draft: DraftWriter | None = None
+        self._changes: list[Entry] = []
+        self._asking: asyncio.Task[object] | None = None
+        self._cancels: int | None = None
+        self._cancelled_for: str | None = None
+        self._first_write = first_write
+
+    def run_options(self) -> dict[str, Any]:
+        """The fields of a `RunRequest` that put its run under this control."""
+        options = {"approval": "defer", "finish_tools": True, "stream": True}
+        return {**options, "control": self, "on_event": self.on_event}
+
+    async def on_event(self, event: Event) -> None:
+        if type(event) is TextStreamed:
+            if self._draft and not (self.interrupted or self.escalated):
+                self._draft.add(event.delta, self.head)
+        elif type(event) is TextReset and self._draft:
+            await self._draft.reset()
+        elif type(event) is GuardrailTriggered:
+            data = {"stage": event.stage, "action": event.action}
+            self._changes.append(Entry(event.type, data))
+
+    def follow(self, lease: SessionLease) -> None:
+        super().follow(lease)
+        lease.on_write, self._watch.on_change = self._wrote, self._hear
+        self._first_length = lease.end
+        self._draft = DraftWriter(self._stored, self._watch, lease)
+
+    async def open(self, run: Run) -> None:
+        if not (self._found and (lease := run.log.lease)):
+            await super().open(run)
+            return
+        head, entries = self._found
+        changes, key = run.log.changes, self._stored.key
+        self._take(run, head, entries)
+        changes.statements += [Statement(_ATTEMPT, key), runs.begin(record_of(run), lease.token)]
+        if head.attempts:
+            changes.statements.append(feed.drop_draft(key))
+            changes.entries.append(Entry("text.reset"))
+        if run.log.view()[-1].role == "assistant":  # Another run has spoken since it was sent.
+            run.say("user", _CARRY_ON, {"notice": "unanswered"})
+        await run.commit()
+
+    async def may_speak(self, run: Run) -> bool:
+        await run.drain()
+        self._save_changes(run)
+        while await super().may_speak(run):
+            if self._latest.queued > self.head.taken:
+                await self._join(run)
+            elif run.log.changes.messages or run.log.changes.entries:
+                await run.commit()
+            else:
+                return True
+        return False
+
+    def end(self, run: Run, error: BaseException | None) -> None:
+        if self._draft:
+            self._draft.close()
+        self._watch.on_change = None
+        if error and not isinstance(error, Exception):
+            return  # The process is going away, and another will answer.
+        self._save_changes(run)
+        super().end(run, error)
+        stopped = self._latest.stopped if error and self.interrupted else 0
+        if answered := max(self._joined, stopped, self._found[0].asked if self._found else 0):
+            run.log.changes.statements.append(settle(self._stored, answered))
+        run.log.changes.entries.append(Entry("status"))
+
+    def owes_notice(self, run: Run, error: BaseException) -> bool:
+        return bool(self._found) or super().owes_notice(run, error)
+
+    def keeps_text(self, run: Run) -> bool:
+        return self._cancelled_for == "stop" or run.deadline.stopping
+
+    def __enter__(self) -> None:
+        self._asking, self._cancelled_for = asyncio.current_task(), None
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        task, self._asking = self._asking, None
+        cancels, self._cancels = self._cancels, None
+        ours = task is not None and cancels is not None and task.uncancel() <= cancels
+        return ours and kind is asyncio.CancelledError
+
+    def _wrote(self, head: Head) -> None:
+        # If only the draft has grown, this loop's followers have had that already.
+        unchanged = head._replace(version=0, updated_at=0) == self.head._replace(
+            version=0, updated_at=0
+        )
+        if unchanged and self._watch.version == self.head.version:
+            self._watch.version = head.version
+        self.head = head
+        self._hear(head)
+        self._watch.saw(head)
+        if self._first_write and not self._first_write.done() and head.length > self._first_length:
+            self._first_write.set_result(None)
+
+    def _hear(self, head: Head) -> None:
+        if head.exists and head.updates >= self._latest.updates:
+            self._latest = head
+            self.heard(head.interrupted, escalated=head.escalated)
+        if not self._asking or self._cancels is not None:
+            return
+        if self._asking is asyncio.current_task():  # It might leave the call before it next waits.
+            asyncio.get_running_loop().call_soon(self._hear, head)
+            return
+        if self.interrupted:
+            self._cancelled_for = "escalation" if self.escalated else "stop"
+        elif not head.exists or self._latest.asked > max(self.head.taken, self._joined):
+            self._cancelled_for = "restart"
+        else:
+            return
+        if not head.exists:  # It has been erased. The next commit fails, and ends the run.
+            self._changes.append(Entry("status"))
+        self._cancels = self._asking.cancelling()
+        self._asking.cancel()
+
+    async def _join(self, run: Run) -> None:
+        stored, said = self._stored, len(run.state.said)
+        rows, entries = await stored.db.read(stored.read_head(), inbox.read(stored.key))
+        self._hear(head := feed.head_from(rows))
+        if not self.interrupted:
+            self._take(run, head, feed.entries_from(entries))
+            await run.commit()
+            run.scratch.pop(run.entry.recall, None)
+            await check_joined(run, run.state.said[said:])
+
+    def _take(self, run: Run, head: Head, entries: Sequence[Entry]) -> None:
+        inbox.take(run, [it for it in entries if it.number > head.taken], as_prompts=True)
+        self._joined = head.asked
+        if run.state.said:
+            run.state.start(run.state.said[-1].content)
+        elif questions := [entry for entry in entries if entry.kind in inbox.QUESTIONS]:
+            run.state.start(inbox.content_of(questions[-1]) or "")
+
+    def _save_changes(self, run: Run) -> None:
+        run.log.changes.entries += self._changes
+        self._changes = []

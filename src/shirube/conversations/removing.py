@@ -1,0 +1,187 @@
+"""Takes back the end of a conversation, or deletes all of it.
+
+A rewind marks messages, and does not delete them: runs' records refer to them by place, and a call
+that was left in doubt must stay so.
+"""
+
+import os
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from shirube._concurrency import off_loop
+from shirube.conversations import transcript
+from shirube.conversations.stored import Stored
+from shirube.conversations.timeline import Item, Logged
+from shirube.conversations.values import UnknownMessageError
+from shirube.conversations.watching import announce
+from shirube.errors import RunConflictError
+from shirube.history import mark, missing_results, with_marks
+from shirube.messages import Message
+from shirube.runtime import inbox
+from shirube.runtime.spec import AgentSpec
+from shirube.runtime.tool_calls import NOT_RUN
+from shirube.store import edits, feed
+from shirube.store.database import Statement
+from shirube.store.edits import Edit
+from shirube.store.encoding import to_json
+from shirube.store.feed import Entry, Head
+from shirube.store.leases import SessionLease
+from shirube.store.records import Changes, Claim, Window
+from shirube.tools.results import cut
+
+_LONGEST_RESULT = 1000
+_SAID = ("user", "staff", "notice", "event", "note")
+# A new `turn` tells every process that the copy in its cache is out of date.
+_MARK = f"UPDATE messages SET body = ?, turn = ? WHERE {feed.SESSION} AND seq = ?"
+_DROP_ENTRY = f"DELETE FROM updates WHERE {feed.SESSION} AND number = ?"
+_DROP_RATING = f"DELETE FROM ratings WHERE {feed.SESSION} AND message_id = ?"
+_LAST_QUESTION = f"""coalesce((
+    SELECT max(number) FROM updates WHERE {feed.SESSION} AND kind IN ('user', 'event')), 0)"""
+_OWE_AGAIN = f"""
+UPDATE sessions SET asked = {_LAST_QUESTION}, answered = ?, stopped = 0, attempts = 0
+WHERE {feed.SESSION}"""
+_UNCHANGED = f"""
+UPDATE sessions SET attempts = 0 WHERE {feed.SESSION} AND updates = ? AND escalated_at IS NULL"""
+
+
+class _Changed(Exception):
+    """Something was written while the rewind was being worked out."""
+
+
+async def rewind(stored: Stored, message_id: str) -> None:
+    await _find(stored, message_id)
+    answered = 0
+
+    def stop(head: Head) -> Edit | None:
+        nonlocal answered
+        _refuse_if_escalated(stored, head)
+        answered = head.answered  # An earlier message that the stop cuts off is still owed.
+        return edits.stop(head, stored.key)
+
+    head, _ = await stored.edit(stop)
+    lease = await stored.hold(head, load=False)
+    try:
+        while True:
+            try:
+                run_ids = await _take_back(stored, lease, message_id, answered)
+                break
+            except _Changed:
+                continue
+        await _delete_memories(stored, run_ids=run_ids)
+    finally:
+        await lease.release()
+    announce(stored.db, stored.key, await stored.head())
+
+
+async def delete(stored: Stored) -> None:
+    """The session goes first. A run that is still under way can then add nothing to memory."""
+    await stored.spec.store.sessions.clear(stored.user_id, stored.session_id)
+    announce(stored.db, stored.key, Head())
+    await _delete_memories(stored, session_id=stored.session_id)
+
+
+async def _find(stored: Stored, message_id: str) -> Item:
+    item = await transcript.find(stored, message_id)
+    if (item.kind if isinstance(item, Entry) else item.message.role) != "user":
+        raise UnknownMessageError(
+            f"Message {message_id!r} is not the user's, so it cannot be rewound."
+        )
+    return item
+
+
+def _refuse_if_escalated(stored: Stored, head: Head) -> None:
+    if head.escalated:
+        raise RunConflictError(
+            f"Conversation {stored.session_id!r} is with staff, or waiting for them. It can be "
+            "rewound once the agent is back."
+        )
+
+
+async def _take_back(
+    stored: Stored, lease: SessionLease, message_id: str, answered: int
+) -> set[str]:
+    """Returns the ids of the runs that were taken back."""
+    store, key, head = stored.spec.store, stored.key, await stored.head()
+    _refuse_if_escalated(stored, head)
+    entries, logged = await _from(stored, await _find(stored, message_id))
+    messages = [item.message for item in logged]
+    items: list[Item] = [*entries, *logged]
+    ids = [transcript.message_id(it) for it in items if transcript.is_shown(it)]
+    calls = {call.id for message in messages for call in message.tool_calls}
+    pending = await store.approvals.pending(user_id=key[0], session_id=key[1], decider=None)
+
+    turn = os.urandom(8).hex()
+    marked = [(to_json(_rewound(it.message).to_dict()), turn, *key, it.seq) for it in logged]
+    changes = Changes(
+        messages=[*map(_rewound, missing_results(messages)), *_side_effects(stored.spec, messages)],
+        claims=[Claim(it.id, "withdrawn", None) for it in pending if it.call_id in calls],
+        window=Window(),
+        entries=[Entry("text.reset"), Entry("messages.removed", {"ids": ids})],
+        statements=[
+            Statement(_UNCHANGED, (*key, head.updates), required=True, error=_Changed),
+            Statement(_MARK, marked, many=True),
+            Statement(_DROP_ENTRY, [(*key, it.number) for it in entries], many=True),
+            Statement(_DROP_RATING, [(*key, id) for id in ids], many=True),
+            Statement(_OWE_AGAIN, (*key, answered, *key)),
+            feed.drop_draft(key),
+        ],
+    )
+    await lease.write(changes)
+    return {message.run_id for message in messages if message.run_id}
+
+
+async def _from(stored: Stored, first: Item) -> tuple[list[Entry], list[Logged]]:
+    """`first` and all that was said after it."""
+    later = ("number >= ?", first.number) if isinstance(first, Entry) else ("seq > ?", first.seq)
+    query = stored.select(f"{feed.SELECT_ENTRIES} AND {later[0]} ORDER BY number", later[1])
+    [rows] = await stored.db.read(query)
+    entries = [entry for entry in feed.entries_from(rows) if entry.kind in _SAID]
+    numbers = {entry.number for entry in entries}
+
+    messages = await stored.spec.store.sessions.read(stored.user_id, stored.session_id, first.seq)
+    following = [*messages[1:], None]
+    logged = [Logged(first.seq + at, it, None, following[at]) for at, it in enumerate(messages)]
+    if isinstance(first, Entry):  # What the agent said before it had read this is no reply to it.
+        copies = (at for at, it in enumerate(messages) if mark(it, "entry") in numbers)
+        logged = logged[next(copies, len(logged)) :]
+    return entries, [it for it in logged if mark(it.message, "entry") in (None, *numbers)]
+
+
+def _rewound(message: Message) -> Message:
+    return with_marks(message, rewound=True)
+
+
+def _side_effects(spec: AgentSpec, messages: Sequence[Message]) -> list[Message]:
+    """A notice for the model of the calls among `messages` that may have changed something."""
+    arguments = {call.id: call.arguments for message in messages for call in message.tool_calls}
+    results = [it for it in (*messages, *missing_results(messages)) if _had_effect(spec, it)]
+    if not results:
+        return []
+    lines = [
+        f"- {it.name}({arguments.get(it.tool_call_id or '')}): {cut(it.text, _LONGEST_RESULT)}"
+        for it in results
+    ]
+    said = "The user took back part of this conversation. These calls in it were not undone:"
+    marks: dict[str, object] = {"notice": "rewind"}
+    if any(mark(result, "untrusted") for result in results):
+        marks["untrusted"] = True
+    text = "\n".join([f"{inbox.NOTICE} {said}", *lines])
+    return [Message("user", text, created_at=datetime.now(UTC), extra=marks)]
+
+
+def _had_effect(spec: AgentSpec, result: Message) -> bool:
+    if result.role != "tool" or mark(result, "handoff") or NOT_RUN in result.text:
+        return False
+    tool = spec.agent_named(result.agent or "").tools.get(result.name or "")
+    held = mark(result, "status") in ("invalid", "denied", "pending")
+    return not (held or (tool and tool.read_only))
+
+
+async def _delete_memories(
+    stored: Stored, *, run_ids: Collection[str] = (), session_id: str | None = None
+) -> None:
+    for holder in (stored.spec.memory, stored.spec.graph) if stored.user_id else ():
+        if delete_from := getattr(holder, "delete_from", None):
+            await off_loop(
+                delete_from, user_id=stored.user_id, run_ids=sorted(run_ids), session_id=session_id
+            )

@@ -1,0 +1,78 @@
+"""Text on its way into a conversation from outside a run, and out of it to the user."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from shirube.approvals import ApprovalRequest
+from shirube.context import RunContext
+from shirube.conversations.stored import Stored
+from shirube.guardrails.masking import mask
+from shirube.guardrails.placeholders import UnknownPlaceholder
+from shirube.messages import Content
+from shirube.runtime.requests import request_with
+from shirube.runtime.viewing import SessionView
+from shirube.store import approvals, feed, runs
+from shirube.store.database import Statement
+from shirube.store.records import StoredApproval, VaultEntry
+from shirube.usage import Usage
+
+
+class Viewer(SessionView):
+    """It keeps the values that it has looked up, so make one for each read or write."""
+
+    def __init__(self, stored: Stored, tool_details: bool = True) -> None:
+        super().__init__(stored.spec, stored.user_id, stored.session_id, tool_details)
+        self._stored = stored
+
+    async def check_prompt(
+        self, prompt: Content, deps: Any, metadata: Mapping[str, Any]
+    ) -> Content:
+        """The prompt after the input guardrails, which raise if they block it."""
+        stored, guard = self._stored, await self.guard()
+        guard.context = RunContext(
+            stored.user_id,
+            stored.session_id,
+            metadata=metadata,
+            deps=deps,
+            features=stored.spec.features,
+            agent_name=stored.spec.name,
+        )
+        return await guard.prompt(prompt)
+
+    async def mask(self, text: str, *, own: bool, in_json: bool = False) -> str:
+        """With `own`, the user may be shown the values in `text` whole."""
+        guard = await self.guard()
+        masked = mask(text, guard.rails.scanner, guard.placeholders, own, in_json)
+        return masked.text if masked else text
+
+    def take_values(self) -> dict[str, VaultEntry]:
+        """Those behind the placeholders that masking has made. Save them with the text."""
+        return self._guards[None].placeholders.take_unsaved() if self._guards else {}
+
+    async def restore(self, masked_json: str) -> str:
+        """It stays masked if the vault has lost a value."""
+        await self.learn([masked_json])
+        try:
+            return (await self.guard()).placeholders.restore(masked_json, in_json=True)
+        except UnknownPlaceholder:
+            return masked_json
+
+    def read_pending(self) -> Statement:
+        pending = f"status = 'pending' AND expires_at > {self._stored.db.now}"
+        sql = f"{approvals.SELECT} WHERE {feed.SESSION} AND {pending} ORDER BY created_at, id"
+        return self._stored.select(sql)
+
+    async def requests(self, rows: Iterable[tuple[Any, ...]]) -> list[ApprovalRequest]:
+        return [await self.request(approvals.from_row(row)) for row in rows]
+
+    async def request(self, stored: StoredApproval) -> ApprovalRequest:
+        return request_with(stored, await self.arguments(stored))
+
+    async def outcome_of(self, run_id: str) -> tuple[Usage | None, list[ApprovalRequest]]:
+        """What a run used, if it has a record, and the requests that it made."""
+        stored = self._stored
+        usage, made = await stored.db.read(
+            stored.select(f"{runs.SELECT_USAGE} WHERE {feed.SESSION} AND id = ?", run_id),
+            stored.select(f"{approvals.SELECT} WHERE {feed.SESSION} AND run_id = ?", run_id),
+        )
+        return Usage(*usage[0]) if usage else None, await self.requests(made)

@@ -1,0 +1,179 @@
+"""Tells this event loop's followers and runs when a conversation has changed.
+
+A change made on this loop is announced at once. Others are found by polling, with one query for all
+that are watched in a store. Unlike LISTEN, that works on SQLite and through a transaction pooler.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import io
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from shirube.errors import StoreError
+from shirube.store import feed
+from shirube.store.database import Statement
+from shirube.store.encoding import to_json
+from shirube.store.feed import Head, Key
+from shirube.store.workers import ThreadedDatabase
+
+POLL_SECONDS = 0.1
+_UNKNOWN = -2  # No row has this version, and a missing row has -1.
+
+# Rows of `place`, `whose`, `which` and `known`, from a JSON list of [user, session, version].
+_WATCHED = {
+    "sqlite": """
+        SELECT key AS place, json_extract(value, '$[0]') AS whose,
+            json_extract(value, '$[1]') AS which, json_extract(value, '$[2]') AS known
+        FROM json_each(?)""",
+    "postgres": """
+        SELECT n - 1 AS place, it ->> 0 AS whose, it ->> 1 AS which, (it ->> 2)::bigint AS known
+        FROM jsonb_array_elements(?::jsonb) WITH ORDINALITY AS given (it, n)""",
+}
+
+_log = logging.getLogger("shirube")
+_pollers: dict[tuple[asyncio.AbstractEventLoop, ThreadedDatabase], "_Poller"] = {}
+
+
+@dataclass(slots=True)
+class Draft:
+    """The reply that a run on this loop is writing. Followers here read it without the store.
+
+    Attributes:
+        after: The session when the reply began.
+        size: How many characters have been written.
+    """
+
+    after: Head
+    size: int = 0
+    _text: io.StringIO = field(default_factory=lambda: io.StringIO(newline=""))
+
+    def add(self, text: str) -> None:
+        self.size += self._text.write(text)
+
+    def since(self, offset: int) -> str:
+        self._text.seek(min(offset, self.size))
+        return self._text.read()
+
+    def continues(self, head: Head) -> bool:
+        """Whether this is what comes next, for a follower that has read all of `head`."""
+        return (
+            head.holder == self.after.holder
+            and head.length == self.after.length
+            and head.interrupted <= self.after.updates <= head.updates
+        )
+
+
+class Watch:
+    """What this loop knows of one conversation.
+
+    Attributes:
+        revision: Goes up whenever the stored conversation is seen to have changed.
+        on_change: Called with the new head each time.
+    """
+
+    __slots__ = ("_waiters", "draft", "on_change", "revision", "users", "version")
+
+    def __init__(self) -> None:
+        self.version = _UNKNOWN
+        self.revision = 0
+        self.users = 0
+        self.draft: Draft | None = None
+        self.on_change: Callable[[Head], None] | None = None
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def saw(self, head: Head) -> None:
+        if head.version != self.version:
+            self.version = head.version
+            self.revision += 1
+            if self.on_change:
+                self.on_change(head)
+            self.wake()
+
+    def read_at(self, revision: int, head: Head) -> int:
+        """Note a read that began at `revision`. Returns the revision that its reader is up to."""
+        if revision != self.revision:
+            return revision
+        self.saw(head)
+        return self.revision
+
+    def wake(self) -> None:
+        while self._waiters:
+            if not (waiter := self._waiters.pop()).done():
+                waiter.set_result(None)
+
+    async def woken(self) -> None:
+        """Wait for a change, or for more of the draft."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        try:
+            await waiter
+        except asyncio.CancelledError:
+            with contextlib.suppress(ValueError):
+                self._waiters.remove(waiter)
+            raise
+
+    async def changed_since(self, revision: int) -> None:
+        while self.revision == revision:
+            await self.woken()
+
+
+@contextlib.contextmanager
+def watching(db: ThreadedDatabase, key: Key) -> Iterator[Watch]:
+    """Keep the conversation's `Watch` up to date for the length of a block."""
+    loop = asyncio.get_running_loop()
+    poller = _pollers.get((loop, db)) or _pollers.setdefault((loop, db), _Poller(loop, db))
+    watch = poller.watches.get(key) or poller.watches.setdefault(key, Watch())
+    watch.users += 1
+    try:
+        yield watch
+    finally:
+        watch.users -= 1
+        if not watch.users:
+            del poller.watches[key]
+        if not poller.watches:
+            _pollers.pop((loop, db)).stop()
+
+
+def announce(db: ThreadedDatabase, key: Key, head: Head) -> None:
+    """Tell those who watch a conversation on this loop that it is now at `head`."""
+    poller = _pollers.get((asyncio.get_running_loop(), db))
+    if poller and (watch := poller.watches.get(key)):
+        watch.saw(head)
+
+
+class _Poller:
+    def __init__(self, loop: asyncio.AbstractEventLoop, db: ThreadedDatabase) -> None:
+        self.watches: dict[Key, Watch] = {}
+        self._loop, self._db = loop, db
+        self._next: asyncio.TimerHandle | asyncio.Task[None] = loop.call_later(
+            POLL_SECONDS, self._start, context=contextvars.Context()
+        )
+
+    def stop(self) -> None:
+        if not self._loop.is_closed():
+            self._next.cancel()
+
+    def _start(self) -> None:
+        self._next = self._loop.create_task(self._poll_for_ever())
+
+    async def _poll_for_ever(self) -> None:
+        now = self._db.now
+        changed = f"""
+            SELECT place, {feed.head_sql(now)} FROM ({_WATCHED[self._db.dialect]}) watched
+            LEFT JOIN sessions ON user_id = whose AND session_id = which
+            WHERE coalesce({feed.version_sql(now)}, -1) <> known"""
+        while True:
+            watches = [*self.watches.values()]
+            known = to_json([(*key, watch.version) for key, watch in self.watches.items()])
+            try:
+                [rows] = await self._db.read(Statement(changed, (known,)))
+            except StoreError as error:
+                _log.warning("Conversations cannot be followed for now. %s", error)
+                await asyncio.sleep(1)
+                continue
+            for place, version, *rest in rows:
+                watches[place].saw(Head() if version is None else Head(version, *rest))
+            await asyncio.sleep(POLL_SECONDS)

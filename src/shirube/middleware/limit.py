@@ -1,0 +1,131 @@
+"""`Limit`: a cap on runs or dollars over time, which holds across processes."""
+
+import contextvars
+import sys
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from shirube._options import check_number
+from shirube.context import RunContext
+from shirube.errors import BudgetError, ConfigError
+from shirube.middleware.types import ModelCall, ModelHandler, ToolHandler, ToolInvocation
+from shirube.providers import ModelReply
+from shirube.store import Store
+from shirube.store.database import UNBOUNDED
+from shirube.store.spending import Counter
+
+
+@dataclass(slots=True)
+class _Ledger:
+    """What one run has been charged so far, with the agents that it consulted."""
+
+    admitted: bool = False
+    usd: float = 0.0
+
+
+# Set while a tool runs, so that an agent which it consults finds its caller's ledgers.
+_callers: contextvars.ContextVar[dict["Limit", _Ledger]] = contextvars.ContextVar("shirube_limits")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Limit:
+    """Refuses to call a model, with `BudgetError`, once a window's runs or dollars are spent.
+
+    The counts are in the agent's store. A call's cost is known only when it ends, so `usd` can be
+    passed by the calls that are under way. `runs` is exact.
+
+    Args:
+        usd: The most dollars in a window. Every model then needs a known price.
+        runs: The most runs in a window.
+        per: Count for each `user`, or for the whole `store`. Runs with no user count as one user's.
+        every: The window's length in seconds. Windows are fixed, so the default is a day in UTC.
+    """
+
+    usd: float | None = None
+    runs: int | None = None
+    per: Literal["user", "store"] = "user"
+    every: float = 86400
+
+    def __post_init__(self) -> None:
+        if self.usd is None and self.runs is None:
+            raise ConfigError("Limit needs usd=, runs= or both.")
+        if self.usd is not None:
+            check_number("usd", self.usd, above=True)
+        if self.runs is not None:
+            check_number("runs", self.runs, least=1, whole=True)
+        check_number("every", self.every, above=True)
+        if self.per not in ("user", "store"):
+            raise ConfigError(f'Limit(per=) is "user" or "store", not {self.per!r}.')
+
+    async def admit(self, store: Store, user_id: str | None) -> None:
+        """Raise `BudgetError` if a new run would be refused. A conversation asks before a send."""
+        counter = self._counter(store, user_id)
+        runs, usd = await counter.read()
+        if runs >= (self.runs or UNBOUNDED) or usd >= self._most_usd:
+            raise self._spent(counter)
+
+    async def wrap_model(self, ctx: RunContext, call: ModelCall, next: ModelHandler) -> ModelReply:
+        ledger, counter = self._ledger(ctx), self._counter(ctx.run.store, ctx.user_id)
+        if not ledger.admitted:
+            if not await counter.add_run(self.runs or UNBOUNDED, self._most_usd):
+                raise self._spent(counter)
+            ledger.admitted = True
+        elif self.usd is not None and (await counter.read())[1] >= self.usd:
+            raise self._spent(counter)
+        if self.usd is None:
+            return await next(call)
+        before = ctx.run.cost_usd or 0.0
+        try:
+            reply = await next(call)
+        finally:
+            await self._charge(ctx, before)
+        if ctx.run.cost_usd is None:
+            raise ConfigError(
+                f"Limit(usd=) cannot count the cost of {reply.model or call.model!r}, whose price "
+                "is unknown. Give its provider price= or like=, or use Limit(runs=)."
+            )
+        return reply
+
+    async def wrap_tool(self, ctx: RunContext, call: ToolInvocation, next: ToolHandler) -> Any:
+        token = _callers.set({**_callers.get({}), self: self._ledger(ctx)})
+        try:
+            return await next(call)
+        finally:
+            _callers.reset(token)
+
+    async def after_run(self, ctx: RunContext, result: object) -> None:
+        if self.usd is not None:
+            await self._charge(ctx, ctx.run.cost_usd or 0.0)
+
+    async def _charge(self, ctx: RunContext, before: float) -> None:
+        """A run's own cost takes in side jobs and, once they end, the agents that it consulted."""
+        ledger, cost = self._ledger(ctx), ctx.run.cost_usd or 0.0
+        unpaid = cost - (before if ctx.run.nested else ledger.usd)
+        if unpaid > 1e-12:
+            ledger.usd += unpaid
+            await self._counter(ctx.run.store, ctx.user_id).add_cost(unpaid)
+
+    @property
+    def _most_usd(self) -> float:
+        return min(self.usd or sys.float_info.max, sys.float_info.max)
+
+    def _ledger(self, ctx: RunContext) -> _Ledger:
+        callers = _callers.get({}) if ctx.run.nested else {}
+        ledger: _Ledger = callers.get(self) or ctx.run.scratch.setdefault(self, _Ledger())
+        return ledger
+
+    def _counter(self, store: Store, user_id: str | None) -> Counter:
+        # The amounts are no part of the name, so raising a limit keeps what has been spent.
+        counted = "+".join(name for name in ("runs", "usd") if getattr(self, name) is not None)
+        owner = user_id if self.per == "user" else None
+        name = f"{counted} per {self.per} every {self.every:g} s"
+        return Counter(store._db, owner or "", name, self.every)
+
+    def _spent(self, counter: Counter) -> BudgetError:
+        amounts = [f"{self.runs} runs"] * bool(self.runs) + [f"${self.usd}"] * bool(self.usd)
+        until = datetime.fromtimestamp(min(counter.ends_at, 2**37), UTC)
+        return BudgetError(
+            f"The limit of {' or '.join(amounts)} for each {self.per} has been reached. "
+            f"Try again after {until:%Y-%m-%d %H:%M:%S} UTC."
+        )
