@@ -99,7 +99,7 @@ class Leases:
         """
         key = (user_id or "", session_id)
         look, seen = Statement(self.look, key), None
-        if record and self.queue.is_held(key):
+        if (record or load) and epoch is None and self.queue.is_held(key):
             seen = self.db.submit_read(lambda connection: connection.read(look)[0])
         try:
             await self.queue.enter(key)
@@ -268,7 +268,7 @@ class SessionLease:
         results = connection.write(*batch, *reads)
         results, self.found = results[: len(batch)], results[len(batch) :]
         if not results[0]:
-            if record and self._epoch is None:
+            if (record or load) and self._epoch is None:
                 [rows] = connection.read(Statement(leases.look, self._key))
                 self._epoch = rows[0][0] if rows else None
             return False
