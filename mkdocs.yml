@@ -43,6 +43,7 @@ nav:
   - Build:
       - agents.md
       - tools.md
+      - middleware.md
       - models.md
       - providers.md
       - requests.md
@@ -70,10 +71,12 @@ nav:
   - About:
       - figures.md
       - architecture.md
+      - glossary.md
       - typescript.md
       - contributing.md
   - API reference:
       - reference/shirube.md
+      - reference/middleware.md
       - reference/guardrails.md
       - reference/providers.md
       - reference/routing.md

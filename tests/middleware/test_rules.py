@@ -42,7 +42,7 @@ class Bank:
 
 @guardrail(stage="output")
 def no_swearing(check):
-    return block("Mind your words.") if "darn" in check.text else allow()
+    return block("Mind your words.", tripwire=False) if "darn" in check.text else allow()
 
 
 def said(request):

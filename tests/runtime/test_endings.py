@@ -49,7 +49,7 @@ async def test_a_model_that_calls_on_past_the_limit_runs_nothing_and_the_user_is
 async def test_a_blocked_answer_is_counted_and_reported(streamed):
     @guardrail(stage="output", incremental=True)
     def polite(check):
-        return block("No.") if "darn" in check.text else allow()
+        return block("No.", tripwire=False) if "darn" in check.text else allow()
 
     class Meter:
         calls = 0

@@ -17,6 +17,7 @@ from shirube._observers import log
 from shirube._secrets import REDACTED
 from shirube.approvals import ApprovalRequest, Decision
 from shirube.events import ApprovalRequested
+from shirube.guardrails.placeholders import UnknownPlaceholder
 from shirube.runtime.gate import Checked, Outcome, identity
 from shirube.runtime.records import masked_metadata, record_of
 from shirube.runtime.requests import REASONS, as_request, kind_of, reasons_of
@@ -209,7 +210,7 @@ class ApprovalPolicy:
         if masked.count(REDACTED) > checked.text.count(REDACTED):
             return denied("It holds a secret, which cannot be stored to await approval.")
         details: dict[str, Any] = {"reasons": reasons}
-        if masked != checked.text:
+        if masked != checked.text and not self._restores(masked, checked):
             details["exact"] = run.guard.placeholders.make("arguments", checked.text, False)
         if run.request.deps is not None:
             details["had_deps"] = True
@@ -238,6 +239,14 @@ class ApprovalPolicy:
         (await self._open_requests())[stored.id] = stored
         run.log.changes.approvals.append(stored)
         return self._awaiting(request)
+
+    def _restores(self, masked: str, checked: Checked) -> bool:
+        """Whether the gate would get the very same arguments back from `masked`."""
+        try:
+            restored = self._run.guard.placeholders.restore(masked, in_json=True)
+        except UnknownPlaceholder:
+            return False
+        return checked.tool.reveal_pii and restored == checked.text
 
     def _awaiting(self, request: ApprovalRequest) -> Outcome:
         self._run.state.know_request(request)
