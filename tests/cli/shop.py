@@ -111,6 +111,10 @@ def build(store="shop.db", **options):
     )
 
 
+def careful():
+    return build().replace(tools=[tool(refund, require_approval=False, confirm=True)])
+
+
 def forgetful():
     return build(None)
 

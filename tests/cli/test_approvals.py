@@ -4,7 +4,7 @@ import json
 import re
 
 from tests.cli import shop
-from tests.cli.program import assert_inert, on_terminal, refunds, refusal, shirube
+from tests.cli.program import Terminal, assert_inert, on_terminal, refunds, refusal, shirube
 
 
 async def deferred(agent, order, user="ada"):
@@ -50,3 +50,25 @@ async def test_an_approver_sees_all_of_the_arguments_and_nothing_is_invisible(ag
 async def test_an_approved_call_that_fails_is_a_failure(agent):
     done = shirube("approvals", "approve", await deferred(agent, "lost"), "shop.py", "-q", code=1)
     assert done.stderr.splitlines()[-1].startswith("Error: refund was approved, and ended as error")
+
+
+async def test_a_call_that_waits_for_its_user_is_confirmed_by_the_command_that_is_printed(agent):
+    asked = shirube("run", "shop.py:careful", "refund 9 and 10", "--user", "ada", code=3)
+    first, second = (w.split() for w in re.findall(r"confirmation: shirube (.*)", asked.stderr))
+    assert json.loads(shirube("approvals", "shop.py", "--json").stdout) == []
+    assert len(json.loads(shirube("approvals", "shop.py", "--for-users", "--json").stdout)) == 2
+    shirube(*first)
+    shirube("approvals", "withdraw", second[2], "shop.py")
+    assert "already withdrawn" in refusal(*second, code=1) and len(refunds()) == 1
+
+
+async def test_chat_asks_its_user_to_confirm(agent):
+    with Terminal("shirube chat shop.py:careful --user ada") as terminal:
+        for order, answer, outcome in ("9", "n", "not approved"), ("10", "y", "refunded 10"):
+            terminal.say(f"refund {order}")
+            terminal.expect_exact("Go ahead?")
+            terminal.sendline(answer)
+            terminal.expect(f"The tool said: .*{outcome}")
+        terminal.say("/exit")
+        terminal.finish(0)
+    assert refunds() == ["10"]

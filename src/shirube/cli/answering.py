@@ -2,19 +2,22 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import typer
 from pydantic_core import to_jsonable_python
 
 from shirube._concurrency import run_blocking
-from shirube.agent import Agent
+from shirube.agent import Agent, RunStream
+from shirube.agent.service import decide
+from shirube.approvals import Approver
 from shirube.cli import loading, output
 from shirube.cli.failures import Exit
 from shirube.cli.text import command
 from shirube.errors import ShirubeError, error_to_dict
 from shirube.results import RunResult
+from shirube.store.records import Closed
 
 if TYPE_CHECKING:
     from shirube.graph import GraphRuntime
@@ -25,10 +28,40 @@ _GRAPH_SECONDS = 20
 def conclude(result: RunResult[Any], agent: str, deps: str | None, as_json: bool = False) -> Exit:
     if as_json:
         output.write_json(_result_json(result))
+    if result.finish_reason == "length":
+        output.note("The token limit cut this answer off. Raise max_tokens=.", "yellow")
     for request in result.approvals:
-        approve = command("approvals", "approve", request.id, agent, deps=deps)
-        output.note(f"{request.tool} awaits approval: {approve}", "yellow")
+        if request.kind == "external":
+            how = command("approvals", "withdraw", request.id, agent)
+            output.note(
+                f"{request.tool} can only be answered by an app. To drop it: {how}", "yellow"
+            )
+        elif request.kind == "confirmation":
+            how = command(
+                "approvals", "confirm", request.id, agent, user=request.user_id, deps=deps
+            )
+            output.note(f"{request.tool} awaits confirmation: {how}", "yellow")
+        else:
+            how = command("approvals", "approve", request.id, agent, deps=deps)
+            output.note(f"{request.tool} awaits approval: {how}", "yellow")
     return Exit.AWAITING_APPROVAL if result.approvals else Exit.DONE
+
+
+def answering(
+    agent: Agent[Any],
+    request_id: str,
+    answer: Closed,
+    options: Mapping[str, Any],
+    *,
+    by: str | None,
+    reason: str | None = None,
+) -> Callable[[Approver | None], RunStream]:
+    """What starts the run that answers a request. One is confirmed `by` the user who asked."""
+    asker = (by,) if answer == "confirmed" else None
+    named: Any = {"by": by, "reason": reason, "asker": asker, "stream": True}
+    return lambda approver: RunStream(
+        lambda: decide(agent._spec, request_id, answer, {**options, "approval": approver}, **named)
+    )
 
 
 @contextlib.contextmanager

@@ -12,16 +12,16 @@ from shirube._concurrency import run_blocking
 from shirube.agent import Agent
 from shirube.agent.service import kind_of, reasons_of
 from shirube.cli import loading, options, output
-from shirube.cli.answering import conclude, failures_as_json, talking_to
+from shirube.cli.answering import answering, conclude, failures_as_json, talking_to
 from shirube.cli.failures import Exit
 from shirube.cli.printer import RunPrinter, approval_mode
 from shirube.cli.text import as_json as json_text
 from shirube.cli.text import fields, line, moment
 from shirube.errors import ConfigError, ShirubeError
-from shirube.store.records import StoredApproval
+from shirube.store.records import Closed, StoredApproval
 
 app = Typer(
-    help="""List, approve and deny the calls that await approval.
+    help="""List and answer the calls that wait for staff or for their user.
 
     \b
       shirube approvals agent.py
@@ -42,6 +42,9 @@ def list_approvals(
     decided: Annotated[
         bool, Option("--decided", help="List the store's last 50 decisions instead.")
     ] = False,
+    for_users: Annotated[
+        bool, Option("--for-users", help="List the calls that wait for their user, not for staff.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """List pending calls, oldest first. This is the default, so `list` can be left out.
@@ -52,14 +55,16 @@ def list_approvals(
         raise ConfigError("--decided cannot be combined with --user or --session.")
     holder = loading.choose(agent, store)
     opened = loading.existing_store(loading.store_of(holder))
+    which: Any = {"user_id": user, "session_id": session}
+    which["decider"] = "user" if for_users else "staff"
     with loading.closing(opened):
         if decided:
             found = [*map(_stored_json, run_blocking(opened.approvals.decided(50)))]
         elif isinstance(holder, Agent):
-            requests = run_blocking(holder.pending_approvals(user_id=user, session_id=session))
+            requests = run_blocking(holder.pending_approvals(**which))
             found = [request.to_dict() for request in requests]
         else:
-            stored = run_blocking(opened.approvals.pending(user_id=user, session_id=session))
+            stored = run_blocking(opened.approvals.pending(**which))
             found = [*map(_stored_json, stored)]
     if as_json:
         output.write_json(found)
@@ -79,7 +84,7 @@ def approve(
     quiet: options.Quiet = False,
 ) -> Exit:
     """Run a pending call, once, and print what the agent tells its user."""
-    return _decide(id, agent, True, by, None, deps, as_json, quiet)
+    return _decide(id, agent, "approved", by, None, deps, as_json, quiet)
 
 
 @app.command()
@@ -93,13 +98,35 @@ def deny(
     quiet: options.Quiet = False,
 ) -> Exit:
     """Refuse a pending call, and print what the agent tells its user."""
-    return _decide(id, agent, False, by, reason, deps, as_json, quiet)
+    return _decide(id, agent, "denied", by, reason, deps, as_json, quiet)
+
+
+@app.command()
+def confirm(
+    id: _Id,
+    agent: options.AgentName,
+    user: options.User = None,
+    deps: options.Deps = None,
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> Exit:
+    """Confirm a call as the user who asked for it, and print what the agent tells them."""
+    return _decide(id, agent, "confirmed", user, None, deps, as_json, quiet)
+
+
+@app.command()
+def withdraw(id: _Id, agent: options.AgentName, by: _By = None) -> None:
+    """Close a pending call. No model is called."""
+    loaded = loading.load_agent(agent)
+    with loading.closing(loading.existing_store(loaded.store)):
+        run_blocking(loaded.withdraw(id, by=by or _login()))
+    output.note("Withdrawn.")
 
 
 def _decide(
     id: str,
     agent: str,
-    approved: bool,
+    answer: Closed,
     by: str | None,
     reason: str | None,
     deps: str | None,
@@ -109,17 +136,17 @@ def _decide(
     with failures_as_json(as_json):
         loaded = loading.load_agent(agent)
         loading.existing_store(loaded.store)
-        given: Any = {"by": by or _login(), "reason": reason, "deps": loading.load_deps(deps)}
+        given = {"deps": loading.load_deps(deps)} if deps else {}
+    by = by if answer == "confirmed" else by or _login()
     printer = RunPrinter(loaded, approval_mode(None, loaded), quiet=quiet, silent=as_json)
     with talking_to(loaded):
         with failures_as_json(as_json):
-            result = printer.take(
-                lambda ask: loaded.decide_stream(id, approved, approval=ask, **given)
-            )
+            result = printer.take(answering(loaded, id, answer, given, by=by, reason=reason))
         code = conclude(result, agent, deps, as_json)
     # The model has answered either way, and may have been kind about it.
-    if approved and printer.calls and (call := printer.calls[0]).status != "ok":
-        raise ShirubeError(f"{call.name} was approved, and ended as {call.status}: {call.result}")
+    call = printer.calls[0] if printer.calls and answer != "denied" else None
+    if call and call.status not in ("ok", "pending"):
+        raise ShirubeError(f"{call.name} was {answer}, and ended as {call.status}: {call.result}")
     return code
 
 

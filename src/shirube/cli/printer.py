@@ -73,6 +73,11 @@ class RunPrinter:
         self._sum_up(result)
         return result
 
+    def confirms(self, request: ApprovalRequest) -> bool:
+        """Ask the user at the terminal whether a call that they asked for should run."""
+        output.note(f"? {_call_text(request)}\n  {line(request.reason)}", "yellow")
+        return run_blocking(reading.ask("  Go ahead? [y]es or [N]o: ")) in ("y", "yes")
+
     async def _follow(self, stream: RunStream) -> RunResult[Any]:
         with winding_up_on_sigterm():
             async with stream:

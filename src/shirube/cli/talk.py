@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -13,11 +14,12 @@ from shirube._concurrency import run_blocking
 from shirube.agent import Agent
 from shirube.agent.requests import check_options
 from shirube.cli import loading, options, output, reading
-from shirube.cli.answering import conclude, failures_as_json, talking_to
+from shirube.cli.answering import answering, conclude, failures_as_json, talking_to
 from shirube.cli.failures import Exit, report
 from shirube.cli.printer import RunPrinter, approval_mode
 from shirube.cli.text import command, line
 from shirube.errors import ConfigError
+from shirube.store.records import Closed
 
 _GOODBYES = ("/exit", "/quit")
 
@@ -87,7 +89,17 @@ def chat(
     def reply_to(text: str) -> Exit:
         printer = RunPrinter(loaded, mode, quiet=quiet)
         result = printer.take(lambda approver: loaded.run_stream(text, approval=approver, **given))
-        return conclude(result, agent, deps)
+        waiting, left = list(result.approvals), []
+        while waiting:
+            request = waiting.pop(0)
+            if request.kind == "confirmation" and mode is options.Approval.ASK:
+                answer: Closed = "confirmed" if printer.confirms(request) else "denied"
+                start = answering(loaded, request.id, answer, {"deps": given["deps"]}, by=user)
+                result = printer.take(start)
+                waiting += [each for each in result.approvals if each not in waiting + left]
+            else:
+                left.append(request)
+        return conclude(replace(result, approvals=left), agent, deps)
 
     with talking_to(loaded):
         if not reading.is_typed():
