@@ -58,15 +58,15 @@ async def compare(postgres, many):
                 await serve(store, tenants, tenants)
                 first = (time.process_time() - started) / tenants
                 cost, threads, files, connections = await serve(store, tenants, many)
+                costs.append(cost)
+                print(
+                    f"{tenants:5} tenants: {threads} threads, {files} file handles, {connections} "
+                    f"connections. A run costs {cost / costs[0]:.1f} times the CPU, and a tenant's "
+                    f"first {first / costs[0]:.1f} times."
+                )
             finally:
                 for name in await store.tenants() if postgres else ():
                     await store.drop_tenant(name)
-        costs.append(cost)
-        print(
-            f"{tenants:5} tenants: {threads} threads, {files} file handles, {connections} "
-            f"connections. A run costs {cost / costs[0]:.1f} times the CPU, and a tenant's first "
-            f"{first / costs[0]:.1f} times."
-        )
 
 
 async def rotate(postgres):

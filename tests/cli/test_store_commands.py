@@ -6,7 +6,7 @@ from shirube import Agent
 from shirube.sessions import FileSession
 from shirube.testing import ScriptedProvider
 from tests.cli.program import refusal, shirube
-from tests.store.samples import fill
+from tests.store.samples import fill, say
 
 
 async def test_tenants_are_listed_pruned_and_dropped(agent):
@@ -21,6 +21,7 @@ async def test_tenants_are_listed_pruned_and_dropped(agent):
     assert "add --yes" in refusal("store", "drop-tenant", "Acme Ltd", "shop.py")
     shirube("store", "drop-tenant", "Acme Ltd", "shop.py", "--yes")
     assert await agent.store.tenants() == ["\x1b[2J"]
+    await say(agent.store.tenant("\x1b[2J"), "Old news", session="idle")
     words = "store", "prune", "shop.py", "--older-than", "0s", "--tenants", "--yes", "--json"
     assert json.loads(shirube(*words).stdout)["messages"] == 1
 

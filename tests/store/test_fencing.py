@@ -9,15 +9,10 @@ from shirube.errors import MemoryStoreError, StoreError
 from shirube.graph import GraphRuntime
 from shirube.memory import LocalMemory
 from shirube.store import Store
-from shirube.store.fencing import fenced
 from shirube.store.graph_queue import GraphQueue, QueuedMessage
 from tests.store.samples import dump, said, take, until
 
 TURN = said("I live in Turin.")
-
-
-def fencing(store, lease):
-    return fenced(store._db, *lease._holder)
 
 
 async def is_empty(store):
@@ -29,7 +24,7 @@ async def test_nothing_is_written_after_forget(store, elsewhere):
     kept_in = Store() if elsewhere else store
     memory, graph = LocalMemory(kept_in), GraphRuntime(kept_in, extractor="rules")
     lease = await take(store)
-    with fencing(store, lease):
+    with lease.fencing():
         await memory.add(messages=TURN, user_id="ada")
         assert len(await memory.notes(user_id="ada")) == 1
         await store.forget("ada")
@@ -46,7 +41,7 @@ async def test_nothing_is_written_after_forget(store, elsewhere):
 async def test_a_write_that_races_forget_leaves_nothing(store):
     async def race(user):
         lease = await take(store, user)
-        with fencing(store, lease):
+        with lease.fencing():
             adding = LocalMemory(store).add(messages=TURN, user_id=user)
             await asyncio.gather(store.forget(user), adding, return_exceptions=True)
         await lease.release()
@@ -65,7 +60,7 @@ async def test_work_that_outlives_a_run_is_not_tied_to_its_lease(store):
         await memory.add(messages=TURN, user_id="bob")
 
     lease = await take(store)
-    with fencing(store, lease):
+    with lease.fencing():
         task = asyncio.create_task(later())
         await graph.add(TURN, "bob")
         await store.forget("ada")

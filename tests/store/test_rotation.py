@@ -16,7 +16,7 @@ from shirube.store.keys import Keys
 from shirube.store.queued import QueuedRuns
 from shirube.store.records import Owner, VaultEntry
 from shirube.testing import ScriptedProvider
-from tests.store.samples import _COLUMNS, child, texts
+from tests.store.samples import _COLUMNS, child, say, texts
 from tests.support.stores import fresh_location
 
 ADA = Owner("ada")
@@ -159,7 +159,7 @@ async def test_a_replica_with_both_keys_works_through_a_rotation(location):
         while not rotating.done():
             name = f"[PHONE_{len(saved)}]"
             saved[name] = VaultEntry(name, True)
-            await replica._vault.save(ADA, {name: saved[name]})
+            await say(replica, vault={name: saved[name]})
         await rotating
         await QueuedRuns(replica.tenant("acme")).add("later", "ada", None, {})
         assert await replica._vault.entries(ADA) == VALUES | saved

@@ -1,9 +1,13 @@
 """Tenants share threads and connections, and no data."""
 
+import asyncio
+import threading
+
 import pytest
 
 from shirube.errors import ConfigError, StoreError
 from shirube.store import Store, copy_store
+from shirube.store.database import Statement
 from shirube.store.records import Changes, Owner
 from tests.store.samples import child, dump, fill, hear, nudge, race, said, say, take, texts
 from tests.support.stores import fresh_location
@@ -92,7 +96,7 @@ async def test_another_process_notices_a_drop(location):
             except StoreError as error:
                 print(error)
         input()
-        await say(root.tenant("acme"), "anew"); print("done")
+        await say(root.tenant("acme"), "anew", vault={"p": VaultEntry("v", True)}); print("done")
     """
     async with Store(location) as root:
         with child(body, location) as process:
@@ -119,6 +123,22 @@ async def test_a_tenants_location_opens_it_alone(location):
         await fill(root.tenant("acme"), "ada", "apple")
         async with Store(root.tenant("acme").location) as alone:
             assert await alone.export("ada") == await root.tenant("acme").export("ada")
+
+
+async def test_tenants_add_no_threads_and_keep_their_leases(location, monkeypatch):
+    monkeypatch.setattr("shirube.store.waiting._RENEW_AFTER_SECONDS", 0)
+    expiry = Statement("SELECT held_until FROM sessions")
+    async with Store(location, max_connections=2) as root:
+        before = set(threading.enumerate())
+        stores = [root.tenant(str(number)) for number in range(8)]
+        leases = await asyncio.gather(*map(take, stores))
+        assert len(set(threading.enumerate()) - before) <= 5
+        first = [await store._db.read(expiry) for store in stores]
+        async with asyncio.timeout(60):
+            for store, was in zip(stores, first, strict=True):
+                while await store._db.read(expiry) == was:
+                    await asyncio.sleep(0.05)
+        await asyncio.gather(*(lease.release() for lease in leases))
 
 
 async def test_open_files_are_capped(tmp_path, monkeypatch):

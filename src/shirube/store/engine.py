@@ -24,10 +24,10 @@ _SQLITE_WRITERS = 4  # Each file has one of them, so a slow tenant holds up only
 class Engine:
     """A database, its vault, and all that is built on the two."""
 
-    def __init__(self, db: ThreadedDatabase, vault: StoreVault) -> None:
+    def __init__(self, db: ThreadedDatabase, vault: StoreVault, root: Leases | None = None) -> None:
         self.db = db
         self.vault = vault
-        self.leases = Leases(db, vault)
+        self.leases = Leases(db, vault, root)
         self.sessions = Sessions(self.leases)
         self.runs = Runs(db)
         self.approvals = Approvals(db)
@@ -48,15 +48,18 @@ class Engine:
     def of_tenant(self, tenant: Tenant, memory_vault: StoreVault | None) -> "Engine":
         """An engine for a tenant, on this one's threads. One in memory brings its own vault."""
         if memory_vault:
-            return Engine(_open_memory_tenant(self.db, tenant, memory_vault), memory_vault)
+            return Engine(
+                _open_memory_tenant(self.db, tenant, memory_vault), memory_vault, self.leases
+            )
         assert tenant.location
         db = TenantDatabase(self.db, tenant.location, lambda root: root.for_tenant(tenant))
-        return Engine(db, EncryptedVault(db, tenant.location))
+        return Engine(db, EncryptedVault(db, tenant.location), self.leases)
 
     async def tenant_names(self, location: str) -> list[str]:
         return await self.db.submit_read(lambda connection: tenants.names(connection, location))
 
     async def drop_tenant(self, location: str) -> bool:
+        self.leases.windows.clear()
         if self.db.dialect == "sqlite":
             await self.db.close()  # Or its files would stay on disk for as long as they were open.
         return await self.db.submit(lambda connection: tenants.drop(connection, location))

@@ -23,7 +23,8 @@ from shirube.store.database import Conflict, Rows, Statement
 from shirube.store.encoding import from_json, to_json
 from shirube.store.fencing import fenced
 from shirube.store.records import Changes, Owner, RunRecord, Window
-from shirube.store.vault import StoreVault
+from shirube.store.renewal import Held, Renewal
+from shirube.store.vault import KeyMismatch, StoreVault
 from shirube.store.windows import Windows
 from shirube.store.workers import Connection, Job, ThreadedDatabase
 
@@ -59,13 +60,18 @@ class Leases:
         borrowed_leases: Those of runs whose messages a bound session writes, perhaps to this store.
     """
 
-    def __init__(self, db: ThreadedDatabase, vault: StoreVault) -> None:
+    def __init__(
+        self, db: ThreadedDatabase, vault: StoreVault, root: "Leases | None" = None
+    ) -> None:
+        """A tenant shares the heartbeat and the cache's bound of its `root`."""
         self.db = db
         self.vault = vault
-        self.windows = Windows()
+        self.windows: Windows = Windows(root.windows if root else None)
         self.queue = waiting.LeaseQueue()
         self.borrowed_leases: dict[tuple[str, str], SessionLease] = {}
-        self.heartbeat = waiting.Heartbeat[tuple[str, str, str]](functools.partial(_renew, db))
+        self.heartbeat: waiting.Heartbeat[Held] = (
+            root.heartbeat if root else waiting.Heartbeat(Renewal())
+        )
         self.take_lease = f"""
             INSERT INTO sessions (user_id, session_id, holder, updated_at, held_until, epoch)
             VALUES (?, ?, ?, ?, {db.now} + ?, ?)
@@ -131,12 +137,6 @@ class Leases:
                 )
             if not (rows and rows[0][1]):
                 return
-
-
-def _renew(db: ThreadedDatabase, leases: list[tuple[str, str, str]]) -> None:
-    sql = f"UPDATE sessions SET held_until = {db.now} + {waiting.LEASE_SECONDS} WHERE {_HELD}"
-    renewal = Statement(sql, sorted(leases), many=True)
-    db.submit(lambda connection: connection.write(renewal)).wait()
 
 
 def _window_columns(window: Window) -> tuple[int, str, str]:
@@ -279,7 +279,7 @@ class SessionLease:
                 f"The run id {record.id!r} was already used with another user, session or "
                 "prompt. Repeat an id only to retry the same run."
             )
-        leases.heartbeat.add(self._holder)
+        leases.heartbeat.add((leases.db, self._holder))
 
         self.end, start, doubts, carried, self.state, self.has_inbox, *control = results[0][0]
         self._hear(*control)
@@ -331,11 +331,18 @@ class SessionLease:
     ) -> Rows:
         """Returns the rows of the batch's last statement."""
         vault, messages = self._leases.vault, changes.messages
-        sealed = vault.stage(connection, self._owner, changes)
         # These are what stop a side effect from being repeated, so they must outlast a power cut.
         durable = bool(changes.claims) or any(message.tool_calls for message in messages)
+
+        def attempt() -> list[Rows]:
+            sealed = vault.stage(connection, self._owner, changes)
+            return connection.write(*batch, *sealed, durable=durable)
+
         try:
-            results = connection.write(*batch, *sealed, durable=durable)
+            try:
+                results = attempt()
+            except KeyMismatch:  # The key has been rotated since it was last looked for.
+                results = attempt()
         except Conflict as conflict:
             if conflict.statement.sql == approvals.CLAIM:
                 raise ApprovalError(
@@ -370,7 +377,7 @@ class SessionLease:
             return
         self._over = True
         self._leases.borrowed_leases.pop(self._key, None)
-        self._leases.heartbeat.discard(self._holder)
+        self._leases.heartbeat.discard((self._leases.db, self._holder))
         try:
             if self._leased:
                 with contextlib.suppress(StoreError):  # Then the lease runs out by itself.

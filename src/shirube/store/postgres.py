@@ -199,13 +199,15 @@ class PostgresConnection(Connection):
         cursor.execute(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
         # Not IF NOT EXISTS, which needs the right to create a schema even when there is one.
         exists = cursor.execute("SELECT FROM pg_namespace WHERE nspname = %s", [self._schema])
-        if not exists.rowcount:
+        tables = []
+        if exists.rowcount:
+            tables = [name for (name,) in cursor.execute(_TABLES).fetchall()]
+        else:
             schema = Identifier(self._schema).as_string(cursor)
             cursor.execute(f"CREATE SCHEMA {schema}")
             if self._tenant:
                 label = Literal(self._tenant.label_to_create()).as_string(cursor)
                 cursor.execute(f"COMMENT ON SCHEMA {schema} IS {label}")
-        tables = [name for (name,) in cursor.execute(_TABLES).fetchall()]
         steps = self._missing_steps(tables, lambda sql: cursor.execute(sql).fetchall())
         cursor.execute(";\n".join([*steps, "COMMIT"]))
 

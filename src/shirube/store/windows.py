@@ -51,27 +51,34 @@ class CachedWindow(NamedTuple):
         )
 
 
-class Windows:
-    """The windows most recently read, up to a total size."""
-
+class _Cache:
     def __init__(self) -> None:
-        self._known: OrderedDict[tuple[str, str], CachedWindow] = OrderedDict()
-        self._size = 0
+        self.known: OrderedDict[tuple[object, tuple[str, str]], CachedWindow] = OrderedDict()
+        self.size = 0
+
+
+class Windows:
+    """A store's windows most recently read, up to a total size that it may share with `other`."""
+
+    def __init__(self, other: "Windows | None" = None) -> None:
+        self._cache: _Cache = other._cache if other else _Cache()
+        self._scope = object()
 
     def get(self, key: tuple[str, str]) -> CachedWindow:
-        return self._known.get(key) or CachedWindow()
+        return self._cache.known.get((self._scope, key)) or CachedWindow()
 
     def put(self, key: tuple[str, str], window: CachedWindow) -> None:
-        size = sum(window.sizes)
+        cache, size = self._cache, sum(window.sizes)
         with process.guard:
-            self._size -= sum(self._known.pop(key, CachedWindow()).sizes)
+            cache.size -= sum(cache.known.pop((self._scope, key), CachedWindow()).sizes)
             if 0 < size <= _MAX_BYTES:
-                self._known[key] = window
-                self._size += size
-            while self._size > _MAX_BYTES:
-                self._size -= sum(self._known.popitem(last=False)[1].sizes)
+                cache.known[self._scope, key] = window
+                cache.size += size
+            while cache.size > _MAX_BYTES:
+                cache.size -= sum(cache.known.popitem(last=False)[1].sizes)
 
     def clear(self) -> None:
+        """Empty the whole cache, whichever store each window is of."""
         with process.guard:
-            self._known.clear()
-            self._size = 0
+            self._cache.known.clear()
+            self._cache.size = 0
