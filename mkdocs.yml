@@ -61,6 +61,7 @@ nav:
       - sessions.md
       - memory.md
       - graph.md
+      - knowledge.md
       - storage.md
   - Operate:
       - observing.md
@@ -82,6 +83,7 @@ nav:
       - reference/routing.md
       - reference/store.md
       - reference/graph.md
+      - reference/knowledge.md
       - reference/mcp.md
       - reference/decisions.md
       - reference/serve.md

@@ -15,6 +15,7 @@ Marks are the keys of `Message.extra`. They are part of the stored format.
 | a reply | `blocked`, `cut_short` | A guardrail's reason took its place; it was interrupted |
 | a reply | `state`, `complexity`, `turn` | The provider's own data; the route; which turn it is |
 | a reply | `charges`, `turns`, `unpriced` | Its cost; its turns, if not one; a cost is unknown |
+| a reply | `citations`, `markers` | What it cites; the highest marker given out so far |
 | a reply or result | `untrusted` | Strangers wrote it, or wrote context that it answers |
 | a result | `status` | Unless `ok`: `error`, `invalid`, `blocked`, `denied`, `pending`, `unknown` |
 | a result | `doubted`, `doubts` | It was called despite a doubt; of which tools, if others |

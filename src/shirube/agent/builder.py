@@ -76,6 +76,10 @@ class AgentBuilder(Generic[OutputT]):
         """Set `graph=`."""
         return self._with("graph", graph)
 
+    def knowledge(self, knowledge: Any) -> Self:
+        """Set `knowledge=`."""
+        return self._with("knowledge", knowledge)
+
     def mcp(self, mcp: Any = True) -> Self:
         """Set `mcp=`."""
         return self._with("mcp", mcp)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     from shirube.conversations import Conversation, ConversationInfo, Status
     from shirube.graph import GraphRuntime
+    from shirube.knowledge import Knowledge
     from shirube.memory import MemoryProvider
 
 T = TypeVar("T")
@@ -162,6 +163,11 @@ class Agent(Generic[OutputT]):
     def memory(self) -> "MemoryProvider | None":
         """The memory in use."""
         return self._spec.memory
+
+    @property
+    def knowledge(self) -> "Knowledge | None":
+        """The knowledge in use."""
+        return self._spec.knowledge
 
     @property
     def graph(self) -> "GraphRuntime | None":
@@ -356,11 +362,13 @@ class Agent(Generic[OutputT]):
         return replace(tool(ask, **(defaults | options)), _agent=consulted)
 
     async def connect(self) -> None:
-        """Open the store and MCP servers now, so that a fault shows at start-up."""
+        """Open the store and MCP servers and sync knowledge now, so that a fault shows at once."""
         await self._spec.store._vault.key()
         for agent in self._spec.involved():
             if agent.remote_tools:
                 await agent.remote_tools.tools(log.warning)
+            if agent.knowledge:
+                await agent.knowledge._for_store(self.store)._sync_once()
 
     async def close(self) -> None:
         """Stop MCP servers and release the store's connections. A later run opens them again.

@@ -22,6 +22,7 @@ from shirube.tracing import Tracing
 if TYPE_CHECKING:
     from shirube.agent.core import Agent
     from shirube.graph import GraphRuntime
+    from shirube.knowledge import Knowledge
     from shirube.mcp import McpSelection, McpServer
     from shirube.memory import MemoryProvider
     from shirube.routing import ModelRouter
@@ -53,6 +54,7 @@ class AgentOptions(TypedDict, total=False):
         session: Binds the agent to one conversation.
         memory: `True`, `"in-memory"`, `"mem0"` or a `MemoryProvider`.
         graph: `True` or a `GraphRuntime`.
+        knowledge: A folder of documents to answer from, or a `Knowledge`.
         mcp: Whether to inherit what `mcp.configure` set up (the default), or which servers to use.
         security: Switches and tunes the built-in guardrails. On by default.
         input_guardrails: Your own rails for prompts.
@@ -95,6 +97,7 @@ class AgentOptions(TypedDict, total=False):
     session: "Session | None"
     memory: "bool | str | MemoryProvider | Fields | None"
     graph: "bool | GraphRuntime | Fields | None"
+    knowledge: "str | os.PathLike[str] | Knowledge | None"
     mcp: "bool | Sequence[McpServer | Fields] | McpSelection | Fields"
     security: bool | Security | Fields
     input_guardrails: Sequence[Guardrail]

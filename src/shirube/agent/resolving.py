@@ -19,14 +19,15 @@ from shirube.model.targets import fallback_target, primary_target
 from shirube.runtime import middleware
 from shirube.runtime.plugins import collect_hooks
 from shirube.runtime.spec import AgentSpec, RemoteTools
-from shirube.runtime.toolsets import INHERITED, transfer_name
+from shirube.runtime.toolsets import INHERITED, name_clash, transfer_name
 from shirube.settings import ModelSettings
-from shirube.store.store import resolve_store
+from shirube.store.store import Store, resolve_store
 from shirube.tools import Tool
 from shirube.tools.definition import as_tool
 from shirube.tracing import Tracing
 
 if TYPE_CHECKING:
+    from shirube.knowledge import Knowledge
     from shirube.routing import ModelRouter
 
 _KEYWORDS = ("name", "instructions", "output", *AgentOptions.__annotations__)
@@ -83,6 +84,7 @@ def resolve(
             "Replace that too, with session=None or one of the tenant's own."
         )
     memory = same.memory if (same := kept("memory", "store")) else _memory(options, store)
+    knowledge = _knowledge(options, store, same.knowledge if (same := kept("knowledge")) else None)
     tracing = options.get("tracing")
     tracing = Tracing(tracing) if isinstance(tracing, bool) else option_group(Tracing, tracing)
     specialists_keys = {key: None for each in handoffs.values() for key in each.rails.keys}
@@ -109,9 +111,8 @@ def resolve(
             options.get("tool_guardrails", ()),
             keys=[*models.secrets, *getattr(memory, "secrets", ()), *specialists_keys],
         ),
-        middleware=middleware.collect(
-            [*_escalation(options, {*tools, *handoffs}), *options.get("middleware", ())]
-        ),
+        middleware=_middleware(options, knowledge, {*tools, *handoffs}),
+        knowledge=knowledge,
         features=MappingProxyType(dict(options.get("features") or {})),
         output=output,
         on_max_turns=options.get("on_max_turns"),
@@ -286,6 +287,30 @@ def _memory(options: Mapping[str, Any], store: Any) -> Any:
     from shirube.memory.recall import resolve_memory
 
     return resolve_memory(options["memory"], store)
+
+
+def _knowledge(
+    options: Mapping[str, Any], store: Store, known: "Knowledge | None"
+) -> "Knowledge | None":
+    if (given := options.get("knowledge")) is None:
+        return None
+    from shirube.knowledge.core import resolve_knowledge
+
+    return resolve_knowledge(given, store, known)
+
+
+def _middleware(
+    options: Mapping[str, Any], knowledge: "Knowledge | None", tools: Collection[str]
+) -> middleware.Chain:
+    listed = [*_escalation(options, tools), *options.get("middleware", ())]
+    if knowledge:
+        from shirube.knowledge.retrieval import Retrieval
+
+        listed = [Retrieval(knowledge), *listed]
+    for name in (name for each in listed for name in getattr(each, "_tool_names", ())):
+        if name in tools:
+            raise name_clash(name)
+    return middleware.collect(listed)
 
 
 def _check_names(spec: AgentSpec) -> None:

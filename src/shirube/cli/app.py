@@ -7,7 +7,18 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from shirube.cli import approvals, decide, escalations, output, runs, servers, store, talk, users
+from shirube.cli import (
+    approvals,
+    decide,
+    escalations,
+    knowledge,
+    output,
+    runs,
+    servers,
+    store,
+    talk,
+    users,
+)
 from shirube.cli import eval as evals
 from shirube.cli.failures import Exit, report
 
@@ -42,6 +53,7 @@ app.add_typer(evals.app, name="eval", cls=evals.RunsByDefault)
 app.add_typer(runs.app, name="runs", cls=_ListsByDefault)
 app.add_typer(approvals.app, name="approvals", cls=_ListsByDefault)
 app.add_typer(escalations.app, name="escalations", cls=_ListsByDefault)
+app.add_typer(knowledge.app, name="knowledge", cls=_HelpsByDefault)
 app.add_typer(users.app, name="users", cls=_HelpsByDefault)
 app.add_typer(store.app, name="store", cls=_HelpsByDefault)
 app.add_typer(servers.mcp_app, name="mcp", cls=_HelpsByDefault)

@@ -12,7 +12,7 @@ from shirube._observers import log_failure
 from shirube.citations import Passage, citations_of
 from shirube.context import RunContext
 from shirube.errors import StoreError
-from shirube.history import last_exchange
+from shirube.history import last_exchange, mark
 from shirube.knowledge.checking import cite, markers_in, without_markers
 from shirube.knowledge.core import Knowledge, audience_names
 from shirube.knowledge.markers import TOOL_NAME, Markers, as_result
@@ -209,7 +209,7 @@ def _masked(ctx: RunContext, passage: Passage) -> Passage:
 def _said(messages: Sequence[Message]) -> Iterator[str]:
     """What an answer may repeat besides its passages. An unsupported claim supports no other."""
     for message in messages:
-        if message.role == "tool" and message.name == TOOL_NAME:
+        if (message.role == "tool" and message.name == TOOL_NAME) or mark(message, "rewound"):
             continue
         text = (
             re.sub(r"\[[0-9, ]+\]", " ", message.text) if message.role != "tool" else message.text

@@ -1,5 +1,6 @@
 """Middleware changes what a model is sent, and wraps model calls and tools."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from shirube.middleware.types import (
@@ -14,14 +15,17 @@ from shirube.middleware.types import (
 
 if TYPE_CHECKING:
     from shirube.middleware.limit import Limit
-else:
+    from shirube.middleware.summarize import Summarize
+    from shirube.middleware.tool_search import ToolSearch
+
+_LAZY_MODULES = {"Limit": "limit", "Summarize": "summarize", "ToolSearch": "tool_search"}
+
+if not TYPE_CHECKING:  # Or a type checker would accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
-        if name == "Limit":
-            from shirube.middleware.limit import Limit
-
-            return Limit
-        raise AttributeError(f"module 'shirube.middleware' has no attribute {name!r}")
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
 
 
 __all__ = [
@@ -30,7 +34,9 @@ __all__ = [
     "Limit",
     "ModelCall",
     "ModelHandler",
+    "Summarize",
     "ToolHandler",
     "ToolInvocation",
+    "ToolSearch",
     "Toolset",
 ]

@@ -27,6 +27,7 @@ _FENCE = re.compile(r"\A<untrusted_data_(\w+)>\n(.*)\n</untrusted_data_\1>", re.
 _MOST_A_RESULT = 12
 _ARGUMENT_BYTES, _PROMPT_BYTES, _RESULT_BYTES = 150, 300, 1_500
 _PIECE_CHARS = 900
+_PAIR = 0.3
 _EARLIER_PROMPT = 0.3  # "Yes, please" is about whatever was asked before it.
 
 
@@ -96,19 +97,27 @@ def unsettled_calls(messages: Sequence[Message]) -> dict[str, str]:
     return lines
 
 
-def search(messages: Sequence[Message], query: str, limit: int) -> list[dict[str, Any]]:
-    """The exchanges, or parts of long ones, that best match. Of equals the later wins."""
-    found: list[dict[str, Any]] = []
-    texts: list[dict[str, float]] = []
-    before: list[str] = []
-    for turn, (start, end) in enumerate(pairwise([*exchange_starts(messages), len(messages)]), 1):
-        for piece in _pieces(messages[start:end]):
-            found.append({"turn": turn, "text": piece})
-            texts.append(dict.fromkeys(before, _EARLIER_PROMPT) | Counter(_terms(piece)))
-        before = _terms(cut(messages[start].text, _PROMPT_BYTES))
-    parsed = Query.parse(split_names(query))
-    weights = parsed.weights | dict.fromkeys(map(" ".join, pairwise(parsed.terms)), 0.3)
-    return [found[number] for number in bm25.best(Index(texts).scores(weights), limit)]
+class Exchanges:
+    """A conversation's exchanges, or the parts of long ones, ready to be searched."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self._found: list[dict[str, Any]] = []
+        texts: list[dict[str, float]] = []
+        before: dict[str, float] = {}
+        bounds = pairwise([*exchange_starts(messages), len(messages)])
+        for turn, (start, end) in enumerate(bounds, 1):
+            for piece in _pieces(messages[start:end]):
+                self._found.append({"turn": turn, "text": piece})
+                texts.append(before | Counter(_terms(piece)))
+            prompt = terms(cut(messages[start].text, _PROMPT_BYTES))
+            before = dict.fromkeys(prompt, _EARLIER_PROMPT)
+        self._index = Index(texts)
+
+    def search(self, query: str, limit: int) -> list[dict[str, Any]]:
+        """The best matches, each with its turn's number. Of equals the later wins."""
+        parsed = Query.parse(split_names(query))
+        weights = parsed.weights | dict.fromkeys(map(" ".join, pairwise(parsed.terms)), _PAIR)
+        return [self._found[number] for number in bm25.best(self._index.scores(weights), limit)]
 
 
 def _terms(text: str) -> list[str]:

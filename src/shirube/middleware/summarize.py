@@ -3,7 +3,7 @@
 The summary is in `ctx.state`, with the range of messages that it covers. The history is unchanged.
 """
 
-import re
+import asyncio
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from shirube._concurrency import off_loop
 from shirube._observers import log_failure
 from shirube.context import RunContext
 from shirube.errors import ConfigError
-from shirube.history import last_exchange, mark
+from shirube.history import last_exchange, mark, paired
 from shirube.messages import Message
 from shirube.middleware import excerpts
 from shirube.middleware.types import ContextBlock, ModelCall
@@ -47,7 +47,7 @@ class _Summary:
     Attributes:
         text: The summariser's words. They cover the messages up to `written`.
         tried: How far it was last asked to go. What it failed at waits for the next cut.
-        last: Identifies the message before `end`, so that a rewind past it is noticed.
+        last: The place of the last message that it covers, so that a rewind of it is noticed.
         values: Lines with the placeholders and identifiers that the messages held, oldest first.
         unsettled: Lines about calls, by the id of a pending request or the name of a tool in doubt.
         untrusted: Whether a stranger wrote any of those messages.
@@ -58,7 +58,7 @@ class _Summary:
     written: int = 0
     tried: int = 0
     text: str = ""
-    last: str = ""
+    last: int = 0
     values: list[str] = field(default_factory=list)
     unsettled: dict[str, str] = field(default_factory=dict)
     untrusted: bool = False
@@ -110,16 +110,18 @@ class Summarize:
         run = ctx.run
         if run.nested or not ctx.session_id:
             return
-        recent = await run.history(run.window_start)
-        end = run.window_start + window_start(recent, _room(run.history_budget))
-        summary = await _stored(ctx)
-        if end <= summary.tried:
+        stored = await run.history(run.window_start)
+        recent = _not_rewound(stored, run.window_start)
+        first = window_start([*recent.values()], _room(run.history_budget))
+        end = [*recent, run.window_start + len(stored)][first] if first else run.window_start
+        summary = _Summary(**ctx.state.get(SUMMARY_KEY, {}))
+        if end <= summary.tried or self not in run.scratch:
             return
         if end > summary.end:
             summary = await _extended(ctx, summary, end)
         # This comes first, so that a summariser that fails or hangs loses only its own words.
         ctx.state[SUMMARY_KEY] = asdict(summary := replace(summary, tried=end))
-        messages = await run.history(summary.written, end)
+        messages = paired(await run.history(summary.written, end))
         try:
             with run.trace("history.summarize", start=summary.written, end=end):
                 text = await self._write(ctx, summary.text, messages)
@@ -131,7 +133,8 @@ class Summarize:
     async def _write(self, ctx: RunContext, notes: str, messages: Sequence[Message]) -> str:
         budget = ctx.run.history_budget
         size = _size(budget, _SUMMARY_SHARE)
-        lines = excerpts.transcript(messages, max(budget * _BYTES_PER_TOKEN - size, _LEAST_BYTES))
+        room = (budget - _FRAME_TOKENS) * _BYTES_PER_TOKEN - size
+        lines = excerpts.transcript(messages, max(room, _LEAST_BYTES))
         given = f"Notes so far:\n{notes or '(none)'}\n\nNew messages:\n" + "\n".join(lines)
         instructions = _INSTRUCTIONS.format(words=max(size // 8, 10))
         reply = await ctx.run.ask(instructions, given, model=self._model)
@@ -155,30 +158,28 @@ def _room(budget: int) -> int:
 async def _stored(ctx: RunContext) -> _Summary:
     """The session's summary, unless some of what it covers has been taken back."""
     summary = _Summary(**ctx.state.get(SUMMARY_KEY, {}))
-    if summary.end and summary.end != ctx.run.window_start:
-        covered = await ctx.run.history(summary.end - 1, summary.end)
-        if not covered or _identity(covered[0]) != summary.last:
-            del ctx.state[SUMMARY_KEY]
-            return _Summary()
+    if summary.end and not _not_rewound(await ctx.run.history(summary.last, summary.last + 1), 0):
+        del ctx.state[SUMMARY_KEY]
+        return _Summary()
     return summary
 
 
-def _identity(message: Message) -> str:
-    """In letters, since masking might take a long number for a card's."""
-    when = message.created_at.isoformat() if message.created_at else ""
-    return re.sub("[0-9]", lambda digit: chr(ord("g") + int(digit[0])), f"{message.run_id}{when}")
+def _not_rewound(messages: Sequence[Message], start: int) -> dict[int, Message]:
+    """The messages that have not been taken back, by their place in the session."""
+    return {at: m for at, m in enumerate(messages, start) if not mark(m, "rewound")}
 
 
 async def _extended(ctx: RunContext, summary: _Summary, end: int) -> _Summary:
     """`summary`, with all that code carries over from the messages up to `end`."""
     run = ctx.run
-    messages = await run.history(summary.end, end)
+    places = _not_rewound(await run.history(summary.end, end), summary.end)
+    messages = [*places.values()]
     unsettled = summary.unsettled | excerpts.unsettled_calls(messages)
     size = _size(run.history_budget, _KEPT_SHARE)
     return replace(
         summary,
         end=end,
-        last=_identity(messages[-1]),
+        last=max(places, default=summary.last),
         values=excerpts.most_useful([*summary.values, *excerpts.values(messages)], size),
         unsettled={key: line for key, line in unsettled.items() if key in run.unsettled},
         untrusted=summary.untrusted or any(mark(message, "untrusted") for message in messages),
@@ -219,11 +220,15 @@ async def _search_conversation(query: str, ctx: RunContext) -> list[dict[str, An
     Args:
         query: Words that were used at the time, such as the product and what was done.
     """
-    messages = await ctx.run.history()
-    earlier = messages[: last_exchange(messages)]
-    earlier = [m for m in earlier if not (m.role == "tool" and m.name == TOOL_NAME)]
-    found: list[dict[str, Any]] = await off_loop(excerpts.search, earlier, query, _HITS)
-    return found or "Nothing was found. Try other words."
+    scratch = ctx.run.scratch
+    async with scratch.setdefault((TOOL_NAME, "lock"), asyncio.Lock()):
+        if TOOL_NAME not in scratch:
+            messages = paired(await ctx.run.history())
+            earlier = messages[: last_exchange(messages)]
+            earlier = [m for m in earlier if not (m.role == "tool" and m.name == TOOL_NAME)]
+            scratch[TOOL_NAME] = await off_loop(excerpts.Exchanges, earlier)
+    exchanges: excerpts.Exchanges = scratch[TOOL_NAME]
+    return exchanges.search(query, _HITS) or "Nothing was found. Try other words."
 
 
 _TOOLS = {

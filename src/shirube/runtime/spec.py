@@ -25,6 +25,7 @@ from shirube.tracing import Tracing
 
 if TYPE_CHECKING:
     from shirube.graph import GraphRuntime
+    from shirube.knowledge import Knowledge
     from shirube.memory import MemoryProvider
     from shirube.middleware.recall import Recall
     from shirube.routing import ModelRouter
@@ -60,6 +61,7 @@ class AgentSpec:
     handoffs: Mapping[str, "AgentSpec"]  # By the name of the tool that transfers.
     rails: GuardrailConfig
     middleware: Chain
+    knowledge: "Knowledge | None"  # Its retrieval is the first of `middleware`.
     features: Mapping[str, Any]
     output: Output | None
 
