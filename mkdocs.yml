@@ -43,6 +43,7 @@ nav:
   - Build:
       - agents.md
       - tools.md
+      - tool-search.md
       - middleware.md
       - models.md
       - providers.md
@@ -59,6 +60,7 @@ nav:
       - crashes.md
   - Remember:
       - sessions.md
+      - long-conversations.md
       - memory.md
       - graph.md
       - knowledge.md
