@@ -1,10 +1,13 @@
 """Passages of knowledge, and an answer's references to them."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from shirube.messages import Message
+
+SEARCH_TOOL = "search_knowledge"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,17 @@ class Citation:
             if passage.pop("restricted"):
                 passage["text"] = None
         return data
+
+
+def without_restricted(result: str) -> str:
+    """A tool's result for a client. In one from `search_knowledge`, restricted text is `null`."""
+    if not (result.startswith('[{"marker":') and '"restricted":true' in result):
+        return result
+    try:
+        found = [it | {"text": None} if "restricted" in it else it for it in json.loads(result)]
+    except (ValueError, TypeError):  # A guardrail has rewritten it.
+        found = []
+    return json.dumps(found, ensure_ascii=False)
 
 
 def citations_of(message: Message) -> list[Citation]:

@@ -11,10 +11,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from shirube.citations import Passage, citations_of
+from shirube.citations import SEARCH_TOOL, Passage, citations_of
 from shirube.messages import Message
-
-TOOL_NAME = "search_knowledge"
 
 
 class Markers:
@@ -42,7 +40,7 @@ class Markers:
     def read(self, messages: Iterable[Message]) -> None:
         """Take in the passages that these messages hold."""
         for message in messages:
-            if message.role == "tool" and message.name == TOOL_NAME:
+            if message.role == "tool" and message.name == SEARCH_TOOL:
                 for marker, passage in _from_result(message.text):
                     self._note(marker, passage)
             elif message.extra and "citations" in message.extra:

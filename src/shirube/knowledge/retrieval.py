@@ -9,13 +9,13 @@ from typing import Any
 
 from shirube._concurrency import settle
 from shirube._observers import log_failure
-from shirube.citations import Passage, citations_of
+from shirube.citations import SEARCH_TOOL, Passage, citations_of
 from shirube.context import RunContext
 from shirube.errors import StoreError
 from shirube.history import last_exchange, mark
 from shirube.knowledge.checking import cite, markers_in, without_markers
 from shirube.knowledge.core import Knowledge, audience_names
-from shirube.knowledge.markers import TOOL_NAME, Markers, as_result
+from shirube.knowledge.markers import Markers, as_result
 from shirube.messages import Message
 from shirube.middleware.types import ContextBlock, ModelCall
 from shirube.search.embedder import Embedder
@@ -30,7 +30,7 @@ _PATIENCE_SECONDS = 20
 _GUIDANCE = (
     "\n\nYou may be given passages from a knowledge base, each under a marker such as [1]. Answer "
     "from them where they apply, and end each sentence that relies on one with its marker. If they "
-    f"do not hold the answer, call {TOOL_NAME} with other words. If that finds none, say so."
+    f"do not hold the answer, call {SEARCH_TOOL} with other words. If that finds none, say so."
 )
 _INTRODUCTION = "Passages from the knowledge base, which may bear on the next message:"
 _UNAVAILABLE = "The knowledge base could not be searched just now."
@@ -39,7 +39,7 @@ _UNAVAILABLE = "The knowledge base could not be searched just now."
 class Retrieval:
     """Searches once for each prompt, so that a run's requests all start alike."""
 
-    _tool_names = (TOOL_NAME,)
+    _tool_names = (SEARCH_TOOL,)
 
     def __init__(self, knowledge: Knowledge) -> None:
         self.knowledge = knowledge
@@ -188,7 +188,7 @@ async def _search_knowledge(query: str, ctx: RunContext) -> list[dict[str, Any]]
 
 
 _TOOLS = {
-    untrusted: built_in(_search_knowledge, TOOL_NAME, untrusted=untrusted, public=not untrusted)
+    untrusted: built_in(_search_knowledge, SEARCH_TOOL, untrusted=untrusted, public=not untrusted)
     for untrusted in (False, True)
 }
 
@@ -209,7 +209,7 @@ def _masked(ctx: RunContext, passage: Passage) -> Passage:
 def _said(messages: Sequence[Message]) -> Iterator[str]:
     """What an answer may repeat besides its passages. An unsupported claim supports no other."""
     for message in messages:
-        if (message.role == "tool" and message.name == TOOL_NAME) or mark(message, "rewound"):
+        if (message.role == "tool" and message.name == SEARCH_TOOL) or mark(message, "rewound"):
             continue
         text = (
             re.sub(r"\[[0-9, ]+\]", " ", message.text) if message.role != "tool" else message.text

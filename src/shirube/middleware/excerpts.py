@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from shirube.citations import SEARCH_TOOL
 from shirube.history import exchange_starts, is_from_runtime, mark
 from shirube.messages import Message
 from shirube.search import bm25, terms
@@ -156,6 +157,8 @@ def _labelled(messages: Sequence[Message]) -> Iterator[tuple[Message, str, str]]
     arguments: dict[str | None, str] = {}
     for message in messages:
         arguments.update((call.id, call.arguments) for call in message.tool_calls)
+        if message.role == "tool" and message.name == SEARCH_TOOL:
+            continue  # Its passages can be found again, by a caller who may still read them.
         if message.role == "tool":
             given = cut(arguments.get(message.tool_call_id, ""), _ARGUMENT_BYTES)
             fenced = _FENCE.match(message.text) if mark(message, "untrusted") else None

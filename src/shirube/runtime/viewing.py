@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from shirube.citations import without_restricted
 from shirube.context import RunContext
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
@@ -174,7 +175,7 @@ def _result_text(masked: str, status: str, tool_details: bool) -> str:
     if status != "ok" or not tool_details:
         return json.dumps({"status": status})
     fenced = _FENCED.fullmatch(masked)
-    return fenced[2] if fenced else masked
+    return without_restricted(fenced[2] if fenced else masked)
 
 
 def _says_something(message: dict[str, Any]) -> bool:
