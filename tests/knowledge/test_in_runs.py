@@ -259,3 +259,21 @@ async def test_a_live_conversation_cites_and_a_second_message_gets_its_own_passa
     await chat.send("Sorry, I meant Norway")
     await chat.wait()
     assert cited((await chat.read()).messages[-1]) == [("abroad/shipping.md", ["15"])]
+
+
+@pytest.mark.parametrize("untrusted", [False, True])
+async def test_no_route_sends_a_restricted_passages_text(folder, untrusted):
+    from shirube.serve import create_app
+    from tests.serve.shop import ask, auth, calling, signed
+
+    knowledge = Knowledge(folder, audience=lambda ctx: "staff", untrusted=untrusted)
+    replies = [call("search_knowledge", query="override Norway"), "There is a code [1]."]
+    agent, model = scripted(replies, knowledge=knowledge, store=Store())
+    async with calling(create_app(agent, auth=auth)) as client:
+        streamed = await ask(client, "ada", "Override code?", path="/runs/stream")
+        session = await client.get("/sessions/chat", headers=signed("ada"))
+    transcript = json.dumps((await agent.conversation("chat", user_id="ada").read()).to_dict())
+    assert "MAGPIE" in results(model.requests[1])[0]
+    for text in (streamed.text, session.text, transcript):
+        assert "discounts.md" in text and "MAGPIE" not in text
+    assert "Parcels to Norway" in streamed.text

@@ -41,7 +41,7 @@ def sync(
     store: _FolderStore = None,
     name: _Name = None,
     embedder: _Embedder = None,
-    strict: Annotated[bool, Option("--strict", help="Exit with 1 if a file has a problem.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 on any problem.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Index the files that have changed, and remove those that are gone.

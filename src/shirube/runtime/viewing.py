@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from shirube.citations import without_restricted
+from shirube.citations import citations_of, without_restricted
 from shirube.context import RunContext
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
@@ -157,6 +157,8 @@ class SessionView:
                 for p in message.content
                 if not isinstance(p, str)
             ]
+        if cited := citations_of(message):
+            seen["citations"] = [citation.to_public() for citation in cited]
         if calls := [call for call in message.tool_calls if call.name not in self._transfers]:
             seen["tool_calls"] = [self._call(call, guard) for call in calls]
         return seen

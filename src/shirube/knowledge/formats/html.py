@@ -114,8 +114,8 @@ class _TreeBuilder(HTMLParser):
 def read_html(text: str) -> Content:
     """The blocks of the page's `<main>`, or of all of it if it has none."""
     builder = _TreeBuilder()
-    builder.feed(text)
-    builder.close()
+    # The last tag flushes any text. `close` would take quadratic time over unclosed comments.
+    builder.feed(f"{text}<br>")
     blocks = [*_blocks(next(builder.root.find("main"), builder.root))]
     # A page's <title> mostly adds the site's name to its first heading.
     has_heading = any(block.level == 1 for block in blocks)
