@@ -1,11 +1,14 @@
 """Two replicas on one PostgreSQL serve many turns, and one is killed midway. Linux only.
 
     python benchmarks/load.py --postgres URL [--sessions 1000] [--turns 10] [--clients 50]
-                              [--remember]
+                              [--remember] [--conversations]
 
 Each turn calls one tool that has a side effect. Clients send each request to either replica, and
 retry with the same idempotency key. Afterwards every session is read back and audited, and the exit
 status is 1 if a turn was lost or doubled, a tool repeated, or memory grew.
+
+With --conversations, clients post each message to either replica, and follow the conversation's
+feed on either until it is answered. They resume from their cursor when a replica dies.
 
 Memory is judged by the blocks that Python still holds, when idle and after a collection, at 70% of
 the turns and at the end. Resident size, which also depends on the allocator, is only shown.
@@ -29,7 +32,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,10 +80,16 @@ def serve_model(listener):
             prompt = next(m["content"] for m in reversed(body["messages"]) if m["role"] == "user")
             function = {"name": "notify", "arguments": json.dumps({"ticket": ticket_in(prompt)})}
             calls = [{"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}]
+            calls[0]["index"] = 0
             message, reason = {"tool_calls": calls}, "tool_calls"
         choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}
         usage = {"prompt_tokens": 500, "completion_tokens": 50}
-        return web.json_response({"model": body["model"], "choices": [choice], "usage": usage})
+        reply = {"model": body["model"], "choices": [choice], "usage": usage}
+        if not body.get("stream"):
+            return web.json_response(reply)
+        choice["delta"] = choice.pop("message")
+        events = f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n"
+        return web.Response(text=events, content_type="text/event-stream")
 
     app = web.Application()
     app.router.add_post("/chat/completions", complete)
@@ -206,22 +215,75 @@ class Clients:
     async def _turn(self, user, number):
         ticket, start = f"{user}-t{number}", time.perf_counter()
         prompt = PROMPT.format(ticket) + ("" if number else f" I am {user}@example.com.")
-        body = {"prompt": prompt, "session_id": "chat"}
         headers = {"X-User": user, "Idempotency-Key": ticket}
         for tries in range(1, MOST_TRIES + 1):
-            url = self._random.choice(self._urls)
             try:
-                async with self._http.post(f"{url}/runs", json=body, headers=headers) as response:
-                    reply = await response.json()
-            except aiohttp.ClientError:  # As a load balancer would, stop using that replica.
-                self._urls = [other for other in self._urls if other != url] or self._urls
+                output = await self._ask(prompt, headers)
+            except aiohttp.ClientError:  # As a load balancer would, stop using a dead replica.
+                self._urls = [url for url in self._urls if await self._is_healthy(url)]
                 continue
-            if response.ok:
-                return Turn(ticket, user, reply["output"], tries, time.perf_counter() - start)
-            if not reply["error"]["retryable"]:
-                sys.exit(f"{ticket} failed: {reply}")
-            await asyncio.sleep(int(response.headers.get("Retry-After", 1)))
+            if output is not None:
+                return Turn(ticket, user, output, tries, time.perf_counter() - start)
         sys.exit(f"{ticket} had no answer after {MOST_TRIES} tries.")
+
+    async def _ask(self, prompt, headers):
+        """The answer, or `None` if the turn should be tried again."""
+        reply = await self._post("/runs", {"prompt": prompt, "session_id": "chat"}, headers)
+        return reply and reply["output"]
+
+    async def _post(self, path, body, headers):
+        url = self._random.choice(self._urls) + path
+        async with self._http.post(url, json=body, headers=headers) as response:
+            reply = await response.json()
+        if response.ok:
+            return reply
+        if not reply["error"]["retryable"]:
+            sys.exit(f"{headers} failed: {reply}")
+        await asyncio.sleep(int(response.headers.get("Retry-After", 1)))
+        return None
+
+    async def _is_healthy(self, url):
+        with contextlib.suppress(aiohttp.ClientError):
+            async with self._http.get(f"{url}/health"):
+                return True
+        return False
+
+
+class ConversationClients(Clients):
+    """They send with a 202, and read the feed. `seen` is each user's messages, as they arrived."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.seen, self._cursors = defaultdict(list), {}
+
+    async def _ask(self, prompt, headers):
+        if not await self._post("/conversations/chat/messages", {"prompt": prompt}, headers):
+            return None
+        user, url = headers["X-User"], self._random.choice(self._urls)
+        seen, query = self.seen[user], {"after": self._cursors.get(user, "")}
+        path = f"{url}/conversations/chat/events"
+        async with self._http.get(path, params=query, headers=headers) as response:
+            async for line in response.content:
+                field, _, value = line.decode().strip().partition(": ")
+                if field == "id":
+                    cursor = value
+                elif field == "data":
+                    self._cursors[user] = cursor
+                    if message := json.loads(value).get("message"):
+                        seen.append(message)
+                        if message["role"] != "user":
+                            return message["text"]
+        return None
+
+    async def audit(self):
+        """Each user must have been sent exactly what a fresh read gives."""
+        faults = []
+        for user, seen in self.seen.items():
+            url = f"{self._urls[-1]}/conversations/chat?limit=1000"
+            async with self._http.get(url, headers={"X-User": user}) as response:
+                if (await response.json())["messages"] != seen:
+                    faults.append(f"The feed of {user} differs from their transcript.")
+        return faults
 
 
 def audit(turns, histories, effects):
@@ -314,7 +376,8 @@ async def main(options):
             if done * 10 // total > len(memory):
                 memory.append(resident_bytes(survivor.pid))
 
-        clients, before = Clients(http, [first, second], options.sessions, after_turn), totals()
+        kind = ConversationClients if options.conversations else Clients
+        clients, before = kind(http, [first, second], options.sessions, after_turn), totals()
         start, last_part, blocks = time.perf_counter(), total * 3 // 10, []
         for count in (total - last_part, last_part):
             await clients.run(count, options.clients)
@@ -327,6 +390,8 @@ async def main(options):
             users = {turn.user for turn in clients.turns}
             histories = {user: await stored.sessions.read(user, "chat") for user in users}
         faults = audit(clients.turns, histories, effects)
+        if options.conversations:
+            faults += await clients.audit()
         if victim.exitcode != -signal.SIGKILL:
             faults.append("The run was too short for a replica to be killed.")
     report(clients.turns, seconds, used, memory, effects)
@@ -345,6 +410,7 @@ if __name__ == "__main__":
     parser.add_argument("--turns", type=int, default=10, help="in each session")
     parser.add_argument("--clients", type=int, default=50, help="requests under way at once")
     parser.add_argument("--remember", action="store_true", help="with memory and the graph")
+    parser.add_argument("--conversations", action="store_true", help="in place of POST /runs")
     parser.add_argument("--seconds", type=float, default=900, help="give up after this long")
     options = parser.parse_args()
     if min(options.sessions, options.turns, options.clients) < 1:

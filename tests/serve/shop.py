@@ -73,9 +73,9 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def serving(app):
+async def serving(app, port=0):
     """A client of `app` under uvicorn."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         server = _Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5))
         running = asyncio.create_task(server.serve([listener]))
         await until(lambda: server.started or running.done())

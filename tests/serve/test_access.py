@@ -38,7 +38,10 @@ async def test_only_health_and_the_description_need_no_credentials():
             assert failure(await client.request(method, path, json={})) == (401, "unauthorized")
         assert (await client.get("/health")).is_success
         paths = (await client.get("/openapi.json")).json()["paths"]
-    assert len(paths) == len(ROUTES) + 1
+        for path in paths.keys() - {"/health"}:
+            for method in paths[path]:
+                assert failure(await client.request(method, path, json={})) == (401, "unauthorized")
+    assert len(paths) > len(ROUTES)
 
 
 @pytest.mark.parametrize("found", [True, 7, {"user_id": "ada"}, " ", RuntimeError("key is k-1")])

@@ -12,10 +12,11 @@ from shirube import Message
 from tests.support import needs
 
 
-def test_a_killed_replica_loses_doubles_and_repeats_nothing():
+@pytest.mark.parametrize("routes", [[], ["--conversations"]], ids=["runs", "conversations"])
+def test_a_killed_replica_loses_doubles_and_repeats_nothing(routes):
     size = ["--sessions", "20", "--turns", "5", "--clients", "8", "--seconds", "150"]
     command = [sys.executable, "benchmarks/load.py", "--postgres", needs.service("POSTGRES"), *size]
-    done = subprocess.run(command, cwd=needs.ROOT, capture_output=True, text=True)
+    done = subprocess.run(command + routes, cwd=needs.ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert int(re.search(r"the tool had run for (\d+)", done.stdout)[1]) >= 1
 

@@ -8,8 +8,10 @@ import sys
 
 import pytest
 
+from shirube.serve import Identity
+from shirube.serve.operations import OPERATIONS
 from shirube.testing import call
-from tests.serve.shop import Shop, ask, serving
+from tests.serve.shop import Shop, ask, auth, serving
 
 CHECKS = [
     "not_a_server_error",
@@ -26,9 +28,10 @@ values = ["chat"]
 [parameters]
 "path.approval_id" = {{ dictionary = "approvals", probability = 0.5 }}
 "path.session_id" = {{ dictionary = "sessions", probability = 0.5 }}
-# AG-UI's input has over a thousand boundary cases, which are left to the full form.
+"path.conversation_id" = {{ dictionary = "sessions", probability = 0.5 }}
+# These have thousands of boundary cases, which are left to the full form.
 [[operations]]
-include-path = "/ag-ui"
+include-path-regex = "^/(ag-ui|conversations/)"
 phases.coverage.enabled = {full}
 """
 EXAMPLES = os.environ.get("SHIRUBE_TEST_EXAMPLES")
@@ -38,10 +41,17 @@ def model(request):
     return "Done." if request.messages[-1].role == "tool" else call("refund", order="9")
 
 
+def staff_too(request):
+    found = auth(request)
+    return (
+        Identity(found.user_id, approver=True, staff=True) if isinstance(found, Identity) else found
+    )
+
+
 @pytest.mark.timeout(1800 if EXAMPLES else 180)
 async def test_schemathesis_finds_no_500_and_no_reply_that_breaks_the_description(tmp_path):
     shop = Shop(model, store=tmp_path / "store.db")
-    async with serving(shop.app()) as client:
+    async with serving(shop.app(auth=staff_too)) as client:
         asked = [await ask(client, user) for user in ("maria", *"abcdefgh")]
         ids = [reply.json()["approvals"][0]["id"] for reply in asked]
         config = CONFIG.format(approvals=ids, full="true" if EXAMPLES else "false")
@@ -59,5 +69,5 @@ async def test_schemathesis_finds_no_500_and_no_reply_that_breaks_the_descriptio
         report = (await process.communicate())[0].decode()
         decided = await shop.agent.store.approvals.decided()
     assert process.returncode == 0, report
-    assert re.search(r"Tested: 8\b", report) and decided, report
+    assert re.search(rf"Tested: {len(OPERATIONS) + 1}\b", report) and decided, report
     print(report)

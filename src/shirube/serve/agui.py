@@ -54,7 +54,7 @@ async def ag_ui(scope: CallerScope, body: RunAgentInput) -> Response:
     turn = _Exchange(
         scope, Writer(stream.emit, body.thread_id, body.run_id, earlier), body.thread_id
     )
-    task = scope.limiter.start(scope.caller.user_id, lambda: turn.take(answers, prompt))
+    task = scope.limiter.start(scope.caller.key, lambda: turn.take(answers, prompt))
     return stream.following(task, outlives_caller=any(each.decision for each in answers))
 
 

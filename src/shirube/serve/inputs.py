@@ -7,7 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictBool,
+    TypeAdapter,
+    ValidationError,
+)
 from starlette.requests import Request
 from starlette.types import Message, Receive
 
@@ -32,8 +41,18 @@ def _id(value: str) -> str:
     return value
 
 
+def _not_blank(value: str) -> str:
+    if value.isspace():
+        raise ValueError("it must not be blank")
+    return value
+
+
 Id = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(_id)]
 _Text = Annotated[str, Field(min_length=1)]
+_Words = Annotated[str, Field(min_length=1), AfterValidator(_not_blank)]
+_Remark = Annotated[str, Field(max_length=2000)]
+_NewMessageId = Annotated[str, Field(max_length=200, pattern="^[^~]"), AfterValidator(_id)]
+_MESSAGE_ID = TypeAdapter[str](_NewMessageId)
 
 
 class _Body(BaseModel):
@@ -61,11 +80,8 @@ class File(_Body):
         return Document(data, self.media_type, name=name)
 
 
-class RunBody(_Body):
-    """A prompt, and the conversation that it continues. The user comes from `auth` alone."""
-
+class _PromptBody(_Body):
     prompt: _Text | Annotated[list[str | File], Field(min_length=1, max_length=_MOST_PARTS)]
-    session_id: Id | None = None
 
     def content(self) -> Content:
         if isinstance(self.prompt, str):
@@ -73,11 +89,92 @@ class RunBody(_Body):
         return [part if isinstance(part, str) else part.part() for part in self.prompt]
 
 
+class RunBody(_PromptBody):
+    """A prompt, and the conversation that it continues. The user comes from `auth` alone."""
+
+    session_id: Id | None = None
+
+
+class MessageBody(_PromptBody):
+    """A user's message. Give it an `id`, and the same one when you retry: it is stored once."""
+
+    id: _NewMessageId | None = None
+
+
+class EmptyBody(_Body):
+    """There is nothing to say."""
+
+
+class EscalateBody(_Body):
+    """Staff see the `reason` in their queue."""
+
+    reason: _Remark = ""
+
+
+class RewindBody(_Body):
+    """The user's message to take back, with all that came after it."""
+
+    message_id: Id
+
+
+class RenameBody(_Body):
+    """A conversation's new title."""
+
+    title: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_not_blank)]
+
+
+class RateBody(_Body):
+    """The user's opinion of an answer."""
+
+    message_id: Id
+    score: Literal[1, -1]
+    comment: _Remark | None = None
+
+
+class RequestBody(_Body):
+    """One of the conversation's `pending` requests."""
+
+    request_id: Id
+
+
+class ResultBody(_Body):
+    """What an external tool returned. It is only the user's claim, so it is checked as a prompt."""
+
+    result: JsonValue
+
+
+class ResolveBody(RequestBody, ResultBody):
+    """One of the conversation's `pending` external calls, and its result."""
+
+
+class TakeOverBody(_Body):
+    """With `force`, the conversation is taken even from a colleague."""
+
+    force: StrictBool = False
+
+
+class ReplyBody(_Body):
+    """A message from staff. Give it an `id`, and the same one when you retry."""
+
+    text: _Words
+    id: _NewMessageId | None = None
+
+
+class HandBackBody(_Body):
+    """The agent is given the `note`. The user is not."""
+
+    note: _Remark | None = None
+
+
 class DecisionBody(_Body):
     """When an approver denies a call, the model is given their `reason`."""
 
     approved: StrictBool
-    reason: Annotated[str, Field(max_length=2000)] | None = None
+    reason: _Remark | None = None
+
+
+class EmptyQuery(BaseModel):
+    pass
 
 
 class ListQuery(BaseModel):
@@ -91,6 +188,28 @@ class SessionQuery(ListQuery):
 class ApprovalQuery(ListQuery):
     user_id: Id | None = None
     session_id: Id | None = None
+    decider: Literal["staff", "user"] = "staff"
+
+
+class ConversationsQuery(ListQuery):
+    status: Literal["idle", "working", "waiting_for_staff", "with_staff", "escalated"] | None = None
+
+
+class OwnerQuery(BaseModel):
+    user_id: Id | None = Field(None, description="For staff: the user whose conversation it is.")
+
+
+class TranscriptQuery(OwnerQuery, ListQuery):
+    before: Id | None = Field(None, description="The `earlier` of the page that was read last.")
+
+
+class FollowQuery(OwnerQuery):
+    after: str | None = Field(None, description="A cursor. `Last-Event-ID` takes its place.")
+
+
+class AttachmentQuery(OwnerQuery):
+    message_id: Id
+    index: int = Field(0, ge=0, lt=_MOST_PARTS)
 
 
 def within_limit(request: Request, limit: int) -> Request:
@@ -114,6 +233,8 @@ def within_limit(request: Request, limit: int) -> Request:
 
 
 async def body_of(request: Request, shape: type[M]) -> M:
+    if _may_omit_body(request, shape):
+        return shape()
     # A browser sends this type to another site only after a preflight, so cookies are safe as auth.
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
@@ -129,6 +250,16 @@ async def body_of(request: Request, shape: type[M]) -> M:
         return shape.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
 
 
+def _may_omit_body(request: Request, shape: type[BaseModel]) -> bool:
+    """Not from a browser, which names its origin in each POST, and would need no preflight."""
+    headers = request.headers
+    return (
+        headers.get("content-length", "0") == "0"
+        and not any(name in headers for name in ("transfer-encoding", "origin"))
+        and not any(field.is_required() for field in shape.model_fields.values())
+    )
+
+
 def query_of(request: Request, shape: type[M]) -> M:
     with validating():
         return shape.model_validate(dict(request.query_params))
@@ -140,6 +271,19 @@ def idempotency_key(request: Request) -> str | None:
         with validating():
             check_id("Idempotency-Key", key)
     return key
+
+
+def message_id_from_key(request: Request) -> str | None:
+    key = idempotency_key(request)
+    with validating():
+        return key and _MESSAGE_ID.validate_python(key)
+
+
+def path_id(request: Request, name: str) -> str:
+    id: str = request.path_params[name]
+    with validating():
+        check_id(name, id)
+    return id
 
 
 @contextmanager

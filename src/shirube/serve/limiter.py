@@ -8,7 +8,7 @@ import json
 import signal
 import threading
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, TypeAlias, TypeVar
@@ -16,6 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from shirube import conversations
 from shirube.serve.problems import Problem, problem_for
 
 T = TypeVar("T")
@@ -30,32 +31,42 @@ class RunLimiter:
         self.draining = False
         self._max_runs, self._max_runs_per_user = max_runs, max_runs_per_user
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._by_user = Counter[str | None]()
+        self._by_user = Counter[Hashable]()
+        self.followers: set[asyncio.Task[None]] = set()
 
-    def start(
-        self, user_id: str | None, work: Callable[[], Coroutine[Any, Any, T]]
-    ) -> asyncio.Task[T]:
-        """Start `work` for a caller, or refuse at once. Nothing ever waits for a place."""
+    def check_room(self, user: Hashable, background: int = 0) -> None:
+        """Refuse at once, since nothing ever waits for a place. `user` is a `Caller.key`.
+
+        `background` is how many runs of their conversations are under way.
+        """
         if self.draining:
             raise Problem("shutting_down")
-        has_their_share = user_id and self._by_user[user_id] >= self._max_runs_per_user
-        if has_their_share or len(self._tasks) >= self._max_runs:
+        has_their_share = user and self._by_user[user] + background >= self._max_runs_per_user
+        if has_their_share or len(self._tasks) + conversations.running() >= self._max_runs:
             raise Problem("too_many_runs")
+
+    def start(self, user: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+        """Start `work` for a caller, or refuse."""
+        self.check_room(user)
 
         def leave(task: asyncio.Task[T]) -> None:
             self._tasks.discard(task)
-            self._by_user[user_id] -= 1
-            if not self._by_user[user_id]:
-                del self._by_user[user_id]
+            self._by_user[user] -= 1
+            if not self._by_user[user]:
+                del self._by_user[user]
 
         task = asyncio.create_task(work())
         task.add_done_callback(leave)
         self._tasks.add(task)
-        self._by_user[user_id] += 1
+        self._by_user[user] += 1
         return task
 
     async def drain(self, seconds: float) -> None:
         self.draining = True
+        await asyncio.gather(self._drain_requests(seconds), conversations.drain(seconds))
+        self.end_feeds()
+
+    async def _drain_requests(self, seconds: float) -> None:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=seconds)
         for task in self._tasks:
@@ -63,41 +74,57 @@ class RunLimiter:
             task.cancel()  # A second time, so that not even a tool that is writing goes on.
         await _stop(*self._tasks)
 
+    def end_feeds(self) -> None:
+        """A feed never ends by itself. Its reader loses nothing, and resumes on another replica."""
+        for follower in self.followers:
+            follower.cancel()
+
     @contextmanager
-    def ending_after_sigterm(self, seconds: float) -> Iterator[None]:
-        """In this block, SIGTERM leaves runs `seconds` more. The server still gets the signal.
+    def ending_after_signal(self, seconds: float) -> Iterator[None]:
+        """In this block, SIGTERM or Ctrl-C ends feeds, and leaves runs `seconds` more.
 
-        A server waits for its connections before it ends the lifespan. So without this, one long
-        run would hold up shutdown until the process was killed.
+        A server waits for its connections before it ends the lifespan. So without this, one feed
+        or long run would hold up shutdown until the process was killed.
         """
-        loop, servers = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
-        if not callable(servers) or threading.current_thread() is not threading.main_thread():
-            yield
-            return
         signalled = asyncio.Event()
-
-        def handle(number: int, frame: FrameType | None) -> None:
-            loop.call_soon_threadsafe(signalled.set)
-            servers(number, frame)
 
         async def count_down() -> None:
             await signalled.wait()
+            self.end_feeds()
             await asyncio.sleep(seconds)
             await self.drain(0)
 
         clock = asyncio.create_task(count_down())
-        signal.signal(signal.SIGTERM, handle)
         try:
-            yield
+            with _noticing(signal.SIGTERM, signalled), _noticing(signal.SIGINT, signalled):
+                yield
         finally:
             clock.cancel()
-            if signal.getsignal(signal.SIGTERM) is handle:
-                signal.signal(signal.SIGTERM, servers)
+
+
+@contextmanager
+def _noticing(number: signal.Signals, signalled: asyncio.Event) -> Iterator[None]:
+    """Set an event on a signal that the server handles. The server still gets the signal."""
+    loop, servers = asyncio.get_running_loop(), signal.getsignal(number)
+    if not callable(servers) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(signalled.set)
+        servers(number, frame)
+
+    signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        if signal.getsignal(number) is handle:
+            signal.signal(number, servers)
 
 
 async def outcome_of(task: asyncio.Task[T], receive: Receive | None) -> T:
     """Wait for a run. Given `receive`, cancel it if its caller hangs up or this is cancelled."""
-    watch = asyncio.create_task(_cancel_on_disconnect(task, receive)) if receive else None
+    watch = asyncio.create_task(cancel_on_disconnect(task, receive)) if receive else None
     try:
         await asyncio.wait([task])
     finally:
@@ -165,7 +192,7 @@ class EventStream(Response):
         return "".join(frames).encode()
 
 
-async def _cancel_on_disconnect(task: asyncio.Task[Any], receive: Receive) -> None:
+async def cancel_on_disconnect(task: asyncio.Task[Any], receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
     _cancel(task)

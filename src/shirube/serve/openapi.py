@@ -1,52 +1,16 @@
-"""The table of routes, and the OpenAPI document that is made from it."""
+"""The OpenAPI document, which is made from the table of routes."""
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
 from ag_ui.core import RunAgentInput
 from pydantic import BaseModel, TypeAdapter
 
-from shirube.serve import inputs, replies, routes
-from shirube.serve.agui import ag_ui
+from shirube.serve import inputs, replies
+from shirube.serve.operations import OPERATIONS, Operation
 from shirube.serve.problems import KINDS
-
-
-class Operation(NamedTuple):
-    """`takes` is the body of a POST, or the query of a GET. With no `gives`, it streams."""
-
-    method: str
-    path: str
-    handler: Callable[[Any, Any], Awaitable[Any]]
-    takes: type[BaseModel]
-    gives: type | None
-
-
-OPERATIONS = [
-    Operation("POST", "/runs", routes.run, inputs.RunBody, replies.RunReply),
-    Operation("POST", "/runs/stream", routes.stream_run, inputs.RunBody, None),
-    Operation("GET", "/sessions", routes.list_sessions, inputs.ListQuery, replies.SessionList),
-    Operation(
-        "GET",
-        "/sessions/{session_id:path}",
-        routes.read_session,
-        inputs.SessionQuery,
-        replies.SessionPage,
-    ),
-    Operation(
-        "GET", "/approvals", routes.list_approvals, inputs.ApprovalQuery, replies.ApprovalList
-    ),
-    Operation(
-        "POST",
-        "/approvals/{approval_id}",
-        routes.decide,
-        inputs.DecisionBody,
-        replies.DecisionReply,
-    ),
-    Operation("POST", "/ag-ui", ag_ui, RunAgentInput, None),
-]
 
 _ID = {"type": "string", "minLength": 1, "maxLength": 256}
 _IDEMPOTENCY_KEY = {
@@ -60,6 +24,7 @@ _EVENT = {
     "description": "One event of the stream.",
     "type": "object",
     "properties": {
+        "id": {"type": "string"},
         "event": {"type": "string"},
         "data": {
             "type": "string",
@@ -70,6 +35,7 @@ _EVENT = {
 }
 _EXAMPLES: dict[type, object] = {
     inputs.RunBody: {"prompt": "Where is order 9?", "session_id": "chat_9"},
+    inputs.MessageBody: {"prompt": "Where is order 9?", "id": "message_1"},
     inputs.DecisionBody: {"approved": True},
     RunAgentInput: {
         "threadId": "chat_9",
@@ -78,17 +44,21 @@ _EXAMPLES: dict[type, object] = {
     },
 }
 _STREAM = {"text/event-stream": {"schema": _EVENT}}
+_FILE = {"*/*": {"schema": {"type": "string", "format": "binary"}}}
 
 
-def document(title: str) -> dict[str, Any]:
-    shapes: list[Any] = [replies.ErrorReply, replies.Health]
-    shapes += [each.gives for each in OPERATIONS if each.gives]
+def document(title: str, *, with_visitors: bool) -> dict[str, Any]:
+    shapes: list[Any] = [replies.ErrorReply, replies.Health, replies.Visitor]
+    shapes += [each.gives for each in OPERATIONS if each.gives not in (None, bytes)]
     shapes += [each.takes for each in OPERATIONS if each.method == "POST"]
     schemas, shared = TypeAdapter.json_schemas(
         [(shape, "validation", TypeAdapter(shape)) for shape in shapes],
         ref_template="#/components/schemas/{model}",
     )
-    content = {shape: {"application/json": {"schema": it}} for (shape, _), it in schemas.items()}
+    content: dict[Any, Any] = {
+        shape: {"application/json": {"schema": it}} for (shape, _), it in schemas.items()
+    }
+    content[None], content[bytes] = _STREAM, _FILE
     errors = {
         str(status): {"description": _codes(status), "content": content[replies.ErrorReply]}
         for status, _, _ in KINDS.values()
@@ -99,10 +69,20 @@ def document(title: str) -> dict[str, Any]:
         "description": "Whether this process can take runs. It needs no credentials.",
         "responses": {"200": healthy, **errors},
     }
-    paths = {
-        each.path.replace(":path", ""): {each.method.lower(): _describe(each, content, errors)}
-        for each in OPERATIONS
-    }
+    paths: dict[str, dict[str, Any]] = {}
+    for each in OPERATIONS:
+        methods = paths.setdefault(each.path.replace(":path", ""), {})
+        methods[each.method.lower()] = _describe(each, content, errors)
+    if with_visitors:
+        issued = {"description": "Done.", "content": content[replies.Visitor]}
+        paths["/visitors"] = {
+            "post": {
+                "operationId": "new_visitor",
+                "description": "Get a bearer token for a new visitor. It needs no credentials.",
+                "requestBody": {"content": content[inputs.EmptyBody]},
+                "responses": {"200": issued, **errors},
+            }
+        }
     return {
         "openapi": "3.1.0",
         "info": {"title": title, "version": version("shirube-ai")},
@@ -120,24 +100,35 @@ def _describe(
     ]
     if operation.takes is inputs.RunBody:
         parameters.append(_IDEMPOTENCY_KEY)
-    success = {"description": "Done.", "content": content.get(operation.gives, _STREAM)}
-    described = {
+    success = {"description": "Done.", "content": content[operation.gives]}
+    described: dict[str, Any] = {
         "operationId": operation.handler.__name__,
         "description": inspect.getdoc(operation.handler),
         "parameters": parameters,
-        "responses": {"200": success, **errors},
+        "responses": {str(operation.status): success, **errors},
     }
+    query = operation.query if operation.method == "POST" else operation.takes
+    parameters += _query_parameters(query)
     if operation.method == "POST":
-        body = content[operation.takes]["application/json"] | {
-            "example": _EXAMPLES[operation.takes]
-        }
-        return described | {
-            "requestBody": {"required": True, "content": {"application/json": body}}
-        }
-    for name, schema in operation.takes.model_json_schema()["properties"].items():
-        # In a query, the way to give no value is to leave the name out.
-        parameters.append({"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]})
+        body = dict(content[operation.takes]["application/json"])
+        if operation.takes in _EXAMPLES:
+            body["example"] = _EXAMPLES[operation.takes]
+        described["requestBody"] = {"required": True, "content": {"application/json": body}}
     return described
+
+
+def _query_parameters(query: type[BaseModel]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "in": "query",
+            "required": query.model_fields[name].is_required(),
+            "description": schema.get("description", ""),
+            # In a query, the way to give no value is to leave the name out.
+            "schema": schema.get("anyOf", [schema])[0],
+        }
+        for name, schema in query.model_json_schema()["properties"].items()
+    ]
 
 
 def _codes(status: int) -> str:

@@ -28,6 +28,8 @@ KINDS: dict[str, tuple[int, bool, str]] = {
     "invalid_request": (422, False, "The request is not valid."),
     "guardrail_tripwire": (422, False, "A guardrail stopped this request."),
     "too_many_runs": (429, True, "Too many runs are under way. Try again shortly."),
+    "too_many_requests": (429, True, "Too many messages or connections are waiting."),
+    "too_many_visitors": (429, True, "Too many new visitors have come. Try again shortly."),
     "internal_error": (500, False, "The server failed. Its log says why."),
     "model_error": (502, False, "The model gave no usable reply."),
     "tool_error": (502, False, _UNANSWERED),

@@ -4,6 +4,8 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+Status = Literal["idle", "working", "waiting_for_staff", "with_staff"]
+
 
 class Failure(TypedDict):
     """`code` is stable. `retryable` says whether the same request could succeed later."""
@@ -41,6 +43,25 @@ class ApprovalList(TypedDict):
     approvals: list[Approval]
 
 
+class Passage(TypedDict):
+    """What an answer cites. `text` is null if not everyone may read the passage."""
+
+    source: str
+    title: str | None
+    heading: str | None
+    page: int | None
+    url: str | None
+    text: str | None
+
+
+class Citation(TypedDict):
+    """A marker in an answer, such as `[1]`. `passage` is null if the model made the marker up."""
+
+    marker: str
+    passage: Passage | None
+    problems: list[str]
+
+
 class RunReply(TypedDict):
     """A finished run. `approvals` are the calls that it deferred."""
 
@@ -48,6 +69,7 @@ class RunReply(TypedDict):
     session_id: str | None
     output: str
     finish_reason: Literal["stop", "length", "max_turns", "blocked", "escalated"]
+    citations: list[Citation]
     agent_name: str
     usage: dict[str, int]
     approvals: list[Approval]
@@ -92,6 +114,7 @@ class SessionMessage(TypedDict):
     run_id: str | None
     agent: str | None
     attachments: NotRequired[list[Attachment]]
+    citations: NotRequired[list[Citation]]
     tool_calls: NotRequired[list[Call]]
     tool_call_id: NotRequired[str]
     status: NotRequired[str]
@@ -116,6 +139,95 @@ class SessionList(TypedDict):
     """The caller's conversations, the most recently used first."""
 
     sessions: list[SessionSummary]
+
+
+class Done(TypedDict):
+    """It was done."""
+
+
+class Accepted(TypedDict):
+    """The message is stored, under this `id`."""
+
+    id: str
+
+
+class ConversationMessage(TypedDict):
+    """A message as its user sees it. `code` names the kind of a notice, to translate it by."""
+
+    id: str
+    role: Literal["user", "assistant", "staff", "notice"]
+    text: str
+    author: str | None
+    run_id: str | None
+    citations: list[Citation]
+    created_at: str | None
+    code: str | None
+    attachments: list[Attachment]
+    rating: int | None
+
+
+class PendingRequest(TypedDict):
+    """A tool call that waits for its `decider`. An `external` one waits for its result."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    reason: str
+    expires_at: str
+    call_id: str
+    decider: Literal["user", "staff"]
+    kind: Literal["approval", "confirmation", "external", "doubt"]
+
+
+class Transcript(TypedDict):
+    """A conversation now. Follow from `cursor`. If `earlier` is set, it reads older messages."""
+
+    id: str
+    messages: list[ConversationMessage]
+    status: Status
+    title: str
+    pending: list[PendingRequest]
+    cursor: str
+    earlier: str | None
+    staff: str | None
+
+
+class ConversationSummary(TypedDict):
+    """`waited` is the seconds since `escalated_at`. Only staff are told which `staff` has it."""
+
+    id: str
+    user_id: str | None
+    status: Status
+    title: str
+    updated_at: str
+    reason: str | None
+    escalated_at: str | None
+    waited: float | None
+    staff: str | None
+    yours: bool
+
+
+class ConversationList(TypedDict):
+    """The latest first or, in the queue, the one that has waited longest."""
+
+    conversations: list[ConversationSummary]
+
+
+class Me(TypedDict):
+    """Who the caller is, and their rights."""
+
+    user_id: str | None
+    name: str | None
+    staff: bool
+    approver: bool
+
+
+class Visitor(TypedDict):
+    """A new visitor. Send `token` as a bearer token."""
+
+    token: str
+    user_id: str
+    expires_at: str
 
 
 class Health(TypedDict):

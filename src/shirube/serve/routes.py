@@ -11,7 +11,7 @@ from shirube.serve import inputs, replies
 from shirube.serve.limiter import EventStream, outcome_of
 from shirube.serve.problems import Problem, problem_for
 from shirube.serve.scope import CallerScope
-from shirube.store.records import StoredApproval
+from shirube.store.records import Closed, StoredApproval
 
 
 async def run(scope: CallerScope, body: inputs.RunBody) -> replies.RunReply:
@@ -23,7 +23,7 @@ async def run(scope: CallerScope, body: inputs.RunBody) -> replies.RunReply:
         run = await scope.new_run(prompt, body.session_id, run_id, stream=False)
         return await scope.run_reply(run, await run.result())
 
-    return await outcome_of(scope.limiter.start(scope.caller.user_id, work), scope.request.receive)
+    return await outcome_of(scope.limiter.start(scope.caller.key, work), scope.request.receive)
 
 
 async def stream_run(scope: CallerScope, body: inputs.RunBody) -> Response:
@@ -42,7 +42,7 @@ async def stream_run(scope: CallerScope, body: inputs.RunBody) -> Response:
                 if (shown := await _as_seen(scope, run, event)) is not None:
                     stream.emit({"type": event.type, **shown})
 
-    return stream.following(scope.limiter.start(scope.caller.user_id, work))
+    return stream.following(scope.limiter.start(scope.caller.key, work))
 
 
 async def list_sessions(scope: CallerScope, query: inputs.ListQuery) -> replies.SessionList:
@@ -62,8 +62,11 @@ async def read_session(scope: CallerScope, query: inputs.SessionQuery) -> replie
 
 
 async def list_approvals(scope: CallerScope, query: inputs.ApprovalQuery) -> replies.ApprovalList:
-    """List pending approvals: everyone's for an approver, and otherwise the caller's own."""
-    pending = await scope.pending(query.user_id, query.session_id, query.limit)
+    """List pending approvals: everyone's for an approver, and otherwise the caller's own.
+
+    With `decider=user`, list what the caller must confirm or resolve instead.
+    """
+    pending = await scope.pending(query.user_id, query.session_id, query.limit, query.decider)
     return {"approvals": [await scope.describe(stored) for stored in pending]}
 
 
@@ -76,9 +79,35 @@ async def decide(scope: CallerScope, body: inputs.DecisionBody) -> replies.Decis
     stored = await scope.approval(scope.request.path_params["approval_id"])
     scope.check_may_decide(stored)
     task = scope.limiter.start(
-        scope.caller.user_id, lambda: carry_out(scope, stored, body.approved, body.reason)
+        scope.caller.key, lambda: carry_out(scope, stored, body.approved, body.reason)
     )
     return await outcome_of(task, None)
+
+
+async def confirm_request(scope: CallerScope, body: inputs.EmptyBody) -> replies.RunReply:
+    """Confirm one of the caller's own requests, and reply with what the agent then says."""
+    return await _answer(scope, "confirmed")
+
+
+async def resolve_request(scope: CallerScope, body: inputs.ResultBody) -> replies.RunReply:
+    """Give an external tool's result, once, and reply with what the agent then says."""
+    return await _answer(scope, "resolved", body.result)
+
+
+async def withdraw_request(scope: CallerScope, body: inputs.EmptyBody) -> replies.Done:
+    """Close one of the caller's own requests, with no model call. Its tool never runs."""
+    await scope.withdraw(await scope.own_request(scope.request.path_params["approval_id"]))
+    return {}
+
+
+async def _answer(scope: CallerScope, answer: Closed, result: Any = None) -> replies.RunReply:
+    stored = await scope.own_request(scope.request.path_params["approval_id"])
+
+    async def work() -> replies.RunReply:
+        run = await scope.answering_run(stored, answer, result, stream=False)
+        return await scope.run_reply(run, await run.result())
+
+    return await outcome_of(scope.limiter.start(scope.caller.key, work), None)
 
 
 async def carry_out(

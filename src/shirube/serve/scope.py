@@ -1,14 +1,18 @@
-"""An agent as one caller may use it. Every rule about who may see and do what is here."""
+"""An agent as one caller may use it. The rules about who may see and do what are here.
+
+Those for conversations are in `conversation_access.py`.
+"""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from starlette.requests import Request
 
+from shirube import conversations
 from shirube._concurrency import off_loop
-from shirube.agent import service
+from shirube.agent import Agent, service
 from shirube.agent.requests import request_for
 from shirube.agent.service import RunHandle, RunView, SessionView
 from shirube.approvals import ApprovalRequest
@@ -18,7 +22,7 @@ from shirube.serve.identity import Caller
 from shirube.serve.inputs import validating
 from shirube.serve.limiter import RunLimiter
 from shirube.serve.problems import Problem
-from shirube.serve.replies import Approval, RunReply, SessionSummary
+from shirube.serve.replies import Approval, Citation, RunReply, SessionSummary
 from shirube.serve.settings import Settings
 from shirube.store.records import Closed, StoredApproval
 
@@ -30,16 +34,32 @@ class CallerScope:
     """Made for each request, once it is known who is calling."""
 
     def __init__(
-        self, settings: Settings, limiter: RunLimiter, request: Request, caller: Caller
+        self,
+        settings: Settings,
+        limiter: RunLimiter,
+        request: Request,
+        *,
+        caller: Caller,
+        agent: Agent[Any],
     ) -> None:
         self.request, self.caller, self.limiter = request, caller, limiter
-        self.spec = settings.agent._spec
+        self.agent, self.spec, self.tool_details = agent, agent._spec, settings.tool_details
         self._settings = settings
 
     def check_prompt(self, prompt: Content, session_id: str | None) -> None:
         """Refuse what no run could take, while there is still a status to say so with."""
         with validating():
             request_for(self.spec, prompt, {"session_id": session_id})
+
+    def check_room(self) -> None:
+        """Refuse a run in the background, if the caller or this process has too many."""
+        theirs = conversations.running(store=self.agent.store, user_id=self.caller.user_id)
+        self.limiter.check_room(self.caller.key, theirs)
+
+    @property
+    def own_deps(self) -> Callable[[], Awaitable[Any]] | None:
+        """What makes the `deps` of a run that serves the caller, if the app has any."""
+        return (lambda: self._deps(self.caller.user_id)) if self._settings.deps else None
 
     async def new_run(
         self, prompt: Content, session_id: str | None, run_id: str | None, *, stream: bool
@@ -60,6 +80,7 @@ class CallerScope:
             "session_id": run.session_id,
             "output": result.output,
             "finish_reason": result.finish_reason,
+            "citations": [cast(Citation, each.to_public()) for each in result.citations],
             "agent_name": result.agent_name,
             "usage": result.usage.to_dict(),
             "approvals": await self.describe_requests(result.approvals),
@@ -82,23 +103,38 @@ class CallerScope:
         return await service.read_session(self.spec, self.caller.user_id, session_id, start, end)
 
     async def pending(
-        self, user_id: str | None, session_id: str | None, limit: int
+        self,
+        user_id: str | None,
+        session_id: str | None,
+        limit: int,
+        decider: Literal["staff", "user"] = "staff",
     ) -> list[StoredApproval]:
-        """Everyone's for an approver, and otherwise the caller's own."""
-        if not self.caller.approver:
+        """The caller's own or, if they wait for staff and the caller is an approver, everyone's."""
+        if not self.caller.approver or decider == "user":
             if user_id not in (None, self.caller.user_id):
                 raise Problem("forbidden", _NO_RIGHT)
             user_id = self.caller.user_id
         return await self.spec.store.approvals.pending(
-            user_id=user_id, session_id=session_id, entry_agent=self.spec.name, limit=limit
+            user_id=user_id,
+            session_id=session_id,
+            entry_agent=self.spec.name,
+            decider=decider,
+            limit=limit,
         )
 
     async def approval(self, id: str) -> StoredApproval:
         """One of this agent's requests that the caller made, or could decide."""
         stored = await self.spec.store.approvals.get(id)
-        ours = stored and stored.entry_agent == self.spec.name
-        if not (stored and ours and (self.caller.approver or self.owns(stored))):
-            raise Problem("not_found", "There is no such approval.")
+        if stored and stored.entry_agent == self.spec.name:
+            could_decide = self.caller.approver and stored.decider == "staff"
+            if could_decide or self.owns(stored):
+                return stored
+        raise Problem("not_found", "There is no such approval.")
+
+    async def own_request(self, id: str) -> StoredApproval:
+        """One of this agent's requests that the caller made."""
+        if not self.owns(stored := await self.approval(id)):
+            raise Problem("forbidden", "Only the user who asked may do this.")
         return stored
 
     def owns(self, stored: StoredApproval) -> bool:
@@ -124,9 +160,7 @@ class CallerScope:
         if not is_open(stored):
             fate = "has expired" if stored.status == "pending" else f"was already {stored.status}"
             raise Problem("approval_error", f"This request {fate}.")
-        options = {"finish_tools": True}
-        if self._settings.deps:
-            options["deps"] = await self._deps(stored.user_id)
+        options = await self._decision_options(stored)
         answer: Closed = "approved" if approved else "denied"
         return await service.decide(
             self.spec,
@@ -137,6 +171,26 @@ class CallerScope:
             reason=reason,
             stream=stream,
         )
+
+    async def answering_run(
+        self, stored: StoredApproval, answer: Closed, result: Any = None, *, stream: bool
+    ) -> RunHandle:
+        """The run that carries out the caller's `confirmed` or `resolved` of their own request."""
+        options, user_id = await self._decision_options(stored), self.caller.user_id
+        return await service.decide(
+            self.spec,
+            stored.id,
+            answer,
+            options,
+            by=user_id,
+            asker=(user_id,),
+            result=result,
+            stream=stream,
+        )
+
+    async def withdraw(self, stored: StoredApproval) -> None:
+        user_id = self.caller.user_id
+        await service.withdraw(self.spec, stored.id, by=user_id, asker=(user_id,))
 
     async def describe(self, stored: StoredApproval) -> Approval:
         """With real values for one who must judge it, and otherwise as its user may see it."""
@@ -151,6 +205,10 @@ class CallerScope:
         """Those that still wait. A run that is replayed also lists those decided since."""
         found = [await self.spec.store.approvals.get(request.id) for request in requests]
         return [await self.describe(stored) for stored in found if stored and is_open(stored)]
+
+    async def _decision_options(self, stored: StoredApproval) -> dict[str, Any]:
+        deps = {"deps": await self._deps(stored.user_id)} if self._settings.deps else {}
+        return {"finish_tools": True, **deps}
 
     async def _deps(self, user_id: str | None) -> Any:
         supply = self._settings.deps

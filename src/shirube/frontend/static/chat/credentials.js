@@ -3,7 +3,7 @@
 import { Api, headersOf } from "../shared/api.js";
 
 /** With no `token` or `user` from the page, the first request asks for a visitor's token. */
-export function apiFor(element, base, saved) {
+export function apiFor(element, base, saved, visitorChanged) {
   const anonymous = new Api(base, () => ({}));
   let takesVisitors = !element.hasAttribute("user");
 
@@ -30,6 +30,7 @@ export function apiFor(element, base, saved) {
   function renew({ Authorization }) {
     if (!Authorization?.startsWith("Bearer visitor:")) return false;
     if (Authorization === `Bearer ${saved.get("visitor")}`) saved.set("visitor", null);
+    visitorChanged();
     return true;
   }
 

@@ -17,15 +17,16 @@ export class History {
   }
 
   async load() {
-    this.conversations = null;
+    this.asking = {};
     await this.attempt(async () => {
       this.conversations = (await this.api.json("GET", "/conversations")).conversations;
     });
-    this.show();
+    this.show(this.asking);
   }
 
   /** `asking` is a row's id and the name of the form that replaces it. */
   show(asking = {}) {
+    this.asking = asking;
     const rows = (this.conversations ?? []).map((each) => {
       const form = asking.id === each.id ? asking.form : "row";
       return [each.id, [each, form], () => h("li", { class: "row" }, this[form](each))];
@@ -91,7 +92,7 @@ export class History {
 
   async change(work) {
     if (!(await this.attempt(work))) return;
-    await this.load();
     this.element.focus();
+    await this.load();
   }
 }

@@ -7,7 +7,7 @@ import { translator } from "../shared/texts.js";
 import { noticeText, TranscriptView } from "../shared/transcript.js";
 import { History } from "./history.js";
 import { Attachments } from "./images.js";
-import { headingOf, pendingCard, unsentMessage } from "./pending.js";
+import { pendingCard, unsentMessage } from "./pending.js";
 import { ChatSession } from "./session.js";
 import { TEXTS } from "./texts.js";
 
@@ -250,7 +250,7 @@ export class Panel {
     const { feed, external } = this.session;
     const tools = this.host.tools ?? {};
     for (const request of feed.state.pending) {
-      if (!request.external || !Object.hasOwn(tools, request.tool)) continue;
+      if (request.kind !== "external" || !Object.hasOwn(tools, request.tool)) continue;
       external.run(request, tools[request.tool], feed.routes, (error) =>
         this.complain(this.explain(error)),
       );
@@ -260,7 +260,7 @@ export class Panel {
   /** Tell a screen reader, and the page, of what is new. An answer is read out once it is whole. */
   announce(update) {
     const { message, request } = update;
-    if (request) this.say(headingOf(request, this.t));
+    if (request) this.say(this.t(`request.${request.kind}`));
     else if (message?.role === "notice") this.say(noticeText(message, this.t));
     else if (message && message.role !== "user") this.say(markdown(message.text).textContent);
     this.host.dispatchEvent(new CustomEvent("shirube-update", { detail: update, bubbles: true }));

@@ -18,20 +18,12 @@ export function pendingCard(request, t, answer) {
     return button(t(text), choose, attributes);
   };
   const choices = h("div", { class: "row" });
-  if (request.decider !== "user") choices.append(choice("withdraw", "withdraw"));
-  else if (request.external) choices.append(choice("cancel", "withdraw"));
-  else
-    choices.append(
-      choice("confirm", "confirm", { class: "primary" }),
-      choice("cancel", "withdraw"),
-    );
-  return requestCard(request, t, headingOf(request, t), choices);
-}
-
-export function headingOf({ decider, external }, t) {
-  return t(
-    decider !== "user" ? "approvalHeading" : external ? "externalHeading" : "confirmHeading",
-  );
+  const { kind } = request;
+  if (kind === "confirmation" || kind === "doubt") {
+    choices.append(choice("confirm", "confirm", { class: "primary" }));
+  }
+  choices.append(choice(kind === "approval" ? "withdraw" : "cancel", "withdraw"));
+  return requestCard(request, t, t(`request.${kind}`), choices);
 }
 
 export function unsentMessage(entry, t, outbox) {

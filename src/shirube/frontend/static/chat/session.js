@@ -15,7 +15,7 @@ export class ChatSession {
   constructor(element, base, signal, { changed, updated }) {
     Object.assign(this, { changed, updated });
     this.saved = new Saved(base, element.getAttribute("user"));
-    this.api = apiFor(element, base, this.saved);
+    this.api = apiFor(element, base, this.saved, () => this.feed.state.cursor && this.open(this.id));
     this.outbox = new Outbox(this.api, this.saved, signal, {
       changed,
       delivered: (entry) => this.delivered(entry),
@@ -60,13 +60,16 @@ export class ChatSession {
   /** A message that a guardrail blocked is never stored, so a notice of that counts as its echo. */
   delivered({ id, conversation }) {
     if (conversation !== this.id) return null;
+    this.begin();
     const echoed = ({ messages }) =>
       messages.some((each) => each.id === id) || messages.at(-1)?.code === "blocked";
     return this.feed.until(echoed, ECHO_MS);
   }
 
-  /** Another tab may have queued a message, and may close before it is sent. */
+  /** Another tab may have begun a conversation, or queued a message that it may never send. */
   changedElsewhere() {
+    const begun = this.saved.get("conversation");
+    if (begun && !this.feed.started) this.open(begun);
     this.outbox.flush();
     this.changed();
   }

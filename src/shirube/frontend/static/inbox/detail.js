@@ -213,10 +213,10 @@ export class Detail {
     try {
       await work();
       return true;
-    } catch ({ status, message }) {
+    } catch ({ status, message, retryable }) {
       // A read is tried again at the next poll.
-      if (isRead) this.version = undefined;
-      else this.outcome = { text: status ? message : this.t("unconfirmed"), failed: true };
+      if (isRead && retryable) this.version = undefined;
+      if (!isRead) this.outcome = { text: status ? message : this.t("unconfirmed"), failed: true };
       return false;
     } finally {
       if (!isRead) this.queue.refresh();
