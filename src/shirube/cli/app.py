@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from shirube.cli import (
     approvals,
+    check,
     decide,
     escalations,
     knowledge,
@@ -46,6 +47,7 @@ app = typer.Typer(
 )
 app.command()(talk.run)
 app.command()(talk.chat)
+app.command()(check.check)
 app.command()(decide.decide)
 app.command()(servers.studio)
 app.command()(servers.serve)

@@ -16,7 +16,7 @@ from azure.core.credentials import AccessToken
 from shirube import Agent, AzureProvider, BedrockProvider, ConfigError, ModelError, VertexProvider
 from shirube.testing import ScriptedProvider
 from tests.support.agents import until
-from tests.support.cloud import signature_of
+from tests.support.cloud import FakeCloud, signature_of
 from tests.support.conversation import ask
 from tests.support.vendor import DEFAULT_TEXT, Error
 
@@ -227,12 +227,13 @@ async def test_keys_in_the_environment_or_in_headers_need_no_library(cloud, monk
 
 
 async def test_each_of_two_azure_resources_gets_only_its_own_key(cloud, monkeypatch):
-    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", cloud.url)
-    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "for-openai")
-    monkeypatch.setenv("ANTHROPIC_FOUNDRY_BASE_URL", cloud.url.replace("127.0.0.1", "localhost"))
-    monkeypatch.setenv("ANTHROPIC_FOUNDRY_API_KEY", "for-claude")
-    provider = AzureProvider()
-    for model in ("gpt-6-luna", "claude-haiku-5-5"):
-        await ask(provider, model=model)
-    sent = [(seen.headers["host"].split(":")[0], seen.headers["api-key"]) for seen in cloud.seen]
-    assert sent == [("127.0.0.1", "for-openai"), ("localhost", "for-claude")]
+    with FakeCloud() as foundry:
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", cloud.url)
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", "for-openai")
+        monkeypatch.setenv("ANTHROPIC_FOUNDRY_BASE_URL", foundry.url)
+        monkeypatch.setenv("ANTHROPIC_FOUNDRY_API_KEY", "for-claude")
+        provider = AzureProvider()
+        for model in ("gpt-6-luna", "claude-haiku-5-5"):
+            await ask(provider, model=model)
+    assert [seen.headers["api-key"] for seen in cloud.seen] == ["for-openai"]
+    assert [seen.headers["api-key"] for seen in foundry.seen] == ["for-claude"]
