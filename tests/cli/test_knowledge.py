@@ -9,7 +9,8 @@ from tests.knowledge.files import DISCOUNTS, RETURNS, write
 DESK = """
 from shirube import Agent
 from shirube.testing import ScriptedProvider
-agent = Agent("desk", provider=ScriptedProvider([]), store="desk.db", knowledge="help/")
+provider = ScriptedProvider(["9 days [1]."])
+agent = Agent("desk", provider=provider, store="desk.db", knowledge="help/")
 """
 
 
@@ -26,6 +27,9 @@ def test_sync_names_problems_and_search_reads_the_same_index(folder):
     assert shown.startswith("[1] returns.md · Refunds") and "MAGPIE" not in shown
     found = shirube("knowledge", "search", "help", "override", "--audience=staff", "--json")
     assert [each["source"] for each in json.loads(found.stdout)] == ["staff.md"]
+    answered = shirube("run", "desk.py", "When is my refund?")
+    assert answered.stdout == "9 days [1].\n"
+    assert "[1] returns.md · Refunds · lacks 9\n" in answered.stderr
     assert "no knowledge" in refusal("knowledge", "sync", "shop.py")
     assert "no folder" in refusal("knowledge", "sync", "hlep/")
 

@@ -68,6 +68,12 @@ async def test_html_is_read_without_its_furniture(passages):
     )
 
 
+async def test_text_may_end_a_page_and_an_unclosed_comment_hides_the_rest(passages):
+    for page in ("<p>Kites by AT&T", "<p>Kites by AT&T" + "<!-- kites" * 50_000):
+        [found] = await passages("a.html", page, "kites")
+        assert found.text == "Kites by AT&T"
+
+
 async def test_a_pdfs_passages_keep_their_headings_and_pages(passages):
     manual = pdf(
         ["# Setup", "Plug the kettle into a socket on the wall of the kitchen."],

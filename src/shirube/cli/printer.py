@@ -131,6 +131,10 @@ class RunPrinter:
         return answers[answer]
 
     def _sum_up(self, result: RunResult[Any]) -> None:
+        for citation in result.citations:
+            passage, lacking = citation.passage, ", ".join(citation.problems)
+            where = fields(passage.source, passage.heading, passage.url) if passage else "unknown"
+            self._progress(fields(f"{citation.marker} {where}", lacking and f"lacks {lacking}"))
         cost = result.cost_usd
         summary = fields(
             count(result.turns, "turn"),
