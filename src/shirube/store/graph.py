@@ -300,7 +300,7 @@ class UserGraph:
         said = changes.mentions | {(e.id, e.turn_id) for e in changes.edges.values() if e.turn_id}
         insert = "INSERT INTO graph_mentions (user_id, edge_id, turn_id)"
         of_edge = "FROM graph_mentions WHERE user_id = ? AND edge_id = ?"
-        batches = {
+        batches: dict[str, list[Any]] = {
             f"{insert} SELECT user_id, ?, turn_id {of_edge} ON CONFLICT DO NOTHING": [
                 (new, user, old) for old, new in changes.merged_edges.items()
             ],

@@ -6,6 +6,8 @@ A step is a module with:
 - `TABLES`: the tables that it adds. Each has an indexed `user_id` column, in which '' means no
   user, and no generated values. Forgetting, eviction and copying need to know nothing else.
 - `EXPORTED` (optional): those of its tables that hold users' content, rather than an index.
+- `TRANSIENT` (optional): those of its tables whose rows are encrypted and short-lived. Rotating the
+  key empties them. Any other encrypted column belongs in `rotation.SEALED`.
 - `prune(before)` (optional): statements that delete what is older than a time.
 """
 
