@@ -100,14 +100,20 @@ agent = Agent("desk", model="gpt-6-luna", fallback=["locked", "chatty"], tools=[
     )
 
 
-def test_a_routed_agent_has_each_model_of_its_catalog_tried_once(vendor):
-    source = "agent = Agent('a', model='anthropic:', model_router={'catalog': {'classifier': 'c'}})"
+def test_the_models_of_routing_summaries_and_the_graph_are_each_tried_once(vendor):
+    source = """
+from shirube.middleware import Summarize
+agent = Agent("a", model="anthropic:", model_router={"catalog": {"classifier": "c"}},
+              middleware=[Summarize("s")], graph=GraphRuntime(model="g", extractor="model"))
+"""
     models = json.loads(check(vendor, source, "--json"))["models"]
     assert {model["model"]: model["roles"] for model in models} == {
         "claude-haiku-5-5": ["simple"],
         "claude-sonnet-5-5": ["moderate"],
         "claude-opus-5-5": ["complex", "reasoning"],
         "c": ["classifier"],
+        "s": ["summaries"],
+        "g": ["graph"],
     }
 
 

@@ -18,13 +18,14 @@ from shirube.cli.text import count, dollars, fields, line
 from shirube.context import RunContext
 from shirube.model.output import Output
 from shirube.model.probes import ModelProbe, Outcome
-from shirube.model.targets import Target
+from shirube.model.targets import Target, fallback_target
 from shirube.providers import Schema
 from shirube.settings import ModelSettings
 from shirube.tools.definition import as_tool
 
 _MODELS_AT_ONCE = 6
 _TOOLS_AT_ONCE = 100  # Where middleware chooses among them. OpenAI's Chat takes at most 128.
+_SIDE_ROLES = ("classifier", "summaries")  # These get no tools, output type or settings.
 _LABELS = {"passed": "ok", "failed": "FAILED", "warning": "warning", "skipped": "skipped"}
 
 
@@ -120,7 +121,7 @@ def _uses(
     groups = [tools[start : start + size] for start in range(0, len(tools), size)]
     uses: dict[tuple[int, str], _Use] = {}
     for target, model, role in _models(spec):
-        if role == "classifier":  # It comes last, so a model that also answers is probed in full.
+        if role in _SIDE_ROLES:  # They come last, so a model that also answers is probed in full.
             probe = ModelProbe(target, model, ModelSettings(), [], None, timeout)
         else:
             probe = ModelProbe(target, model, spec.settings, groups, answer, timeout)
@@ -131,7 +132,8 @@ def _uses(
 
 
 def _models(spec: AgentSpec) -> Iterator[tuple[Target, str, str]]:
-    """Each model with its part: the agent's model, a tier of routing, or a fallback."""
+    """Each model with its part: the agent's model, a tier of routing, a fallback, and so on."""
+    from shirube.middleware import Summarize
     from shirube.routing.router import TIERS
 
     primary = spec.models.targets[0]
@@ -141,6 +143,10 @@ def _models(spec: AgentSpec) -> Iterator[tuple[Target, str, str]]:
             yield target, target.model_for(tier), own if target is primary else "fallback"
     if spec.router and spec.router.mode != "heuristic":
         yield primary, primary.model_for("classifier"), "classifier"
+    for method in spec.middleware.prepare:
+        if isinstance(owner := getattr(method, "__self__", None), Summarize) and owner._model:
+            target = fallback_target(owner._model, primary)
+            yield target, target.model_for("simple"), "summaries"
 
 
 def _extractor(spec: AgentSpec, uses: list[_Use], timeout: float) -> list[_Use]:
