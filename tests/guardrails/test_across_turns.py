@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 import pytest
 
-from shirube import Pii, Security, Store, tool
+from shirube import Message, Pii, Security, Store, tool
 from shirube.store.encrypted_vault import EncryptedVault
 from shirube.testing import call
 from tests.guardrails.test_detectors import NAMES
@@ -156,3 +156,24 @@ async def test_a_deferred_call_gets_the_name_that_a_detector_found(path):
     assert "Shipped to Ada Lovelace." in (await agent.approve(request.id)).output
     assert shipped == ["Ada Lovelace"] and "Lovelace" not in repr(provider.requests[0].messages)
     await agent.close()
+
+
+async def test_a_value_from_a_passage_stays_whole_when_the_passage_is_no_longer_sent(
+    path, tmp_path
+):
+    (folder := tmp_path / "help").mkdir()
+    (folder / "branch.md").write_text(f"# Oakland branch\n\n{BRANCH}\n")
+    agent, _ = scripted([BRANCH], knowledge=folder, store=path)
+    assert (await agent.run("Who runs the Oakland branch?", **ADA)).output == BRANCH
+    await agent.close()
+    agent, _ = scripted([lambda request: request.messages[1].text], store=path)
+    assert (await agent.run("Say that again", **ADA)).output == BRANCH
+    await agent.close()
+
+
+async def test_detectors_read_a_history_that_the_caller_gives(go):
+    history = [Message("user", "I am Ada Lovelace"), Message("assistant", "Hello, Ada Lovelace")]
+    security = Security(pii=Pii(detectors=[NAMES]))
+    agent, provider = scripted([lambda request: request.messages[1].text], security=security)
+    assert (await go(agent, "Again", history=history)).output == "Hello, Ada Lovelace"
+    assert "Lovelace" not in repr(provider.requests[0].messages)
