@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from shirube import Agent, GraphRuntime, ModelError, ModelSettings, tool
+from shirube.middleware import Summarize
 from tests.support.agents import visible
 from tests.support.vendor import Call, Error, FakeVendor, PromptCache
 
@@ -96,6 +97,26 @@ async def test_recall_adds_little_to_the_billed_input(vendor, format, model, nam
     assert nothing == 0 < recalled and plain < uncached / 3
     assert "<graph_facts>" in str(vendor.requests[-1].body)
     assert total - recalled <= most * plain
+
+
+@pytest.mark.parametrize("format", ["anthropic", "responses"])
+async def test_passages_and_summaries_leave_the_history_cached(vendor, provider, tmp_path):
+    (help := tmp_path / "help").mkdir()
+    for drink in DRINKS:
+        (help / f"{drink}.md").write_text(f"# {drink}\n\nWe brew our {drink} fresh each morning.")
+    vendor.cache, vendor.strict = PromptCache(), False
+    vendor.default = lambda request: "sip " * (400 if request.tools else 20)
+    options = {"knowledge": help, "middleware": [Summarize()], "max_history_tokens": 6000}
+    policy = "Follow the policy. " * 400
+    async with Agent("a", policy, provider=provider, store=tmp_path / "a.db", **options) as agent:
+        for turn in range(20):
+            await agent.run(f"Is the {DRINKS[turn % 5]} fresh?", session_id="s")
+    chat = [request for request in vendor.requests if request.tools]
+    assert "We brew our" in str(chat[-1].body) and "earlier messages" in str(chat[-1].body)
+    # A turn pays for the last answer and its own context, unless the history has just been cut.
+    pairs = list(itertools.pairwise(request.bill for request in chat))
+    grown = [later for earlier, later in pairs if later.tokens > earlier.tokens]
+    assert len(grown) >= 16 and max(bill.tokens - bill.read for bill in grown) < 900
 
 
 @pytest.mark.parametrize("wording", ["Input is too long for requested model.", "Code 1261."])
