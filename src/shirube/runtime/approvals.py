@@ -237,7 +237,7 @@ class ApprovalPolicy:
             details=details,
         )
         (await self._open_requests())[stored.id] = stored
-        run.log.changes.approvals.append(stored)
+        run.log.add_request(stored)
         return self._awaiting(request)
 
     def _restores(self, masked: str, checked: Checked) -> bool:
@@ -258,7 +258,7 @@ class ApprovalPolicy:
         run = self._run
         for stored in requests:
             await run.log.hold(record_of(run))
-            run.log.changes.claims.append(Claim(stored.id, "superseded", None))
+            run.log.close_request(Claim(stored.id, "superseded", None))
             self._close(stored)
 
     def _close(self, stored: StoredApproval) -> None:

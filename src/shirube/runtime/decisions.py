@@ -18,7 +18,7 @@ from shirube.messages import ToolCall
 from shirube.runtime.approvals import denied
 from shirube.runtime.delegation import hand_off
 from shirube.runtime.gate import Outcome
-from shirube.runtime.model_call import ModelCaller
+from shirube.runtime.preparing import CallBuilder
 from shirube.runtime.records import record_of
 from shirube.runtime.requests import exact_arguments, kind_of, reasons_of, unmask
 from shirube.runtime.run import Run
@@ -101,7 +101,7 @@ async def check_result(guard: GuardrailRunner, decision: Decision) -> Decision:
     return decision._replace(result=cut(str(text), _LONGEST_RESULT))
 
 
-async def carry_out(run: Run, decision: Decision, model: ModelCaller) -> RunTools:
+async def carry_out(run: Run, decision: Decision, builder: CallBuilder) -> RunTools:
     """Queue the claim on the request, and make its call before the model is asked anything."""
     stored, status, log = decision.request, decision.claim.status, run.log
     # The prompt that led to the call decides the route and what is recalled.
@@ -119,7 +119,7 @@ async def carry_out(run: Run, decision: Decision, model: ModelCaller) -> RunTool
     elif status == "resolved":
         step = RunTools([call], {}, (), {call.id: Outcome("ok", decision.result)}, decision)
     else:
-        tool = await _tool_for(run, decision, model)
+        tool = await _tool_for(run, decision, builder)
         exact = replace(call, arguments=await exact_arguments(stored, log.vault))
         added = [tool.name] if stored.details.get("from_middleware") else []
         step = RunTools([exact], {tool.name: tool}, added, decision=decision)
@@ -132,7 +132,7 @@ async def withdraw(run: Run) -> None:
     """Close a request, and leave the model a notice. No model is called, and no record is kept."""
     log, decision = run.log, run.request.decision
     assert decision
-    log.keeps_record = False
+    log.keep_no_record()
     try:
         with run.deadline:
             await run.unlock()
@@ -146,7 +146,7 @@ async def withdraw(run: Run) -> None:
 
 async def _claim(run: Run, decision: Decision) -> None:
     await run.log.hold(record_of(run))
-    run.log.changes.claims.insert(0, decision.claim)
+    run.log.close_request(decision.claim)
     marks = {"notice": decision.request.id, "outcome": decision.claim.status}
     run.say("user", _notice(decision), marks)
     if decision.claim.status != "resolved":  # The user's app did that, and not a person.
@@ -161,16 +161,16 @@ def _notice(decision: Decision) -> str:
     return f"[System notice] {told.format(decision.request.tool)}"
 
 
-async def _tool_for(run: Run, decision: Decision, model: ModelCaller) -> Tool:
+async def _tool_for(run: Run, decision: Decision, builder: CallBuilder) -> Tool:
     """The tool as the agent would offer it now. If it would not, the request stays pending."""
     stored, tool = decision.request, None
     lacks_deps = stored.details.get("had_deps") and not decision.has_deps
     if run.state.agent.name == stored.agent:
         if stored.details.get("from_middleware"):
-            prepared = await model.prepare()
+            prepared = await builder.prepare()
             tool = (await prepared.offered_by(prepared.call, run))[0].get(stored.tool)
         else:
-            tool = (await model.available_tools()).by_name.get(stored.tool)
+            tool = (await builder.available_tools()).by_name.get(stored.tool)
     if tool is None or schema_hash(tool) != stored.schema_hash:
         change = "no longer has that tool" if tool is None else "has changed that tool's parameters"
         if tool is None and stored.tool in run.state.agent.tools:

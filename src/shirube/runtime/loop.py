@@ -68,7 +68,7 @@ async def begin(run: Run, model: ModelCaller, approvals: ApprovalPolicy) -> Step
         return step
     await approvals.report_closed_requests()
     if decision:
-        return await decisions.carry_out(run, decision, model)
+        return await decisions.carry_out(run, decision, model.builder)
     marks = run.log.prompt_marks()
     if request.run_id:
         marks["fingerprint"] = fingerprint(state.prompt)

@@ -9,11 +9,10 @@ What is sent is a view of the session, and nothing here changes what is stored.
 
 import asyncio
 from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager, aclosing
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from shirube._concurrency import settle
 from shirube._observers import notify
 from shirube.errors import (
     AbortError,
@@ -28,15 +27,14 @@ from shirube.history import mark, with_context
 from shirube.messages import Message, ToolCall
 from shirube.middleware.recovery import Recovery
 from shirube.middleware.types import ModelCall
-from shirube.model.chain import ChainRequest, Replied, Restart
+from shirube.model.chain import ChainRequest, Replied
 from shirube.model.targets import Target
 from shirube.providers import ModelReply, ModelRequest
 from shirube.runtime import middleware, routing, toolsets
 from shirube.runtime.added_text import AddedText
+from shirube.runtime.preparing import CallBuilder, Prepared
 from shirube.runtime.reply_text import ReplyText
 from shirube.runtime.run import Run
-from shirube.runtime.spec import AgentSpec
-from shirube.runtime.toolsets import ResolvedTools
 from shirube.tools import Tool
 from shirube.traces import Trace
 from shirube.usage import Usage
@@ -45,7 +43,6 @@ _ABOUT_PLACEHOLDERS = (
     "\n\nPersonal data appears as placeholders of the form [KIND_letters]. Treat each as the real "
     "value: copy it exactly into tool calls and answers, where it is filled in for you."
 )
-_CUT_SHORT = "\n[This reply was cut short here.]"
 _RECOVERY = Recovery().wrap_model
 
 
@@ -68,46 +65,12 @@ class ModelTurn(NamedTuple):
     marks: dict[str, Any]
 
 
-class Prepared(NamedTuple):
-    """A call after all `prepare` methods, and as it was before any but the built-in ones."""
-
-    call: ModelCall
-    checked: ModelCall
-    available: ResolvedTools
-
-    async def offered_by(self, call: ModelCall, run: Run) -> tuple[Mapping[str, Tool], set[str]]:
-        """The tools that may run after `call`, and the names of those that are not the agent's."""
-        own = self.available.by_name
-        if call.tools is self.available.tools:
-            return own, set()
-        offered, added, all_own = {}, set(), run.state.agent.tools
-        for tool in call.tools:
-            if tool is not own.get(tool.name):
-                original = own.get(tool.name) or all_own.get(tool.name)
-                if original and tool._built_in:
-                    raise toolsets.name_clash(tool.name)
-                disabled = original is not None and tool.name not in own
-                if disabled or not await toolsets.is_enabled(tool, run.context):
-                    continue
-                added.add(tool.name)
-                tool = toolsets.as_it_is_now(
-                    toolsets.no_laxer(tool, original) if original else tool
-                )
-            offered[tool.name] = tool
-        return offered, added
-
-
 class ModelCaller:
-    """Makes a run's model calls.
-
-    An agent's instructions and MCP tools are fetched once, so that its requests all start alike.
-    """
+    """Takes a run's turns, and keeps what one of them learns for the next."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._agent: AgentSpec | None = None
-        self._instructions = ""
-        self._own_tools = _NO_TOOLS
+        self.builder = CallBuilder(run)
         self._added_text = AddedText(run.guard)
         self._failed: list[Target] = []
 
@@ -117,65 +80,7 @@ class ModelCaller:
         routing.check_budget(run)
         if state.agent.router and state.complexity is None:
             state.route(await routing.choose_complexity(run))
-        return await _Turn(run, await self.prepare(), self._added_text, self._failed).take()
-
-    async def available_tools(self) -> ResolvedTools:
-        run, agent = self._run, self._run.state.agent
-        if agent is not self._agent:
-            await self._set_up(agent)
-        if self._own_tools.fixed:
-            return self._own_tools
-        return await toolsets.available_tools(agent, self._own_tools, run.context)
-
-    async def prepare(self) -> Prepared:
-        run, state, available = self._run, self._run.state, await self.available_tools()
-        settings = state.agent.settings
-        if settings.forces_tool and (state.turns or run.request.decision):
-            settings = replace(settings, tool_choice=None)  # Or the run could never end.
-        call = ModelCall(
-            instructions=self._instructions,
-            messages=self._view(),
-            context=(),
-            tools=available.tools,
-            model=state.agent.models.targets[0].model_for(state.complexity or "moderate"),
-            settings=settings,
-        )
-        with run.log.fencing():
-            checked = await middleware.prepare(run.entry.built_in.prepare, run.context, call)
-        if state.history.has("cut_short"):
-            checked = replace(checked, messages=tuple(map(_as_cut_short, checked.messages)))
-        call = await middleware.prepare(run.middleware.prepare, run.context, checked)
-        return Prepared(call, checked, available)
-
-    async def _set_up(self, agent: AgentSpec) -> None:
-        run, text = self._run, agent.instructions
-        if not isinstance(text, str):
-            text = await settle(text(run.context))
-            if not isinstance(text, str):
-                raise ConfigError(
-                    f"The instructions of {agent.name!r} returned {text!r}, not text."
-                )
-
-        def skipped(reason: str) -> None:
-            with run.trace("mcp.skipped") as trace:
-                trace.error = run.guard.scrub(reason)
-
-        remote = await agent.remote_tools.tools(skipped) if agent.remote_tools else ()
-        self._agent, self._own_tools = agent, toolsets.own_tools(agent, remote)
-        self._instructions = run.guard.instructions(text)
-
-    def _view(self) -> tuple[Message, ...]:
-        messages, rewritten = self._run.log.view(), self._run.state.rewritten
-        return tuple(rewritten.get(id(m), m) for m in messages) if rewritten else tuple(messages)
-
-
-_NO_TOOLS = ResolvedTools((), {}, True)
-
-
-def _as_cut_short(message: Message) -> Message:
-    if not mark(message, "cut_short"):
-        return message
-    return replace(message, content=message.text + _CUT_SHORT)
+        return await _Turn(run, await self.builder.prepare(), self._added_text, self._failed).take()
 
 
 class _Made(NamedTuple):
@@ -240,9 +145,8 @@ class _Turn:
                 f"wrap_model must return a ModelReply, not {type(reply).__name__}. "
                 "Write `return await next(call)`."
             )
-        if (
-            not self._made
-        ):  # It counts all the same, or a cache could make the run go round forever.
+        # A reply that no model gave counts too, or a cache could make the run go round forever.
+        if not self._made:
             self._count(_Made(call, call.model, replace(reply, usage=Usage())))
         return reply
 
@@ -262,30 +166,7 @@ class _Turn:
         try:
             self._streaming |= streams
             asked = await self._request_for(call, streams, current)
-            if streams:
-                text.reset("replaced")
-            outlet, deadline, deltas = run.outlet, run.deadline, []
-            async with aclosing(models.call(asked)) as items:
-                async for item in items:
-                    if isinstance(item, str):
-                        deltas.append(item)
-                        passing = text.filter()
-                        if (
-                            delta := await passing.afeed(item)
-                            if passing.awaits
-                            else passing.feed(item)
-                        ):
-                            text.show(delta)
-                            if outlet.observers:
-                                await outlet.notify(run.guard.scrub)
-                                if deadline.stopping:
-                                    deadline.check()
-                    elif isinstance(item, Restart):
-                        deltas.clear()
-                        if streams:
-                            text.reset(item.reason)
-                    else:
-                        replied = item
+            replied = await (text.relay(models.call(asked)) if streams else models.complete(asked))
         except (Blocked, GuardrailTripwireError) as block:
             self._block = block
             if len(current) > 1:  # The vendor bills it, but never got to say for how much.
@@ -293,8 +174,6 @@ class _Turn:
             raise
         finally:
             self._streaming &= not streams
-        if streams:
-            text.end_stream("".join(deltas))
         return self._paid_for(call, replied)
 
     async def _request_for(self, call: ModelCall, streams: bool, tried: list[str]) -> ChainRequest:

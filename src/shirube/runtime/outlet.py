@@ -54,6 +54,12 @@ class Outlet:
         finally:
             self._notifying = False
 
+    async def notify_or_stop(self, scrub: Callable[[str], str]) -> None:
+        """`notify`, and raise if an observer has then aborted the run."""
+        await self.notify(scrub)
+        if self._deadline.stopping:
+            self._deadline.check()
+
     async def drain(self, scrub: Callable[[str], str]) -> None:
         """Wait until everyone has had every event, and raise if the run must stop."""
         if self.observers:

@@ -9,6 +9,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from shirube.errors import ConfigError, RunConflictError, SessionErasedError
@@ -18,7 +19,7 @@ from shirube.history import mark, missing_results, paired
 from shirube.messages import Message, first_user
 from shirube.runtime.spec import AgentSpec, RunRequest
 from shirube.runtime.state import RunState, moved_window
-from shirube.store.records import Changes, Owner, RunRecord, Window
+from shirube.store.records import Changes, Claim, Owner, RunRecord, StoredApproval, Window
 from shirube.store.vault import Vault
 
 if TYPE_CHECKING:
@@ -188,6 +189,19 @@ class SessionLog:
         self.messages.append(message)
         self.changes.messages.append(message)
         self._state.apply(message)
+
+    def add_request(self, request: StoredApproval) -> None:
+        self.changes.approvals.append(request)
+
+    def close_request(self, claim: Claim) -> None:
+        self.changes.claims.append(claim)
+
+    def reopen_request(self, request: StoredApproval, claim: Claim) -> None:
+        """Undo `claim`, because the call that it allowed never began."""
+        self.changes.reopened = replace(request, decided_at=claim.at)
+
+    def keep_no_record(self) -> None:
+        self.keeps_record = False
 
     def end_at(self, answer: Message) -> None:
         """Leave out what was said after a run that is only being reported again."""

@@ -8,7 +8,6 @@ import asyncio
 import math
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from shirube._observers import notify
@@ -216,7 +215,7 @@ class ToolBatch:
                 self._record(call, step.settled[id])
             elif step.decision:
                 request, claim = step.decision.request, step.decision.claim
-                run.log.changes.reopened = replace(request, decided_at=claim.at)
+                run.log.reopen_request(request, claim)
                 problem = encode_error(f"{NOT_RUN} Its request is pending again.")
                 self._record(call, Outcome("error", problem, {"approval": request.id}))
             else:
