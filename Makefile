@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
-EXTRAS := local,mcp,claude,embeddings,postgres,redis,temporal,otel,serve,bedrock,vertex,azure
+EXTRAS := local,mcp,claude,documents,embeddings,postgres,redis,temporal,otel,serve,bedrock,vertex,azure
 
 .PHONY: demo test lint format docs services services-stop constraints
 

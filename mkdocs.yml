@@ -70,6 +70,7 @@ nav:
       - cli.md
       - studio.md
       - serving.md
+      - chat.md
       - deployment.md
   - About:
       - figures.md

@@ -5,12 +5,13 @@ import os
 import shutil
 import sys
 import uuid
+import zipfile
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
-from shirube import Agent, ConfigError, LocalMemory, McpServer, RedisSession, tool
+from shirube import Agent, ConfigError, Knowledge, LocalMemory, McpServer, RedisSession, tool
 from shirube.testing import ScriptedProvider, call
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks/speed"))
@@ -19,6 +20,16 @@ import mock_model
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
 os.environ["SHIRUBE_VAULT_KEY"] = "a-dummy-key-that-is-long-enough-to-be-accepted"
 USER = uuid.uuid4().hex
+PDF = """%PDF-1.4
+1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R>> endobj
+4 0 obj <<>> stream
+BT /F1 12 Tf 20 100 Td (Kites fly.) Tj ET
+endstream endobj
+trailer <</Root 1 0 R>>"""
+DOCX = """<w:document xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main">
+<w:body><w:p><w:r><w:t>Kites fly.</w:t></w:r></w:p></w:body></w:document>"""
 SERVER = '''
 import asyncio
 from shirube import mcp
@@ -86,6 +97,17 @@ async def claude(url):
         assert "claude_agent_sdk" in sys.modules
     else:
         raise AssertionError("A failed program went unnoticed.")
+
+
+async def documents(url):
+    Path("help").mkdir()
+    Path("help/a.md").write_text("---\ntitle: Kites\n---\nThey fly.")
+    Path("help/b.pdf").write_text(PDF)
+    with zipfile.ZipFile("help/c.docx", "w") as archive:
+        archive.writestr("word/document.xml", DOCX)
+    knowledge = Knowledge("help")
+    assert (await knowledge.sync()).problems == []
+    assert len(await knowledge.search("kites")) == 3
 
 
 async def embeddings(url):

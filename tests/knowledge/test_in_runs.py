@@ -5,9 +5,11 @@ import re
 import pytest
 from pydantic import BaseModel
 
-from shirube import Agent, ConfigError, Knowledge, Store, tool
+from shirube import Agent, ConfigError, FileSession, Knowledge, Store, guardrail, tool
 from shirube.citations import citations_of
-from shirube.testing import call
+from shirube.guardrails import redact
+from shirube.middleware import Summarize
+from shirube.testing import ScriptedProvider, call
 from tests.knowledge.files import write
 from tests.support.agents import results, scripted, visible
 
@@ -277,3 +279,43 @@ async def test_no_route_sends_a_restricted_passages_text(folder, untrusted):
     for text in (streamed.text, session.text, transcript):
         assert "discounts.md" in text and "MAGPIE" not in text
     assert "Parcels to Norway" in streamed.text
+
+
+async def test_a_specialists_knowledge_follows_the_runs_tenant(folder):
+    root = Store()
+    knowledge = Knowledge(folder, root)
+    await Knowledge(folder, root.tenant("acme")).add("deal", "Parcels to Norway are free.")
+    billing, model = scripted(lambda request: "Yes.", "billing", knowledge=knowledge)
+    agent, _ = scripted(lambda request: call("transfer_to_billing"), handoffs=[billing])
+    for name in ("acme", "other"):
+        await agent.replace(store=root.tenant(name)).run("Norway?")
+    assert ["are free" in sent(request) for request in model.requests] == [True, False]
+
+
+async def test_a_summary_does_not_turn_the_companys_contacts_into_personal_data(folder):
+    address = "maria.jones@acme-shop.com"
+    write(folder, {"contact.md": CONTACT})
+    summarize = Summarize(ScriptedProvider(lambda request: f"Ada was given {address}."))
+
+    def reply(request):
+        return f"Write to {address} [1]." if "omplaint" in request.messages[-1].text else "Yes."
+
+    options = {"middleware": [summarize], "max_history_tokens": 1000, "store": Store()}
+    agent, model = scripted(reply, knowledge=folder, **options)
+    for prompt in ("Complaint?", *["Norway? " * 100] * 12, "Complaint?"):
+        result = await agent.run(prompt, **ADA)
+    assert f"Ada was given {address}." in sent(model.requests[-1])
+    assert (result.output, cited(result)) == (f"Write to {address} [1].", [("contact.md", [])])
+    assert (await agent.export("ada"))["vault"] == {}
+
+
+async def test_a_bound_session_keeps_citations_and_a_guardrails_redaction_holds(folder, tmp_path):
+    @guardrail(stage="output")
+    def hide(check):
+        return redact(check.text.replace("777", "N"))
+
+    for answer, problems in (("It is $777 or $8 [1].", ["8"]), ("Yes, $12 [1].", [])):
+        session = FileSession("chat", tmp_path / "chat.json")
+        agent, _ = scripted([answer], knowledge=folder, session=session, output_guardrails=[hide])
+        result = await agent.run("Norway?" if problems else "Sure?")
+        assert cited(result) == [("abroad/shipping.md", problems)]
