@@ -69,6 +69,7 @@ nav:
       - observing.md
       - cli.md
       - studio.md
+      - conversations.md
       - serving.md
       - chat.md
       - deployment.md

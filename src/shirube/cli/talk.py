@@ -13,6 +13,7 @@ from typer import Argument, Option
 from shirube._concurrency import run_blocking
 from shirube.agent import Agent
 from shirube.agent.requests import check_options
+from shirube.approvals import ApprovalRequest
 from shirube.cli import loading, options, output, reading
 from shirube.cli.answering import answering, conclude, failures_as_json, talking_to
 from shirube.cli.failures import Exit, report
@@ -89,7 +90,7 @@ def chat(
     def reply_to(text: str) -> Exit:
         printer = RunPrinter(loaded, mode, quiet=quiet)
         result = printer.take(lambda approver: loaded.run_stream(text, approval=approver, **given))
-        waiting, left = list(result.approvals), []
+        waiting, left = list(result.approvals), list[ApprovalRequest]()
         while waiting:
             request = waiting.pop(0)
             if request.kind == "confirmation" and mode is options.Approval.ASK:

@@ -112,7 +112,7 @@ class Control:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:  # type: ignore[exit-return]
         """True if the call was cut off, and the loop is to decide again what comes next."""
         return False
 

@@ -99,7 +99,7 @@ class SessionLog:
         self.first_seq, self.window = 0, _WHOLE
         self.values: dict[str, Any] = {}
         self.changes = Changes()
-        self.earlier: RunRecord | None = request.lease and request.lease.earlier
+        self.earlier: RunRecord | None = request.lease.earlier if request.lease else None
         self.lease: SessionLease | None = request.lease
         self.placeholders: Placeholders | None = None
         self._spec, self._given, self._state = spec, request.history, state
