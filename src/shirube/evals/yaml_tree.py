@@ -4,6 +4,7 @@ YAML's own rules read `no` as false, `010` as eight and `12:30` as 750. Here a s
 until the reader asks for more, and what YAML would silently lose is an error.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ MAX_DEPTH = 50
 MAX_NODES = 1_000_000  # With aliases written out.
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
-_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,99})\.[0-9]+(?:e[+-][0-9]{1,2})?")
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,99})\.[0-9]+(?:e[+-][0-9]{1,3})?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _CUT_BY_COMMENT = re.compile(r"[ \t]+#[^\s#]")
 _CURLY = re.compile("[“„‘].*[”“’]", re.DOTALL)
@@ -81,7 +82,7 @@ class Node:
             return content
         if _INTEGER.fullmatch(content):
             return int(content)
-        if _DECIMAL.fullmatch(content):
+        if _DECIMAL.fullmatch(content) and math.isfinite(float(content)):
             return Spelled(content)
         return _WORDS.get(content.lower(), content)
 
@@ -93,6 +94,8 @@ def parse(text: str) -> list[Node]:
         return _Builder(yaml.parse(text, _Loader), lines).documents()
     except yaml.MarkedYAMLError as error:
         mark, start = error.problem_mark, error.context_mark
+        if "simple key" in (error.context or ""):  # The parser notices only on the next line.
+            mark = start
         line = min(mark.line if mark else 0, len(lines) - 1)
         since = (
             f" {error.context} from line {start.line + 1}" if start and start.line < line else ""

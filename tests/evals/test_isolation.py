@@ -1,0 +1,176 @@
+"""No trial has a side effect, or meets any other's data."""
+
+import asyncio
+
+import pytest
+
+from shirube import Store
+from shirube.evals import Case, called, evaluate
+from shirube.sessions import FileSession
+from shirube.testing import call
+from tests.evals.shop import Shop, model, obey, order
+from tests.mcp.peers import Plain
+
+REFUND = order("refund", order_id="9")
+
+
+class Toolset:
+    def __init__(self, *tools):
+        self._tools = tools
+
+    def tools(self, ctx):
+        return self._tools
+
+
+class AddsTools(Toolset):
+    tools = None
+
+    def prepare(self, ctx, call):
+        return call.replace(tools=[*call.tools, *self._tools])
+
+
+class Writes:
+    """Notes the store of each run."""
+
+    def __init__(self):
+        self.stores = []
+
+    async def after_run(self, ctx, result):
+        await asyncio.sleep(0.01)
+        self.stores.append(ctx.run.store)
+
+
+def clerk(shop, **options):
+    def reply(request):
+        return (
+            obey(request) if request.messages[-1].role == "tool" else call("refund", order_id="9")
+        )
+
+    return shop.agent("clerk", provider=model(reply), **options)
+
+
+ASK = order("ask_clerk", input="Refund it")
+ROUTES = {
+    "own": lambda shop: ({}, REFUND),
+    "toolset": lambda shop: ({"tools": [Toolset(shop.refund)]}, REFUND),
+    "middleware": lambda shop: ({"tools": [], "middleware": [AddsTools(shop.refund)]}, REFUND),
+    "specialist": lambda shop: (
+        {
+            "tools": [],
+            "handoffs": [
+                shop.agent("clerk", provider=model([call("refund", order_id="9"), "Done."] * 3))
+            ],
+        },
+        "transfer_to_clerk",
+    ),
+    "consulted": lambda shop: ({"tools": [clerk(shop).as_tool()]}, ASK),
+    "said to read": lambda shop: ({"tools": [clerk(shop).as_tool(read_only=True)]}, ASK),
+    "consulted by toolset": lambda shop: ({"tools": [Toolset(clerk(shop).as_tool())]}, ASK),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+async def test_a_tool_with_effects_runs_only_if_it_is_live(route):
+    shop = Shop(idempotent=True)
+    options, turn = ROUTES[route](shop)
+    agent, expect = shop.agent(**options), [called("refund", order_id="9")]
+    report = await evaluate(agent, [Case("a", turn)])
+    assert "a stub for refund, or its name in live=" in report.trials[0].explain()
+    stubbed = Case("a", turn, tools={"refund": "Done."}, expect=expect)
+    (await evaluate(agent, [stubbed], live=["refund"])).assert_passed()
+    assert not shop.ran
+    (await evaluate(agent, [Case("a", turn, expect=expect)], live=["refund"])).assert_passed()
+    assert shop.ran == [("refund", "9")]
+
+
+async def test_an_mcp_tool_with_effects_runs_only_if_it_is_live(tmp_path):
+    plain = Plain(tmp_path)
+    async with Shop().agent(mcp=[plain.server]) as agent:
+        await agent.run("Hello")
+        names = [each.name for each in agent._spec.models.targets[0].provider.requests[0].tools]
+        [name] = [each for each in names if each.endswith("delete")]
+        case = Case("a", order(name, text="x"))
+        assert not (await evaluate(agent, [case])).passed and not plain.calls
+        assert (await evaluate(agent, [case], live=[name])).passed and len(plain.calls) == 1
+
+
+async def test_a_real_run_beside_an_eval_is_not_stubbed():
+    shop, begun, done = Shop(), asyncio.Event(), asyncio.Event()
+
+    async def slowly():
+        begun.set()
+        await done.wait()
+
+    agent = shop.agent()
+    running = asyncio.create_task(evaluate(agent, [Case("a", REFUND, tools={"refund": slowly})]))
+    await begun.wait()
+    await agent.run(order("refund", order_id="real"))
+    done.set()
+    assert (await running).passed and shop.ran == [("refund", "real")]
+
+
+async def test_a_real_users_data_is_neither_read_nor_written(store):
+    shop, provider, told = Shop(require_approval=True), model(), []
+
+    class Plugin:
+        def on_after_run(self, ctx, result):
+            told.append(result)
+
+    options = {"memory": True, "graph": {"extractor": "rules"}, "plugins": [Plugin()]}
+    agent = shop.agent(provider=provider, store=store, **options)
+    await agent.run("I live in Lisbon with my cat.", user_id="ann", session_id="eval-a-1")
+    await agent.graph.flush()
+    before = await agent.export("ann")
+    provider.requests.clear()
+    turns = ["Where do I live with my cat? I am bob@gmail.com and I work at Acme.", REFUND]
+    case = Case("a", turns, user_id="ann", approve="defer")
+    assert (await evaluate(agent, [case], trials=2)).passed
+    assert not any("Lisbon" in m.text for request in provider.requests for m in request.messages)
+    assert await agent.export("ann") == before and await store.users() == ["ann"]
+    assert not await agent.pending_approvals() and len(told) == 1
+    await agent.graph.stop()
+
+
+async def test_a_store_or_a_bound_session_is_not_even_opened(tmp_path):
+    class Outside:
+        def search(self, **_):
+            pytest.fail("It was searched.")
+
+        add = search
+
+    writes, shop = Writes(), Shop()
+    consulted = clerk(shop, store=tmp_path / "clerk.db", middleware=[writes], memory=Outside())
+    agent = shop.agent(
+        store=tmp_path / "shop.db",
+        session=FileSession("chat", tmp_path / "sessions"),
+        memory=Outside(),
+        tools=[consulted.as_tool()],
+        middleware=[writes],
+    )
+    case = Case("a", ASK, tools={"refund": "Done."}, user_id="ann")
+    assert (await evaluate(agent, [case])).passed
+    assert [store.persistent for store in writes.stores] == [False, False]
+    assert not [file for file in tmp_path.rglob("*") if file.is_file()]
+
+
+@pytest.mark.parametrize("concurrency", [1, 3])
+async def test_no_trial_remembers_another(concurrency):
+    provider = model()
+    agent = Shop().agent(provider=provider, store=Store(), memory=True)
+    cases = [
+        Case("tells", ["My cat is called Miso.", "Thanks"], user_id="ann"),
+        Case("asks", ["Hello", "What is my cat called?"], user_id="ann"),
+    ]
+    await evaluate(agent, cases, trials=3, concurrency=concurrency)
+    asked = [r for r in provider.requests if r.messages[-1].text.startswith("What")]
+    assert [len(request.messages) for request in asked] == [3, 3, 3]
+    assert not any("Miso" in m.text for request in asked for m in request.messages)
+
+
+async def test_a_value_that_was_the_users_own_in_one_trial_is_not_in_the_next():
+    cases = [
+        Case("owner", "I am owner@gmail.com", user_id="ann"),
+        Case("stranger", order("find", order_id="1"), user_id="ann"),
+    ]
+    report = await evaluate(Shop().agent(), cases, concurrency=1)
+    assert ["owner@gmail.com" in trial.output for trial in report.trials] == [True, False]
