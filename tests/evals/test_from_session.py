@@ -1,5 +1,6 @@
 """Cases and replays from stored conversations."""
 
+import asyncio
 import copy
 import datetime
 import json
@@ -9,7 +10,7 @@ import phonenumbers
 import pytest
 
 from shirube import Agent, ConfigError, Document, ModelError, OutcomeUnknownError, Pii, Store, tool
-from shirube.evals import Case, Decide, evaluate, find_sessions, load, replay
+from shirube.evals import Case, Decide, escalated, evaluate, find_sessions, load, replay
 from shirube.evals.made_up import MadeUp
 from shirube.guardrails import find_pii
 from shirube.sessions import InMemorySession
@@ -207,6 +208,65 @@ async def test_a_replay_stops_where_it_first_diverges_and_runs_nothing():
     assert (dropped.turn, dropped.now) == (2, 'answered "No."')
     assert sum(request.messages[-1].text == "Thanks" for request in provider.requests) == 1
     assert [each.turn for each in await replay(new, sessions[2], answers=True)] == [1]
+
+
+async def test_a_live_conversation_becomes_a_case_up_to_its_escalation(tmp_path):
+    agent = Shop().agent(store=Store(), escalation=True)
+    chat = agent.conversation("chat", user_id="ann")
+
+    async def say(text):
+        id = await chat.send(text)
+        await chat.wait()
+        return id
+
+    await say(REFUND)
+    await chat.rewind(await say("Never mind"))
+    await say(order("transfer_to_human", reason="Upset"))
+    await chat.take_over(by="sam")
+    await chat.reply("Sam here.", by="sam")
+    await chat.hand_back(by="sam")
+    await say("Thanks")
+    case = await stored_case(agent, tmp_path)
+    assert (len(case.turns), [*case.tools], case.expect[-1]) == (2, ["refund"], escalated())
+    assert (await passes(agent, case)).escalated
+    assert [each.status for each in await replay(agent, [("chat", "ann")])] == ["same"]
+    assert len(await agent.conversations(user_id="ann")) == 1
+
+
+async def test_messages_that_were_answered_together_are_one_turn(tmp_path):
+    begun = asyncio.Event()
+
+    async def reply(request):
+        if not begun.is_set():
+            begun.set()
+            await asyncio.Event().wait()
+        return "Hello."
+
+    agent = Shop().agent(store=Store(), provider=model(reply))
+    chat = agent.conversation("chat", user_id="ann")
+    await chat.send("Hi")
+    await begun.wait()
+    await chat.send("Anyone?")
+    await chat.wait()
+    await chat.notify("The parcel is late.")
+    await chat.wait()
+    case = await stored_case(agent, tmp_path)
+    assert case.turns == ["Hi\nAnyone?"] and "event" in case.notes[1]
+
+
+async def test_sessions_are_picked_by_rating_and_escalation(store):
+    agent = Shop().agent(store=store)
+    for name, score in [("liked", 1), ("disliked", -1)]:
+        chat = agent.conversation(name, user_id="ann")
+        await chat.send("Hello")
+        await chat.wait()
+        await chat.rate((await chat.read()).messages[-1].id, score)
+    await chat.escalate("Upset")
+    assert await find_sessions(agent, status="waiting_for_staff") == [("disliked", "ann")]
+    await chat.take_over(by="sam")
+    await chat.hand_back(by="sam")
+    assert await find_sessions(agent, status="escalated") == [("disliked", "ann")]
+    assert await find_sessions(agent, rating=1) == [("liked", "ann")]
 
 
 async def test_sessions_are_picked_by_user_status_and_date(store):

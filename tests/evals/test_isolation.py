@@ -1,11 +1,13 @@
 """No trial has a side effect, or meets any other's data."""
 
 import asyncio
+import re
 
 import pytest
 
-from shirube import Store
-from shirube.evals import Case, called, evaluate
+from shirube import Agent, Knowledge, Store
+from shirube.evals import Case, called, cites, escalated, evaluate, says
+from shirube.middleware import Limit
 from shirube.sessions import FileSession
 from shirube.testing import call
 from tests.evals.shop import Shop, model, obey, order
@@ -174,3 +176,60 @@ async def test_a_value_that_was_the_users_own_in_one_trial_is_not_in_the_next():
     ]
     report = await evaluate(Shop().agent(), cases, concurrency=1)
     assert ["owner@gmail.com" in trial.output for trial in report.trials] == [True, False]
+
+
+@pytest.mark.parametrize("per", ["user", "store"])
+async def test_a_limit_holds_within_a_trial_and_spends_nobodys_allowance(per):
+    agent = Shop().agent(store=Store(), middleware=[Limit(runs=1, per=per)])
+    cases = [Case("one", "Hi", user_id="ann"), Case("two", ["Hi", "Again"], user_id="bob")]
+    report = await evaluate(agent, cases, trials=3, concurrency=2)
+    assert report.outcomes == {"one": [True] * 3, "two": [False] * 3}
+    assert (await agent.run("Hi", user_id="ann")).output == "You said: Hi"
+
+
+async def test_an_escalation_ends_the_trial_and_calls_no_staff():
+    agent = Shop().agent(store=Store(), escalation=True)
+    turns = [order("transfer_to_human", reason="Upset"), "Hello?"]
+    cases = [Case("asks", turns, expect=escalated()), Case("not", "Hi", expect=escalated())]
+    report = await evaluate(agent, cases, trials=2)
+    assert report.outcomes == {"asks": [True, True], "not": [False, False]}
+    assert not await agent.conversations(status="waiting_for_staff")
+
+
+def quotes_its_passage(request):
+    context = " ".join(message.text for message in request.messages)
+    days = re.search(r"\d+ days", context)[0]
+    return f"You have {days} [1]."
+
+
+@pytest.mark.parametrize("specialist", [False, True])
+async def test_a_changed_folder_is_read_but_not_synced_to_the_real_store(
+    tmp_path, location, specialist
+):
+    (folder := tmp_path / "help").mkdir()
+    (folder / "returns.md").write_text("# Returns\n\nReturn a parcel within 30 days.")
+    real = Knowledge(folder, store=location)
+    await real.sync()
+    await real.add("warranty", "The warranty lasts 700 days.")
+    (folder / "returns.md").write_text("# Returns\n\nReturn a parcel within 14 days.")
+    agent = Agent("help", provider=model(quotes_its_passage), knowledge=folder, store=location)
+    if specialist:
+        agent = Agent("desk", provider=model(lambda _: call("transfer_to_help")), handoffs=[agent])
+    cases = [
+        Case("returns", "Can I return a parcel?", expect=[cites("returns.md"), says("14")]),
+        Case("added", "How long is the warranty?", expect=[cites(), says("700")]),
+        Case("wrong", "How long is the warranty?", expect=cites("returns.md")),
+    ]
+    report = await evaluate(agent, cases)
+    assert report.outcomes == {"returns": [True], "added": [True], "wrong": [False]}
+    assert "30 days" in (await real.search("return a parcel"))[0].text
+    await real.store.close()
+
+
+@pytest.mark.parametrize("answer", ["You have 90 days [1].", "You have 30 days [7].", "30 days."])
+async def test_a_citation_must_be_real_and_sound(tmp_path, answer):
+    (tmp_path / "returns.md").write_text("Return a parcel within 30 days.")
+    options = {"knowledge": tmp_path / "returns.md", "store": tmp_path / "new.db"}
+    agent = Agent("help", provider=model([answer]), **options)
+    report = await evaluate(agent, Case("a", "Can I return a parcel?", expect=cites()))
+    assert "expected: a citation" in str(report) and not (tmp_path / "new.db").exists()

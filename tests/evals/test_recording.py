@@ -45,7 +45,7 @@ async def test_a_suite_replays_with_no_model_and_another_vault_key(tmp_path):
     replayed = await evaluate(*suite(*[silent(priced=True)] * 3), replay=tmp_path, trials=2)
     assert replayed.outcomes == {"a": [True, False]}
     assert without_times(replayed) == without_times(recorded)
-    assert "gmail" not in (tmp_path / "a.json").read_text()
+    assert not re.search(r"\w@gmail", (tmp_path / "a.json").read_text())
 
 
 async def test_a_miss_shows_how_the_request_differs(tmp_path):

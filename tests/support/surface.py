@@ -21,6 +21,7 @@ from shirube.store.sessions import Sessions
 MODULES = [
     "shirube",
     "shirube.decisions",
+    "shirube.evals",
     "shirube.graph",
     "shirube.guardrails",
     "shirube.mcp",

@@ -1,5 +1,6 @@
 """Copies of an agent that keep nothing where the agent itself does."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from shirube.runtime.spec import AgentSpec
 from shirube.runtime.toolsets import INHERITED
 from shirube.store import Store
 
-__all__ = ["adapt_consulted", "isolated", "tool_names", "wait_for_after_runs"]
+__all__ = ["adapt_consulted", "isolated", "tool_names", "wait_for_after_runs", "with_prepare"]
 
 
 def isolated(spec: AgentSpec, store: Store, wrap_tool: Callable[..., Any]) -> AgentSpec:
@@ -43,12 +44,29 @@ def isolated(spec: AgentSpec, store: Store, wrap_tool: Callable[..., Any]) -> Ag
     )
 
 
+def with_prepare(spec: AgentSpec, swap: Callable[[Any], Any]) -> AgentSpec:
+    """`spec` and its specialists, with `swap(method)` for each `prepare` of their middleware."""
+
+    @functools.cache
+    def swapped(agent: AgentSpec) -> AgentSpec:
+        return replace(
+            agent,
+            middleware=agent.middleware._replace(prepare=(*map(swap, agent.middleware.prepare),)),
+            handoffs={name: swapped(specialist) for name, specialist in agent.handoffs.items()},
+        )
+
+    return swapped(spec)
+
+
 def tool_names(spec: AgentSpec) -> set[str] | None:
     """The tools of every agent involved, or `None` if some are known only in a run."""
     names: set[str] = set()
     for agent in spec.involved():
         remote = INHERITED.current if agent.remote_tools is INHERITED else agent.remote_tools
-        if remote or agent.toolsets or agent.middleware.prepare:
+        owners: list[Any] = [
+            getattr(method, "__self__", None) for method in agent.middleware.prepare
+        ]
+        if remote or agent.toolsets or not all(hasattr(each, "_tool_names") for each in owners):
             return None
-        names |= agent.tools.keys()
+        names |= {*agent.tools, *(name for each in owners for name in each._tool_names)}
     return names

@@ -137,7 +137,7 @@ def run(
         )
     comparison = None
     with contextlib.suppress(ConfigError):  # The suite stopped before any case that they share.
-        comparison = before and evals.compare(before, report)
+        comparison = evals.compare(before, report) if before else None
     try:
         if out:
             report.save(out)

@@ -83,7 +83,8 @@ class Case:
     _after_turn: Callable[[Trial], Failure | None] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        check_id("A case's name", self.name)
+        if not (isinstance(self.name, str) and self.name.strip()) or "\n" in self.name:
+            raise ConfigError(f"A case's name must be one line of text, not {self.name!r}.")
         for name in ("turns", "expect"):
             given = getattr(self, name)
             is_list = isinstance(given, Iterable) and not isinstance(given, str)

@@ -117,7 +117,9 @@ def _user(node: Node) -> SimulatedUser:
     if isinstance(node.content, str):
         node.fail("`user` is a simulated user, with a `goal`. For an id, write `user_id`.")
     fields = _fields(node, "A simulated user", ("goal", "persona", "model", "max_turns"))
-    options = {k: v.value() if k == "max_turns" else v.text(k) for k, v in fields.items()}
+    options: dict[str, Any] = {
+        k: _number(v) if k == "max_turns" else v.text(k) for k, v in fields.items()
+    }
     with _at(node):
         return SimulatedUser(**{"goal": "", **options})
 
@@ -156,11 +158,11 @@ def _check(node: Node) -> Check:
 
 def _called(node: Node, fields: dict[str, Node]) -> Called:
     name = node.content
-    if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name)):
+    if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name, re.ASCII)):
         node.fail("give one tool's name here, and its arguments under `arguments`.")
     arguments = _values(fields["arguments"], "arguments") if "arguments" in fields else {}
     check = Called(name, arguments)
-    return check.times(fields["times"].value()) if "times" in fields else check
+    return check.times(_number(fields["times"])) if "times" in fields else check
 
 
 def _in_order(node: Node, _: object) -> Check:
@@ -191,6 +193,11 @@ def _boolean(node: Node) -> bool:
     return BOOLEANS[word]
 
 
+def _number(node: Node) -> Any:
+    """Where only a number makes sense, quotes around it do no harm."""
+    return Node(node.content, node.line).value()
+
+
 def _cites(node: Node, _: object) -> Check:
     source = _name_or_boolean(node)
     return checks.cites(None if source is True else source)
@@ -210,8 +217,8 @@ _READERS: dict[str, Callable[[Node, dict[str, Node]], Check]] = {
     "escalated": lambda node, _: checks.escalated(_boolean(node)),
     "cites": _cites,
     "outputs": lambda node, _: checks.outputs(node.value()),
-    "max_turns": lambda node, _: checks.max_turns(node.value()),
-    "max_cost_usd": lambda node, _: checks.max_cost_usd(node.value()),
+    "max_turns": lambda node, _: checks.max_turns(_number(node)),
+    "max_cost_usd": lambda node, _: checks.max_cost_usd(_number(node)),
     "judged": lambda node, fields: judged(
         node.text("A criterion"), model=fields["model"].text("model") if "model" in fields else None
     ),

@@ -135,7 +135,7 @@ class _Suite:
         workers = [asyncio.create_task(self._work(jobs, abort_signal)) for _ in range(count)]
         aborted = asyncio.create_task((abort_signal or asyncio.Event()).wait())
         try:
-            running = set(workers)
+            running: set[asyncio.Task[Any]] = set(workers)
             while running and not aborted.done():
                 done, _ = await asyncio.wait({*running, aborted}, return_when="FIRST_COMPLETED")
                 for worker in done & running:

@@ -33,7 +33,7 @@ NAMES_NOTE = (
     "the like are not detected, so read this case before you share it."
 )
 _FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTALL)
-_BUILT_IN = {"transfer_to_human", "search_knowledge", "search_tools"}
+_BUILT_IN = {"transfer_to_human", "search_knowledge", "search_tools", "search_conversation"}
 _APPROVED = {"approved": True, "confirmed": True, "resolved": True, "denied": False}
 
 
@@ -127,7 +127,7 @@ class _StandIns:
     def put(self, text: str) -> str:
         value_for = self._made_up.value_for
         text = self._pattern.sub(lambda found: self._like(found[0]), text)
-        pieces, done = [], 0
+        pieces, done = list[str](), 0
         for start, end, placeholder in find_placeholders(view_of(text, in_json=True)):
             pieces += text[done:start], value_for(kind_of(placeholder), placeholder)
             done = end
@@ -158,23 +158,30 @@ class _Reader:
         self._exchanges: list[Exchange] = []
         self._calls: Iterator[ToolCall] = iter(())
         self._requests: dict[str, str] = {}
-        self._deciding = False
+        self._deciding = self._unanswered = False
         self.decisions: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self.notes: dict[str, None] = {}
 
     def read(self, messages: Sequence[Message]) -> list[Exchange]:
         for message in messages:
             if message.role == "user":
-                if self._exchanges and self._exchanges[-1].escalated:
-                    self.notes["The case ends where a person was asked for."] = None
+                if self._exchanges and (why := self._ends_at(message)):
+                    self.notes[f"The case ends where {why}."] = None
                     break
                 self._user(message)
             elif message.role == "assistant" and self._exchanges:
-                exchange = self._exchanges[-1]
+                exchange, self._unanswered = self._exchanges[-1], False
                 self._calls, exchange.answer = iter(message.tool_calls), self._put(message.text)
             elif message.role == "tool" and self._exchanges:
                 self._result(next(self._calls), message)
         return self._exchanges
+
+    def _ends_at(self, message: Message) -> str | None:
+        """A case has no way to play what staff or the app said in a conversation."""
+        kind = mark(message, "entry") and mark(message, "notice")
+        if self._exchanges[-1].escalated or (kind and kind != "event"):
+            return "a person was asked for"
+        return "the app sent an event" if kind else None
 
     def _user(self, message: Message) -> None:
         if tool := self._requests.get(mark(message, "notice")):
@@ -186,8 +193,12 @@ class _Reader:
         elif not (is_from_runtime(message) or mark(message, "retry")):
             if not isinstance(message.content, str):
                 self.notes["Attached files are left out."] = None
-            if message.text.strip():
-                self._exchanges.append(Exchange(self._put(message.text)))
+            text = self._put(message.text)
+            if self._unanswered and mark(message, "entry"):  # The agent answered them together.
+                self._exchanges[-1].turn = f"{self._exchanges[-1].turn}\n{text}"
+            elif text.strip():
+                self._exchanges.append(Exchange(text))
+                self._unanswered = True
 
     def _result(self, made: ToolCall, message: Message) -> None:
         exchange, status = self._exchanges[-1], mark(message, "status") or "ok"

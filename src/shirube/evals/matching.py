@@ -6,13 +6,15 @@ only if they are the same, or are the same time.
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Self
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+
+from shirube.messages import Document, Image
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SCALARS = frozenset({str, int, bool, type(None)})
@@ -42,6 +44,8 @@ def plain(value: Any) -> Any:
         return [plain(each) for each in value]
     if isinstance(value, BaseModel):
         return plain(value.model_dump(by_alias=True))
+    if isinstance(value, Iterator | Image | Document):  # Reading would use it up, or be long.
+        return repr(value)
     return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
 
 

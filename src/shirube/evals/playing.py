@@ -171,10 +171,11 @@ class _Conversation:
         if result is None:
             raise _Over
         trial.results.append(result)
-        trial.steps.append(Said("assistant", result.output))
+        if result.output:
+            trial.steps.append(Said("assistant", result.output))
         trial.turns += result.turns
         trial.handoffs += result.handoffs
-        trial.citations += getattr(result, "citations", ())
+        trial.citations += result.citations
         trial.escalated |= result.finish_reason == "escalated"
         return list(result.approvals)
 

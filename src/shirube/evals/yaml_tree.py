@@ -101,6 +101,8 @@ def parse(text: str) -> list[Node]:
             f" {error.context} from line {start.line + 1}" if start and start.line < line else ""
         )
         advice = "Indent with spaces, not tabs" if "\t" in lines[line] else None
+        if _ODD_SPACE.search("".join(lines[max(0, line - 1) : line + 1])):
+            advice = "There is a no-break or wide space on this line or the last. Use ordinary ones"
         advice = advice or f"Check the indentation. {_QUOTE_IT}"
         raise Unreadable(line + 1, f"{error.problem}{since}. {advice}.") from None
     except yaml.YAMLError:
@@ -121,7 +123,9 @@ class _Builder:
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1
-        known = self._anchors.get(event.anchor) if isinstance(event, yaml.AliasEvent) else None
+        known = (
+            self._anchors.get(event.anchor or "") if isinstance(event, yaml.AliasEvent) else None
+        )
         self._count += known.size if known else 1
         if depth + (known.depth if known else 0) > MAX_DEPTH:
             raise Unreadable(line, f"this is nested more than {MAX_DEPTH} deep.")
