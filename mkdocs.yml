@@ -54,6 +54,7 @@ nav:
       - mcp.md
       - decisions.md
       - testing.md
+      - evals.md
   - Keep safe:
       - guardrails.md
       - approvals.md
@@ -94,3 +95,4 @@ nav:
       - reference/temporal.md
       - reference/studio.md
       - reference/testing.md
+      - reference/evals.md
