@@ -24,6 +24,7 @@ MODULES = [
     "shirube.evals",
     "shirube.graph",
     "shirube.guardrails",
+    "shirube.knowledge",
     "shirube.mcp",
     "shirube.middleware",
     "shirube.providers",
