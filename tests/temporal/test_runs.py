@@ -198,3 +198,20 @@ async def test_a_run_whose_id_is_taken_while_it_waits_is_shown_nothing(temporal,
         with pytest.raises(RunConflictError) as raised:
             await handle.result()
     assert raised.value.partial is None
+
+
+async def test_a_run_waits_while_staff_have_its_conversation(temporal, shared_store):
+    agent, provider = scripted(["Done."], store=shared_store)
+    chat = agent.conversation("chat", user_id="ada")
+    await chat.take_over(by="maria")
+    async with agent, temporal.worker(agent):
+        handle = await temporal.start(agent, max_attempts=1)
+        while not any(
+            it.HasField("timer_started_event_attributes") for it in await temporal.events(handle)
+        ):
+            await asyncio.sleep(0.05)
+        assert not provider.requests
+        await chat.reply("Sorted.", by="maria")
+        await chat.hand_back(by="maria")
+        assert (await handle.result()).output == "Done."
+    assert "Sorted." in str(provider.requests[0].messages)

@@ -115,7 +115,7 @@ class LiveControl(Control):
     def end(self, run: Run, error: BaseException | None) -> None:
         if self._draft:
             self._draft.close()
-        self._watch.on_change = None
+        self._draft = self._watch.on_change = None
         if error and not isinstance(error, Exception):
             return  # The process is going away, and another will answer.
         self._save_changes(run)

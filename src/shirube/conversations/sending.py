@@ -50,7 +50,7 @@ async def send(
             return id
         data = {"content": Message("user", masked).to_dict()["content"]}
         if metadata:
-            data["metadata"] = await viewer.mask(metadata_json(metadata), own=False, in_json=True)
+            data["metadata"] = await viewer.mask(metadata_json(metadata), own=False)
         await _ask(caller, viewer, Entry("user", data, id), deps, metadata)
     return id
 

@@ -6,9 +6,8 @@ from typing import Any
 from shirube.approvals import ApprovalRequest
 from shirube.context import RunContext
 from shirube.conversations.stored import Stored
-from shirube.guardrails.masking import mask
 from shirube.guardrails.placeholders import UnknownPlaceholder
-from shirube.messages import Content
+from shirube.messages import Content, Message
 from shirube.runtime.requests import request_with
 from shirube.runtime.viewing import SessionView
 from shirube.store import approvals, feed, runs
@@ -39,11 +38,10 @@ class Viewer(SessionView):
         )
         return await guard.prompt(prompt)
 
-    async def mask(self, text: str, *, own: bool, in_json: bool = False) -> str:
-        """With `own`, the user may be shown the values in `text` whole."""
-        guard = await self.guard()
-        masked = mask(text, guard.rails.scanner, guard.placeholders, own, in_json)
-        return masked.text if masked else text
+    async def mask(self, text: str, *, own: bool) -> str:
+        """With `own`, the user may be shown the values in `text` whole. Otherwise JSON stays so."""
+        message = Message("user" if own else "tool", text)
+        return (await (await self.guard()).outside_history([message]))[0].text
 
     def take_values(self) -> dict[str, VaultEntry]:
         """Those behind the placeholders that masking has made. Save them with the text."""

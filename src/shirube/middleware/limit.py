@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from shirube._options import check_number
 from shirube.context import RunContext
-from shirube.errors import BudgetError, ConfigError
+from shirube.errors import BudgetError, ConfigError, ModelError
 from shirube.middleware.types import ModelCall, ModelHandler, ToolHandler, ToolInvocation
 from shirube.providers import ModelReply
 from shirube.store import Store
@@ -20,6 +20,7 @@ from shirube.store.spending import Counter
 class _Ledger:
     """What one run has been charged so far, with the agents that it consulted."""
 
+    counter: Counter
     admitted: bool = False
     usd: float = 0.0
 
@@ -58,6 +59,11 @@ class Limit:
         if self.per not in ("user", "store"):
             raise ConfigError(f'Limit(per=) is "user" or "store", not {self.per!r}.')
 
+    @property
+    def needs_prices(self) -> bool:
+        """An agent is refused at build if this is true of its middleware, and a price is unknown."""
+        return self.usd is not None
+
     async def admit(self, store: Store, user_id: str | None) -> None:
         """Raise `BudgetError` if a new run would be refused. A conversation asks before a send."""
         counter = self._counter(store, user_id)
@@ -66,11 +72,14 @@ class Limit:
             raise self._spent(counter)
 
     async def wrap_model(self, ctx: RunContext, call: ModelCall, next: ModelHandler) -> ModelReply:
-        ledger, counter = self._ledger(ctx), self._counter(ctx.run.store, ctx.user_id)
+        ledger = self._ledger(ctx)
+        counter = ledger.counter
         if not ledger.admitted:
             if not await counter.add_run(self.runs or UNBOUNDED, self._most_usd):
                 raise self._spent(counter)
             ledger.admitted = True
+            if ctx.run.turns:  # It resumes an earlier attempt, which has been charged.
+                ledger.usd = ctx.run.cost_usd or 0.0
         elif self.usd is not None and (await counter.read())[1] >= self.usd:
             raise self._spent(counter)
         if self.usd is None:
@@ -78,6 +87,14 @@ class Limit:
         before = ctx.run.cost_usd or 0.0
         try:
             reply = await next(call)
+        except (ModelError, BudgetError):
+            raise
+        except BaseException:
+            # The vendor bills a call that is cut off, but never says for how much. Were it free,
+            # a user could read each answer and stop it just before its end.
+            if (ctx.run.cost_usd or 0.0) <= before:
+                await counter.add_cost(ctx.run.estimate_cost(call))
+            raise
         finally:
             await self._charge(ctx, before)
         if ctx.run.cost_usd is None:
@@ -104,7 +121,7 @@ class Limit:
         unpaid = cost - (before if ctx.run.nested else ledger.usd)
         if unpaid > 1e-12:
             ledger.usd += unpaid
-            await self._counter(ctx.run.store, ctx.user_id).add_cost(unpaid)
+            await ledger.counter.add_cost(unpaid)
 
     @property
     def _most_usd(self) -> float:
@@ -112,7 +129,10 @@ class Limit:
 
     def _ledger(self, ctx: RunContext) -> _Ledger:
         callers = _callers.get({}) if ctx.run.nested else {}
-        ledger: _Ledger = callers.get(self) or ctx.run.scratch.setdefault(self, _Ledger())
+        if self not in ctx.run.scratch:
+            counter = self._counter(ctx.run.store, ctx.user_id)
+            ctx.run.scratch[self] = callers.get(self) or _Ledger(counter)
+        ledger: _Ledger = ctx.run.scratch[self]
         return ledger
 
     def _counter(self, store: Store, user_id: str | None) -> Counter:

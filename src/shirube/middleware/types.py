@@ -175,6 +175,10 @@ class CurrentRun(Protocol):
         """The ids of the session's pending requests, and the names of its tools in doubt."""
         ...
 
+    def estimate_cost(self, call: ModelCall) -> float:
+        """Roughly what `call` has cost, for one that is cut off before it reports its usage."""
+        ...
+
     def move_window(self, first: Message) -> None:
         """Note that no message before `first` is sent, so that later runs need not load them."""
         ...

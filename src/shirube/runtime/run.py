@@ -7,16 +7,19 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from shirube._deadline import Deadline
 from shirube.context import RunContext
-from shirube.events import GuardrailTriggered
+from shirube.events import GuardrailTriggered, TextStreamed
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
+from shirube.history import tokens
 from shirube.messages import Content, Message, Role, ToolCall
-from shirube.middleware.types import Annotator
+from shirube.middleware.types import Annotator, ModelCall
 from shirube.model.chain import ChainRequest, FallbackChain
+from shirube.model.cost import price
 from shirube.model.output import Output
 from shirube.model.targets import fallback_target
 from shirube.providers import ModelReply, ModelRequest, Provider
@@ -30,6 +33,7 @@ from shirube.runtime.state import RunState
 from shirube.store import Store
 from shirube.traces import Trace, Verdict
 from shirube.tracing.recorder import Recorder
+from shirube.usage import Usage
 
 # Until the vault is open, only an error's text can need masking, and its values are never kept.
 _INTERIM_KEY = os.urandom(32)
@@ -201,6 +205,15 @@ class Run:
     @property
     def unsettled(self) -> set[str]:
         return {*self.state.history.open_requests, *self.state.history.in_doubt}
+
+    def estimate_cost(self, call: ModelCall) -> float:
+        latest = takewhile(lambda it: type(it) is TextStreamed, reversed(self.outlet.events))
+        written = Message("assistant", "".join(it.data["delta"] for it in latest))
+        context = (Message("user", block.text) for block in call.context)
+        read = (Message("system", call.instructions), *context, *call.messages)
+        usage = Usage(input_tokens=sum(map(tokens, read)), output_tokens=tokens(written))
+        charge = self.state.agent.models.targets[0].charge(call.model)
+        return price(charge._replace(usage=usage)) or 0.0
 
     def move_window(self, first: Message) -> None:
         self.log.move_window(first)

@@ -6,14 +6,16 @@ from typing import NamedTuple
 from shirube.store.database import Database, Statement
 
 _CURRENT = "spending.ends_at >= excluded.ends_at"
-_ADD = f"""
-INSERT INTO spending (user_id, counter, ends_at, runs, usd) VALUES (?, ?, ?, ?, ?)
+_ADD_RUN = f"""
+INSERT INTO spending (user_id, counter, ends_at, runs, usd) VALUES (?, ?, ?, 1, 0)
 ON CONFLICT (user_id, counter) DO UPDATE SET
-    runs = excluded.runs + CASE WHEN {_CURRENT} THEN spending.runs ELSE 0 END,
-    usd = excluded.usd + CASE WHEN {_CURRENT} THEN spending.usd ELSE 0 END,
-    ends_at = CASE WHEN {_CURRENT} THEN spending.ends_at ELSE excluded.ends_at END"""
-_ADD_IF_UNDER = f"""{_ADD}
+    runs = 1 + CASE WHEN {_CURRENT} THEN spending.runs ELSE 0 END,
+    usd = CASE WHEN {_CURRENT} THEN spending.usd ELSE 0 END,
+    ends_at = CASE WHEN {_CURRENT} THEN spending.ends_at ELSE excluded.ends_at END
 WHERE NOT {_CURRENT} OR (spending.runs < ? AND spending.usd < ?) RETURNING 1"""
+_COUNTER = "user_id = ? AND counter = ?"
+_RENEW = f"UPDATE spending SET ends_at = ?, runs = 0, usd = 0 WHERE {_COUNTER} AND ends_at < ?"
+_ADD_COST = f"UPDATE spending SET usd = usd + ? WHERE {_COUNTER}"
 _READ = "SELECT runs, usd FROM spending WHERE user_id = ? AND counter = ? AND ends_at >= ?"
 
 
@@ -36,12 +38,15 @@ class Counter(NamedTuple):
 
     async def add_run(self, most_runs: int, most_usd: float) -> bool:
         """Count a run, unless either limit has been reached."""
-        values = (*self._window(), 1, 0.0, most_runs, most_usd)
-        [rows] = await self.db.write(Statement(_ADD_IF_UNDER, values))
+        values = (*self._window(), most_runs, most_usd)
+        [rows] = await self.db.write(Statement(_ADD_RUN, values))
         return bool(rows)
 
     async def add_cost(self, usd: float) -> None:
-        await self.db.write(Statement(_ADD, (*self._window(), 0, usd)))
+        """For a run that has been counted. If its user has been forgotten since, this is lost."""
+        *counter, ends_at = self._window()
+        renew = Statement(_RENEW, (ends_at, *counter, ends_at))
+        await self.db.write(renew, Statement(_ADD_COST, (usd, *counter)))
 
     def _window(self) -> tuple[str, str, float]:
         return self.user_id, self.name, self.ends_at

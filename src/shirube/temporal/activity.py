@@ -12,11 +12,11 @@ from temporalio.exceptions import ApplicationError
 from shirube._concurrency import off_loop
 from shirube.agent import Agent
 from shirube.context import RunContext
-from shirube.errors import McpError, MemoryStoreError, ShirubeError, StoreError
+from shirube.errors import EscalatedError, McpError, MemoryStoreError, ShirubeError, StoreError
 from shirube.messages import Message
 from shirube.store.queued import QueuedRuns
 from shirube.temporal import outcomes
-from shirube.temporal.job import ACTIVITY, RunJob
+from shirube.temporal.job import ACTIVITY, ESCALATED, RunJob
 
 log = logging.getLogger("shirube.temporal")
 
@@ -69,6 +69,8 @@ class RunActivity:
             if (why := activity.cancellation_details()) and why.cancel_requested:
                 await _record_failure(queue, job.run_id, spent, outcomes.cancelled(job.run_id))
             raise
+        except EscalatedError:
+            return _final(ESCALATED, "The conversation is with staff. The run waits for them.")
         except Exception as error:
             failure = _failure(job, error)
             last = failure.non_retryable or activity.info().attempt >= job.max_attempts

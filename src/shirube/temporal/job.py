@@ -12,6 +12,7 @@ from shirube.errors import ConfigError
 TASK_QUEUE = "shirube"
 WORKFLOW = "ShirubeRun"
 ACTIVITY = "shirube_run"
+ESCALATED = "escalated"  # The type of the error by which the activity says "try again later".
 
 
 @dataclass(frozen=True)

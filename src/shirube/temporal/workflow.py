@@ -4,8 +4,11 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
 
-from shirube.temporal.job import ACTIVITY, WORKFLOW, RunJob
+from shirube.temporal.job import ACTIVITY, ESCALATED, WORKFLOW, RunJob
+
+_LONGEST_WAIT_SECONDS = 30
 
 
 # The sandbox would import all of Shirube again for every run, to guard this one statement.
@@ -13,6 +16,22 @@ from shirube.temporal.job import ACTIVITY, WORKFLOW, RunJob
 class RunWorkflow:
     @workflow.run
     async def run(self, job: RunJob) -> None:
+        """While staff have the conversation it waits here, holding no worker and using no attempt."""
+        seconds = 1.0
+        while not workflow.info().is_continue_as_new_suggested():
+            try:
+                await self._attempt(job)
+                return
+            except ActivityError as error:
+                if not (
+                    isinstance(error.cause, ApplicationError) and error.cause.type == ESCALATED
+                ):
+                    raise
+            await workflow.sleep(seconds)
+            seconds = min(seconds * 1.5, _LONGEST_WAIT_SECONDS)
+        workflow.continue_as_new(job)
+
+    async def _attempt(self, job: RunJob) -> None:
         await workflow.execute_activity(
             ACTIVITY,
             job,
