@@ -57,7 +57,9 @@ def chunk(delta, finish=None):
 
 
 def desk(store, url):
-    return Agent("desk", "Be brief.", model="gpt-6-luna", base_url=url, api_key="dummy", store=store)
+    return Agent(
+        "desk", "Be brief.", model="gpt-6-luna", base_url=url, api_key="dummy", store=store
+    )
 
 
 async def delays(chat, turns):

@@ -118,3 +118,15 @@ def test_mistakes_and_unpriced_models_are_refused(local):
             Limit(**options)
     with pytest.raises(ConfigError, match="price of 'scripted' is unknown"):
         desk(local, [], middleware=[Limit(usd=1)])
+
+
+async def test_what_other_middleware_spends_after_the_answer_is_counted(local):
+    class Notes:
+        async def after_run(self, ctx, result):
+            await ctx.run.ask("Take a note.", result.output)
+
+    agent = priced(local, answer, Limit(usd=9))
+    agent = agent.replace(middleware=[Notes(), Limit(usd=9)])
+    await agent.run("Hi", user_id="ada")
+    await agent.close()
+    assert await spent(agent) == [(1, 0.5)]

@@ -131,7 +131,10 @@ def resolve(
     if handoffs:
         _check_names(spec)
     if spec.max_cost_usd is not None:
-        _check_prices(spec)
+        _check_prices(spec, "max_cost_usd")
+    for each in options.get("middleware", ()):
+        if getattr(each, "needs_prices", False):
+            _check_prices(spec, type(each).__name__)
     # Last, so that a failed build attaches nothing.
     graph = same.graph if (same := kept("graph", "store")) else _graph(options, spec)
     return spec if memory is None and not graph else _with_recall(spec, graph)
@@ -325,11 +328,11 @@ def _check_names(spec: AgentSpec) -> None:
             )
 
 
-def _check_prices(spec: AgentSpec) -> None:
+def _check_prices(spec: AgentSpec, limit: str) -> None:
     for target in (target for agent in spec.involved() for target in agent.models.targets):
         for model in [target.model] if target.model else (target.catalog or {}).values():
             if price(target.charge(model)) is None:
                 raise ConfigError(
-                    f"max_cost_usd cannot be enforced, because the price of {model!r} is unknown. "
-                    "Use another model, upgrade genai-prices, or limit the run with max_turns."
+                    f"{limit} cannot be enforced, because the price of {model!r} is unknown. Give "
+                    "its provider price= or like=, upgrade genai-prices, or limit turns instead."
                 )

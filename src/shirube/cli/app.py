@@ -34,7 +34,9 @@ class _ListsByDefault(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # No agent is named by a bare word, so one that is no command gets a suggestion.
-        named = args and (args[0].isidentifier() or args[0] in ctx.help_option_names)
+        named = args and (
+            args[0].isidentifier() or args[0] in (*self.commands, *ctx.help_option_names)
+        )
         return super().parse_args(ctx, args if named else ["list", *args])
 
 

@@ -22,7 +22,6 @@ from shirube.conversations.watching import Watch, watching
 from shirube.errors import AbortError, SessionErasedError, StoreError
 from shirube.history import mark
 from shirube.runtime import inbox
-from shirube.runtime.driver import run_to_end
 from shirube.runtime.run import Run
 from shirube.runtime.spec import RunRequest
 from shirube.store import Store, edits, feed
@@ -83,10 +82,12 @@ def _ended(task: asyncio.Task[None]) -> None:
         _answerers.pop(where, None)
 
 
-async def finished(stored: Stored) -> None:
-    """Wait for this loop's task for a conversation, if it has one."""
+async def finished(stored: Stored) -> Head | None:
+    """Wait for this loop's task for a conversation, if it has one. Gives the last head it saw."""
     if answerer := _answerers.get(_where(stored)):
         await answerer.done.wait()
+        return answerer.head
+    return None
 
 
 def running(store: Store | None = None, user_id: str | None = None) -> int:
@@ -129,7 +130,7 @@ def log_failure(run: Run, error: Exception) -> None:
 
 class _Answerer:
     def __init__(self, caller: Caller, head: Head) -> None:
-        self._caller, self._head = caller, head
+        self._caller, self.head = caller, head
         self._where = _where(caller.stored)
         self._sent: list[tuple[Caller, Sent]] = []
         self._news = False
@@ -138,13 +139,13 @@ class _Answerer:
     def add(self, caller: Caller, head: Head, sent: Sent | None) -> None:
         if sent:
             self._sent.append((caller, sent))
-        self._news |= head is not self._head
+        self._news |= head is not self.head
 
     async def work(self) -> None:
         stored, failures = self._caller.stored, 0
         try:
             with watching(stored.db, stored.key) as watch:
-                while failures < _MOST_FAILURES and (self._news or self._has_work(self._head)):
+                while failures < _MOST_FAILURES and (self._news or self._has_work(self.head)):
                     try:
                         await self._step(watch)
                         failures = 0
@@ -166,10 +167,10 @@ class _Answerer:
         return next((pair for pair in self._sent if pair[1].number > head.answered), None)
 
     async def _step(self, watch: Watch) -> None:
-        stored, head = self._caller.stored, self._head
+        stored, head = self._caller.stored, self.head
         if self._news or head.holder:
             self._news = False
-            self._head = await stored.until(lambda now: not (now.holder and self._has_work(now)))
+            self.head = await stored.until(lambda now: not (now.holder and self._has_work(now)))
             return
         wait = 0 if self._own(head) else head.updated_at + HEAD_START_SECONDS - time.time()
         if 0 < wait <= HEAD_START_SECONDS:
@@ -221,18 +222,17 @@ class _Answerer:
             run_id=run_id,
             metadata=sent.metadata or await _metadata(stored, head, entries),
             deps=deps,
-            **control.run_options(),
             lease=lease,
         )
         self._news = False
-        run = Run(stored.spec, request)
+        run = control.run_for(request)
         try:
-            await run_to_end(run, wait=True)
+            await control.drive(run)
         except Exception as error:
             if control.head.holder:
                 raise StoreError(f"The run {run.id} could not save its end.") from None
             log_failure(run, error)
-        self._head = control.head
+        self.head = control.head
         self._sent = [pair for pair in self._sent if pair[1].number > control.head.answered]
         self._news |= bool(control.head.holder)
 

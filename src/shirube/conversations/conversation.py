@@ -159,13 +159,14 @@ class Conversation:
 
     async def wait(self) -> None:
         """Wait until nothing is left for the agent to answer, and no run is under way."""
-        await answering.finished(self._stored)
 
         def done(head: Head) -> bool:
             self._revive(head)
             return not (head.owes_answer or head.holder)
 
-        await self._stored.until(done)
+        last = await answering.finished(self._stored)
+        if last is None or last.owes_answer or last.holder:
+            await self._stored.until(done)
 
     async def stop(self) -> None:
         """Stop the answer. Text stops at once, a tool under way finishes, and no other starts."""

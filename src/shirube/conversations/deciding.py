@@ -9,7 +9,6 @@ from shirube.conversations.live_run import LiveControl
 from shirube.conversations.watching import announce, watching
 from shirube.errors import ApprovalError, ShirubeError
 from shirube.runtime import decisions
-from shirube.runtime.driver import run_to_end
 from shirube.runtime.run import Run
 from shirube.store.records import Closed
 
@@ -35,9 +34,9 @@ async def decide(caller: Caller, id: str, answer: Closed, result: Any = None) ->
     async def carry_out() -> None:
         with watching(stored.db, stored.key) as watch:
             control = LiveControl(stored, watch, first_write=claimed)
-            run = Run(stored.spec, request._replace(**control.run_options()))
+            run = control.run_for(request)
             try:
-                outcome = await run_to_end(run, wait=True)
+                outcome = await control.drive(run)
                 refusal: Exception = ShirubeError(outcome.output)
             except Exception as error:
                 refusal = error

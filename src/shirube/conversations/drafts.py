@@ -17,8 +17,8 @@ from shirube.store.records import Changes
 
 BATCH_SECONDS = 0.15
 
-_STILL_OPEN = f"{feed.SESSION} AND length = ? AND escalated_at IS NULL"
-_COUNT = f"UPDATE sessions SET drafted = drafted + 1 WHERE {_STILL_OPEN}"
+_STILL_OPEN = f"{feed.SESSION} AND holder = ? AND length = ? AND escalated_at IS NULL"
+_COUNT = f"UPDATE sessions SET drafted = drafted + 1 WHERE {_STILL_OPEN} RETURNING 1"
 _ADD = f"""
 INSERT INTO drafts (start, sealed, user_id, session_id)
 SELECT ?, ?, user_id, session_id FROM sessions WHERE {_STILL_OPEN}"""
@@ -40,42 +40,52 @@ class DraftWriter:
             self._draft = self._watch.draft = Draft(head)
             self._saved = 0
         self._draft.add(delta)
-        self._watch.wake()
+        if self._watch.waiters:
+            self._watch.wake()
         if self._next is None:
             self._next = asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_saving)
 
     async def reset(self) -> None:
         """Take the text back."""
         self.close()
+        if self._saving:  # Or its batch could be stored after the reset.
+            await asyncio.wait([self._saving])
         drop = feed.drop_draft(self._stored.key)
-        await self._lease.write(Changes(entries=[Entry("text.reset")], statements=[drop]))
+        with contextlib.suppress(StoreError):  # The run's own next commit will fail, and end it.
+            await self._lease.write(Changes(entries=[Entry("text.reset")], statements=[drop]))
 
-    def close(self) -> None:
+    def stop_saving(self) -> None:
+        """The reply is whole. No batch may begin after this, to race with its message's commit."""
         if self._next:
             self._next.cancel()
+            self._next = None
+
+    def close(self) -> None:
+        self.stop_saving()
         if self._watch.draft is self._draft:
             self._watch.draft = None
-        self._draft = self._next = None
+        self._draft = None
 
     def _start_saving(self) -> None:
         if self._saving and not self._saving.done():  # The store is slow, so the batch grows.
             self._next = asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_saving)
         elif draft := self._draft:
+            self._lease.has_draft = True
             self._next, self._saving = None, asyncio.create_task(self._save(draft))
 
     async def _save(self, draft: Draft) -> None:
-        vault, start = self._stored.spec.store._vault, self._saved
-        text, open_at = draft.since(start), (*self._stored.key, draft.after.length)
+        stored, watch, start = self._stored, self._watch, self._saved
+        vault, text, version = stored.spec.store._vault, draft.since(start), watch.version
+        open_at = (*stored.key, self._lease.token, draft.after.length)
         # A batch that fails goes with the next one, or else with the message.
         with contextlib.suppress(StoreError):
             checks = await vault.key_checks()
-            sealed = await vault.seal(text, _binding(self._stored))
-            if draft is self._draft and text:
-                batch = [Statement(_COUNT, open_at), Statement(_ADD, (start, sealed, *open_at))]
-                self._lease.has_draft = True
-                await self._lease.write(Changes(statements=[*batch, *checks]))
-                if draft is self._draft:
-                    self._saved = start + len(text)
+            row = (start, await vault.seal(text, _binding(stored)), *open_at)
+            batch = Statement(_COUNT, open_at), Statement(_ADD, row), *checks
+            if (await stored.db.write(*batch))[0] and draft is self._draft:
+                self._saved = start + len(text)
+                if watch.version == version:  # Followers here have had this text already.
+                    watch.version += feed.VERSION_STEP
 
 
 def read_draft(stored: Stored) -> Statement:

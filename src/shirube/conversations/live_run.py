@@ -6,17 +6,20 @@ commit that saves its ending also marks what it has answered, so nothing is answ
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import aclosing
 from typing import Any
 
 from shirube.conversations.drafts import DraftWriter
 from shirube.conversations.stored import Stored
 from shirube.conversations.watching import Watch
-from shirube.events import Event, GuardrailTriggered, TextReset, TextStreamed
-from shirube.runtime import inbox
+from shirube.events import GuardrailTriggered, ModelCalled, RunCompleted, TextReset, TextStreamed
+from shirube.results import RunResult
+from shirube.runtime import driver, inbox
 from shirube.runtime.control import Control
 from shirube.runtime.delegation import check_joined
 from shirube.runtime.records import record_of
 from shirube.runtime.run import Run
+from shirube.runtime.spec import RunRequest
 from shirube.store import feed, runs
 from shirube.store.database import Statement
 from shirube.store.feed import Entry, Head
@@ -64,20 +67,28 @@ class LiveControl(Control):
         self._cancelled_for: str | None = None
         self._first_write = first_write
 
-    def run_options(self) -> dict[str, Any]:
-        """The fields of a `RunRequest` that put its run under this control."""
-        options = {"approval": "defer", "finish_tools": True, "stream": True}
-        return {**options, "control": self, "on_event": self.on_event}
+    def run_for(self, request: RunRequest) -> Run:
+        """The run that carries out `request` under this control."""
+        steered = request._replace(approval="defer", finish_tools=True, stream=True, control=self)
+        return Run(self._stored.spec, steered)
 
-    async def on_event(self, event: Event) -> None:
-        if type(event) is TextStreamed:
-            if self._draft and not (self.interrupted or self.escalated):
-                self._draft.add(event.delta, self.head)
-        elif type(event) is TextReset and self._draft:
-            await self._draft.reset()
-        elif type(event) is GuardrailTriggered:
-            data = {"stage": event.stage, "action": event.action}
-            self._changes.append(Entry(event.type, data))
+    async def drive(self, run: Run) -> RunResult[Any]:
+        """Take `run` to its end, and past any `after_run`, passing its text to the feed."""
+        async with aclosing(driver.stream(run)) as events:
+            async for event in events:
+                if type(event) is TextStreamed:
+                    if self._draft and not (self.interrupted or self.escalated):
+                        self._draft.add(event.delta, self.head)
+                elif type(event) is TextReset and self._draft:
+                    await self._draft.reset()
+                elif type(event) is ModelCalled and self._draft:
+                    self._draft.stop_saving()
+                elif type(event) is GuardrailTriggered:
+                    data = {"stage": event.stage, "action": event.action}
+                    self._changes.append(Entry(event.type, data))
+        await driver.wait_for_after_runs(run.store, run.id)
+        assert isinstance(event, RunCompleted)
+        return event.result
 
     def follow(self, lease: SessionLease) -> None:
         super().follow(lease)
@@ -141,12 +152,6 @@ class LiveControl(Control):
         return ours and kind is asyncio.CancelledError
 
     def _wrote(self, head: Head) -> None:
-        # If only the draft has grown, this loop's followers have had that already.
-        unchanged = head._replace(version=0, updated_at=0) == self.head._replace(
-            version=0, updated_at=0
-        )
-        if unchanged and self._watch.version == self.head.version:
-            self._watch.version = head.version
         self.head = head
         self._hear(head)
         self._watch.saw(head)

@@ -15,17 +15,17 @@ from shirube.errors import ConfigError, GuardrailTripwireError, RunConflictError
 from shirube.guardrails.runner import Blocked
 from shirube.messages import Content, Message
 from shirube.runtime.arguments import check_metadata, check_prompt
+from shirube.runtime.inbox import QUESTIONS
 from shirube.runtime.records import metadata_json
 from shirube.store import edits, feed
-from shirube.store.database import Rows
 from shirube.store.edits import Edit
 from shirube.store.feed import Entry, Head
+from shirube.store.workers import Connection
 
 MAX_UNANSWERED = 32
 
 _UNANSWERED = f"""
-SELECT count(*) FROM updates WHERE {feed.SESSION} AND kind IN ('user', 'event')
-    AND number > (SELECT answered FROM sessions WHERE {feed.SESSION})"""
+SELECT count(*) FROM updates WHERE {feed.SESSION} AND number > ? AND kind IN ('user', 'event')"""
 
 
 async def send(
@@ -90,26 +90,25 @@ async def _ask(
 async def _add(
     stored: Stored, viewer: Viewer, entry: Entry, edit: Callable[[Head], Edit]
 ) -> tuple[Head, bool]:
-    def decide(head: Head, same_id: Rows, unanswered: Rows) -> Edit | None:
-        for earlier in feed.entries_from(same_id):
+    def decide(connection: Connection, head: Head) -> Edit | None:
+        same_id = stored.select(f"{feed.SELECT_ENTRIES} AND id = ?", entry.id)
+        may_be_retry = head.updates > 0
+        for earlier in feed.entries_from(connection.read(same_id)[0]) if may_be_retry else ():
             if "notice" in (earlier.kind, entry.kind) or _says_the_same(earlier, entry):
                 return None
             raise RunConflictError(
                 f"The message id {entry.id!r} was already used for another message. Repeat an id "
                 "only to retry the same one."
             )
-        if entry.kind in ("user", "event") and unanswered[0][0] >= MAX_UNANSWERED:
-            raise ConversationLimitError(
-                f"This conversation has {MAX_UNANSWERED} unanswered messages. Wait for an answer."
-            )
+        if entry.kind in QUESTIONS and head.asked - head.answered >= MAX_UNANSWERED:
+            [[(unanswered,)]] = connection.read(stored.select(_UNANSWERED, head.answered))
+            if unanswered >= MAX_UNANSWERED:
+                raise ConversationLimitError(
+                    f"This conversation has {MAX_UNANSWERED} unanswered messages. Let it catch up."
+                )
         return edit(head)
 
-    return await stored.edit(
-        decide,
-        stored.select(f"{feed.SELECT_ENTRIES} AND id = ?", entry.id),
-        stored.select(_UNANSWERED, *stored.key),
-        values=viewer.take_values(),
-    )
+    return await stored.edit_reading(decide, viewer.take_values())
 
 
 def _says_the_same(one: Entry, other: Entry) -> bool:

@@ -1,6 +1,7 @@
 """One conversation in an agent's store."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from shirube.conversations.watching import announce, watching
@@ -57,16 +58,25 @@ class Stored(NamedTuple):
 
     async def edit(
         self,
-        decide: Callable[..., Edit | None],
-        *reads: Statement,
+        decide: Callable[[Head], Edit | None],
+        *,
         values: Mapping[str, VaultEntry] | None = None,
     ) -> tuple[Head, bool]:
         """`edits.apply`. The `values` behind new placeholders are saved in the same transaction."""
+        return await self.edit_reading(lambda _, head: decide(head), values)
+
+    async def edit_reading(
+        self,
+        decide: Callable[[Connection, Head], Edit | None],
+        values: Mapping[str, VaultEntry] | None,
+    ) -> tuple[Head, bool]:
+        """As `edit`, for a `decide` that reads more. What it reads is no older than the head."""
         db, vault, changes = self.db, self.spec.store._vault, Changes(vault=values or {})
 
         def work(connection: Connection) -> tuple[Head, bool]:
             sealed = vault.stage(connection, self.owner, changes)
-            head, changed = edits.apply(connection, self.key, db.now, decide, reads, sealed)
+            decided = partial(decide, connection)
+            head, changed = edits.apply(connection, self.key, db.now, decided, sealed)
             if changed:
                 vault.written(self.owner, changes)
             return head, changed

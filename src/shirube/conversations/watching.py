@@ -8,13 +8,14 @@ import asyncio
 import contextlib
 import contextvars
 import io
+import itertools
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from shirube.errors import StoreError
 from shirube.store import feed
-from shirube.store.database import Statement
+from shirube.store.database import Rows, Statement
 from shirube.store.encoding import to_json
 from shirube.store.feed import Head, Key
 from shirube.store.workers import ThreadedDatabase
@@ -22,15 +23,16 @@ from shirube.store.workers import ThreadedDatabase
 POLL_SECONDS = 0.1
 _UNKNOWN = -2  # No row has this version, and a missing row has -1.
 
-# Rows of `place`, `whose`, `which` and `known`, from a JSON list of [user, session, version].
+# Rows of `name`, `whose`, `which` and `known`, from a JSON object of versions by `_name`.
 _WATCHED = {
     "sqlite": """
-        SELECT key AS place, json_extract(value, '$[0]') AS whose,
-            json_extract(value, '$[1]') AS which, json_extract(value, '$[2]') AS known
+        SELECT key AS name, substr(key, 1, instr(key, char(10)) - 1) AS whose,
+            substr(key, instr(key, char(10)) + 1) AS which, value AS known
         FROM json_each(?)""",
     "postgres": """
-        SELECT n - 1 AS place, it ->> 0 AS whose, it ->> 1 AS which, (it ->> 2)::bigint AS known
-        FROM jsonb_array_elements(?::jsonb) WITH ORDINALITY AS given (it, n)""",
+        SELECT key AS name, split_part(key, chr(10), 1) AS whose,
+            split_part(key, chr(10), 2) AS which, value::bigint AS known
+        FROM json_each_text(?::json)""",
 }
 
 _log = logging.getLogger("shirube")
@@ -71,22 +73,24 @@ class Watch:
 
     Attributes:
         revision: Goes up whenever the stored conversation is seen to have changed.
+        busy: Whether a run is under way, or about to be.
         on_change: Called with the new head each time.
     """
 
-    __slots__ = ("_waiters", "draft", "on_change", "revision", "users", "version")
+    __slots__ = ("busy", "draft", "on_change", "revision", "users", "version", "waiters")
 
     def __init__(self) -> None:
         self.version = _UNKNOWN
         self.revision = 0
         self.users = 0
+        self.busy = True
         self.draft: Draft | None = None
         self.on_change: Callable[[Head], None] | None = None
-        self._waiters: list[asyncio.Future[None]] = []
+        self.waiters: list[asyncio.Future[None]] = []
 
     def saw(self, head: Head) -> None:
         if head.version != self.version:
-            self.version = head.version
+            self.version, self.busy = head.version, head.owes_answer or bool(head.holder)
             self.revision += 1
             if self.on_change:
                 self.on_change(head)
@@ -100,19 +104,19 @@ class Watch:
         return self.revision
 
     def wake(self) -> None:
-        while self._waiters:
-            if not (waiter := self._waiters.pop()).done():
+        while self.waiters:
+            if not (waiter := self.waiters.pop()).done():
                 waiter.set_result(None)
 
     async def woken(self) -> None:
         """Wait for a change, or for more of the draft."""
         waiter = asyncio.get_running_loop().create_future()
-        self._waiters.append(waiter)
+        self.waiters.append(waiter)
         try:
             await waiter
         except asyncio.CancelledError:
             with contextlib.suppress(ValueError):
-                self._waiters.remove(waiter)
+                self.waiters.remove(waiter)
             raise
 
     async def changed_since(self, revision: int) -> None:
@@ -125,14 +129,15 @@ def watching(db: ThreadedDatabase, key: Key) -> Iterator[Watch]:
     """Keep the conversation's `Watch` up to date for the length of a block."""
     loop = asyncio.get_running_loop()
     poller = _pollers.get((loop, db)) or _pollers.setdefault((loop, db), _Poller(loop, db))
-    watch = poller.watches.get(key) or poller.watches.setdefault(key, Watch())
+    name = _name(key)
+    watch = poller.watches.get(name) or poller.watches.setdefault(name, Watch())
     watch.users += 1
     try:
         yield watch
     finally:
         watch.users -= 1
         if not watch.users:
-            del poller.watches[key]
+            del poller.watches[name]
         if not poller.watches:
             _pollers.pop((loop, db)).stop()
 
@@ -140,13 +145,17 @@ def watching(db: ThreadedDatabase, key: Key) -> Iterator[Watch]:
 def announce(db: ThreadedDatabase, key: Key, head: Head) -> None:
     """Tell those who watch a conversation on this loop that it is now at `head`."""
     poller = _pollers.get((asyncio.get_running_loop(), db))
-    if poller and (watch := poller.watches.get(key)):
+    if poller and (watch := poller.watches.get(_name(key))):
         watch.saw(head)
+
+
+def _name(key: Key) -> str:
+    return "\n".join(key)  # No id has a line break.
 
 
 class _Poller:
     def __init__(self, loop: asyncio.AbstractEventLoop, db: ThreadedDatabase) -> None:
-        self.watches: dict[Key, Watch] = {}
+        self.watches: dict[str, Watch] = {}
         self._loop, self._db = loop, db
         self._next: asyncio.TimerHandle | asyncio.Task[None] = loop.call_later(
             POLL_SECONDS, self._start, context=contextvars.Context()
@@ -162,18 +171,19 @@ class _Poller:
     async def _poll_for_ever(self) -> None:
         now = self._db.now
         changed = f"""
-            SELECT place, {feed.head_sql(now)} FROM ({_WATCHED[self._db.dialect]}) watched
+            SELECT name, {feed.head_sql(now)} FROM ({_WATCHED[self._db.dialect]}) watched
             LEFT JOIN sessions ON user_id = whose AND session_id = which
             WHERE coalesce({feed.version_sql(now)}, -1) <> known"""
-        while True:
-            watches = [*self.watches.values()]
-            known = to_json([(*key, watch.version) for key, watch in self.watches.items()])
+        for everything in itertools.cycle([True, False]):  # What is idle can wait twice as long.
+            due = {name: it.version for name, it in self.watches.items() if everything or it.busy}
+            rows: Rows = []
             try:
-                [rows] = await self._db.read(Statement(changed, (known,)))
+                if due:
+                    [rows] = await self._db.read(Statement(changed, (to_json(due),)))
             except StoreError as error:
                 _log.warning("Conversations cannot be followed for now. %s", error)
                 await asyncio.sleep(1)
-                continue
-            for place, version, *rest in rows:
-                watches[place].saw(Head() if version is None else Head(version, *rest))
+            for name, version, *rest in rows:
+                if watch := self.watches.get(name):
+                    watch.saw(Head() if version is None else Head(version, *rest))
             await asyncio.sleep(POLL_SECONDS)

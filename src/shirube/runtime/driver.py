@@ -158,7 +158,7 @@ async def _after_run(run: Run, finish: Finish, result: RunResult[Any]) -> None:
     session, scrub, traces = run.log, run.guard.scrub, len(run.recorder.traces)
     try:
         with run.deadline, session.fencing():
-            for method in reversed(run.middleware.after_run):
+            for method in sorted(run.middleware.after_run[::-1], key=_counts_cost):
                 try:
                     await settle(method(run.context, result))
                 except Exception as error:
@@ -175,6 +175,11 @@ async def _after_run(run: Run, finish: Finish, result: RunResult[Any]) -> None:
         except Exception as error:
             log.error("What after_run did could not be saved: %s", scrub(str(error)))
         run.release()
+
+
+def _counts_cost(method: object) -> bool:
+    """Such middleware goes last, so that it sees what the others' `after_run` has spent."""
+    return bool(getattr(getattr(method, "__self__", None), "needs_prices", False))
 
 
 async def _clean_up(run: Run, error: BaseException) -> None:

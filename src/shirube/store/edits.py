@@ -33,20 +33,18 @@ def apply(
     connection: Connection,
     key: Key,
     now: str,
-    decide: Callable[..., Edit | None],
-    reads: Sequence[Statement] = (),
+    decide: Callable[[Head], Edit | None],
     also: Sequence[Statement] = (),
 ) -> tuple[Head, bool]:
     """The head afterwards, and whether `decide` changed it. An overdue escalation ends first.
 
-    `decide` is given the head, and then the rows of each of `reads`. `also` goes with its edit.
+    `also` is written with the edit of `decide`.
     """
     while True:
-        rows, *found = connection.read(feed.read_head(key, now), *reads)
-        head = feed.head_from(rows)
+        head = feed.head_from(connection.read(feed.read_head(key, now))[0])
         if head.overdue:
             edit = _end_escalation(head, "nobody_available")
-        elif decided := decide(head, *found):
+        elif decided := decide(head):
             edit = decided._replace(statements=[*decided.statements, *also])
         else:
             return head, False

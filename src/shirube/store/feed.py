@@ -18,6 +18,7 @@ Key: TypeAlias = tuple[str, str]  # A user's id, or "" for none, and a session's
 Status: TypeAlias = Literal["idle", "working", "waiting_for_staff", "with_staff"]
 
 ESCALATED: tuple[Status, ...] = ("waiting_for_staff", "with_staff")
+VERSION_STEP = 4  # What each message, entry or batch of text adds to `Head.version`.
 SESSION = "user_id = ? AND session_id = ?"
 
 
@@ -116,7 +117,7 @@ def status_sql(now: str) -> str:
 
 def version_sql(now: str) -> str:
     """A lease or an escalation that runs out changes the version too, though nothing is written."""
-    return f"""(epoch + 4 * (length + updates + drafted)
+    return f"""(epoch + {VERSION_STEP} * (length + updates + drafted)
         + CASE WHEN held_until = 0 THEN 0 WHEN held_until >= {now} THEN 1 ELSE 0 END
         + CASE WHEN expires_at IS NULL THEN 0 WHEN expires_at <= {now} THEN 2 ELSE 0 END)"""
 
@@ -159,14 +160,17 @@ def append(key: Key, entries: Sequence[Entry], now: str) -> list[Statement]:
 
 def insert(key: Key, entries: Sequence[Entry], now: str) -> list[Statement]:
     """As `append`, for a batch that has already counted the entries in `updates`."""
+    rows = " UNION ALL ".join(["SELECT ? AS back, ? AS kind, ? AS id, ? AS data"] * len(entries))
     sql = f"""
-        INSERT INTO updates (user_id, session_id, number, seq, status, kind, id, created_at, data)
-        SELECT user_id, session_id, updates - ?, length, {status_sql(now)}, ?, ?, ?, ?
-        FROM sessions WHERE {SESSION}"""
-    return [
-        Statement(sql, (len(entries) - place, it.kind, it.id, time.time(), to_json(it.data), *key))
-        for place, it in enumerate(entries, 1)
+        INSERT INTO updates (created_at, user_id, session_id, number, seq, status, kind, id, data)
+        SELECT ?, user_id, session_id, updates - back, length, {status_sql(now)}, kind, id, data
+        FROM sessions, ({rows}) added WHERE {SESSION}"""
+    values = [
+        value
+        for place, entry in enumerate(entries, 1)
+        for value in (len(entries) - place, entry.kind, entry.id, to_json(entry.data))
     ]
+    return [Statement(sql, (time.time(), *values, *key))] if entries else []
 
 
 def drop_draft(key: Key) -> Statement:
