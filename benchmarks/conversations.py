@@ -80,7 +80,8 @@ async def delays(chat, turns):
                 found += [(at - since) / 10 for at, since in zip(arrived, sent[1:], strict=False)]
                 words, arrived = [], []
                 if len(found) >= turns * (DELTAS - 1):
-                    return found
+                    break
+    return found
 
 
 def follow_elsewhere(location, url, turns, pipe):

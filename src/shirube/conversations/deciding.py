@@ -13,13 +13,23 @@ from shirube.runtime.run import Run
 from shirube.store.records import Closed
 
 
-async def decide(caller: Caller, id: str, answer: Closed, result: Any = None) -> None:
+async def decide(
+    caller: Caller,
+    id: str,
+    answer: Closed,
+    result: Any = None,
+    *,
+    by: str | None = None,
+    reason: str | None = None,
+) -> None:
     """Returns once the answer is stored, and raises whatever keeps it from being so."""
     stored = caller.stored
     found = await stored.spec.store.approvals.get(id) if isinstance(id, str) else None
     if not found or (found.user_id, found.session_id) != (stored.user_id, stored.session_id):
         raise ApprovalError(f"Conversation {stored.session_id!r} has no pending request {id!r}.")
-    request = await decisions.request_for(stored.spec, id, answer, by=stored.user_id, result=result)
+    request = await decisions.request_for(
+        stored.spec, id, answer, by=by or stored.user_id, reason=reason, result=result
+    )
     if answer == "withdrawn":
         await decisions.withdraw(Run(stored.spec, request))
         announce(stored.db, stored.key, await stored.head())

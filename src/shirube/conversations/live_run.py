@@ -20,16 +20,26 @@ from shirube.runtime.delegation import check_joined
 from shirube.runtime.records import record_of
 from shirube.runtime.run import Run
 from shirube.runtime.spec import RunRequest
-from shirube.store import feed, runs
+from shirube.store import Store, feed, runs
 from shirube.store.database import Statement
-from shirube.store.feed import Entry, Head
+from shirube.store.feed import Entry, Head, Key
 from shirube.store.leases import SessionLease
+from shirube.traces import Trace
 
 _ATTEMPT = f"UPDATE sessions SET attempts = attempts + 1 WHERE {feed.SESSION}"
 _SETTLE = f"""
 UPDATE sessions SET attempts = 0, answered = CASE WHEN answered > ? THEN answered ELSE ? END
 WHERE {feed.SESSION}"""
 _CARRY_ON = "[System notice] The user's earlier message still needs an answer. Answer it now."
+
+
+_driven: dict[tuple[Store, Key], Run] = {}
+
+
+def traces_so_far(stored: Stored) -> Sequence[Trace]:
+    """Those of the run that this process has under way in a conversation, if there is one."""
+    run = _driven.get((stored.spec.store, stored.key))
+    return run.recorder.traces if run else ()
 
 
 def settle(stored: Stored, number: int) -> Statement:
@@ -74,6 +84,15 @@ class LiveControl(Control):
 
     async def drive(self, run: Run) -> RunResult[Any]:
         """Take `run` to its end, and past any `after_run`, passing its text to the feed."""
+        where = run.store, self._stored.key
+        _driven[where] = run
+        try:
+            return await self._relay(run)
+        finally:
+            if _driven.get(where) is run:
+                del _driven[where]
+
+    async def _relay(self, run: Run) -> RunResult[Any]:
         async with aclosing(driver.stream(run)) as events:
             async for event in events:
                 if type(event) is TextStreamed:

@@ -45,7 +45,8 @@ async def send(
         except (Blocked, GuardrailTripwireError) as block:
             # A tripwire's reason is for the developer.
             text = block.reason if isinstance(block, Blocked) else None
-            notice = edits.notice("blocked", text=text)._replace(id=id)
+            notice = edits.notice("blocked", text=text, guardrail=getattr(block, "guardrail", None))
+            notice = notice._replace(id=id)
             await _add(stored, viewer, notice, lambda _: Edit({}, [notice]))
             return id
         data = {"content": Message("user", masked).to_dict()["content"]}

@@ -61,7 +61,7 @@ class Limit:
 
     @property
     def needs_prices(self) -> bool:
-        """An agent is refused at build if this is true of its middleware, and a price is unknown."""
+        """If so, an agent with a model of unknown price is refused when it is built."""
         return self.usd is not None
 
     async def admit(self, store: Store, user_id: str | None) -> None:

@@ -158,7 +158,8 @@ async def _after_run(run: Run, finish: Finish, result: RunResult[Any]) -> None:
     session, scrub, traces = run.log, run.guard.scrub, len(run.recorder.traces)
     try:
         with run.deadline, session.fencing():
-            for method in sorted(run.middleware.after_run[::-1], key=_counts_cost):
+            innermost_first = reversed(run.middleware.after_run)
+            for method in sorted(innermost_first, key=_counts_cost):
                 try:
                     await settle(method(run.context, result))
                 except Exception as error:

@@ -93,7 +93,7 @@ class SessionLog:
         self.owner = vault_owner(request.user_id, self.id)
         self.vault = vault_for(spec, self.id)
         self.keeps_record = type(self) is not SessionLog and (
-            spec.store.persistent or bool(request.run_id or request.lease)
+            spec.store.persistent or bool(request.run_id or request.control)
         )
         self.messages: list[Message] = []
         self.first_seq, self.window = 0, _WHOLE

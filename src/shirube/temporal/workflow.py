@@ -16,7 +16,7 @@ _LONGEST_WAIT_SECONDS = 30
 class RunWorkflow:
     @workflow.run
     async def run(self, job: RunJob) -> None:
-        """While staff have the conversation it waits here, holding no worker and using no attempt."""
+        """While staff have the conversation, it waits here with no worker and no attempt spent."""
         seconds = 1.0
         while not workflow.info().is_continue_as_new_suggested():
             try:
