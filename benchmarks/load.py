@@ -25,6 +25,7 @@ import json
 import multiprocessing
 import os
 import random
+import re
 import signal
 import socket
 import statistics
@@ -43,6 +44,7 @@ from aiohttp import web
 from starlette.responses import JSONResponse
 
 from shirube import Agent, GraphRuntime, Store
+from shirube.history import is_from_runtime
 from shirube.serve import create_app
 
 PROMPT = "Ticket {}: the parcel that I ordered last week came with a dent. Please tell the depot."
@@ -65,7 +67,8 @@ class Turn(NamedTuple):
 
 
 def ticket_in(prompt):
-    return prompt.partition(":")[0].removeprefix("Ticket ")
+    """A prompt on the wire is a list of parts if the runtime has added context to it."""
+    return re.findall(r"Ticket ([\w-]+):", str(prompt))[-1]
 
 
 def serve_model(listener):
@@ -296,7 +299,9 @@ def audit(turns, histories, effects):
         elif not effects[turn.ticket] and turn.output != IN_DOUBT:
             faults.append(f"The tool never ran for {turn.ticket}.")
     for user, history in histories.items():
-        spoken = (m for m in history if m.role != "tool" and not m.tool_calls)
+        spoken = (
+            m for m in history if m.role != "tool" and not (m.tool_calls or is_from_runtime(m))
+        )
         if [ticket_in(m.text) if m.role == "user" else m.text for m in spoken] != told[user]:
             faults.append(f"A turn of {user} was lost, doubled or out of order.")
     return faults

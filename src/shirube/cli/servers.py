@@ -58,8 +58,12 @@ def serve(
         str | None,
         Option(metavar="FILE:NAME", help="A function from a request and a user's id to ctx.deps."),
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(metavar="ORIGIN", help="Another site whose pages may call it. Repeatable."),
+    ] = None,
 ) -> None:
-    """Serve an agent over HTTP: JSON, server-sent events and AG-UI.
+    """Serve an agent over HTTP: JSON, server-sent events, a web chat and an inbox.
 
     Without --auth, only callers on this machine are answered. After Ctrl-C, runs under way get
     25 seconds to finish, unless you press it again.
@@ -72,7 +76,7 @@ def serve(
     import_extra("uvicorn", "serve")
     loaded = loading.load_agent(agent)
     given: Any = {"auth": auth and importing.named(auth), "deps": deps and importing.named(deps)}
-    app = create_app(loaded, **given)
+    app = create_app(loaded, allowed_origins=allow_origin or (), **given)
     from shirube.serve.server import Server
 
     server = Server(app)
@@ -82,6 +86,7 @@ def serve(
         run_blocking(loaded.connect())
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         output.note(f"Serving {loaded.name} at {url} (see /openapi.json). Ctrl-C stops it.")
+        output.note(f"The chat is at {url}/chat, and the staff's inbox at {url}/inbox.")
         with contextlib.suppress(KeyboardInterrupt):
             run_blocking(server.serve([listener]))
 
