@@ -13,6 +13,7 @@ Indentation and whole-line comments are left out, so no string may span lines.
 
 import functools
 import json
+import os
 import re
 from pathlib import Path
 from typing import Literal
@@ -25,18 +26,23 @@ _COMMENT = re.compile(r"^\s*(?://[^\n]*|/\*.*?\*/)$", re.MULTILINE | re.DOTALL)
 _SOURCE_MAP = re.compile(r"^//# sourceMappingURL=.*", re.MULTILINE)
 
 
-@functools.cache
 def script(element: Literal["chat", "inbox"]) -> str:
     """The script that defines `<shirube-chat>` or `<shirube-inbox>`. It adds no global name."""
+    return bundle(STATIC / element / "element.js")
+
+
+@functools.cache
+def bundle(entry: Path) -> str:
+    """A module and all that it imports, as one classic script."""
     modules: dict[str, str] = {}
-    _add_module(STATIC / element / "element.js", modules)
+    _add_module(entry, modules)
     body = "".join(f"modules[{name}] = {value};\n" for name, value in modules.items())
     return f'(() => {{\n"use strict";\nconst modules = {{}};\n{body}}})();\n'
 
 
 def _add_module(path: Path, modules: dict[str, str]) -> str:
     """Add a file's value to `modules`, after those of its imports, and return its key."""
-    key = json.dumps(path.relative_to(STATIC).as_posix())
+    key = json.dumps(Path(os.path.relpath(path, STATIC)).as_posix())
     if key in modules:
         return key
     source = path.read_text("utf-8")

@@ -35,9 +35,10 @@ class Activity:
         agent: str | None = None,
         status: str | None = None,
         min_cost: float | None = None,
+        rating: int | None = None,
     ) -> None:
         self._db = db
-        self._filters = RunFilters(user_id, session_id, agent, status, min_cost)
+        self._filters = RunFilters(user_id, session_id, agent, status, min_cost, rating)
 
     async def latest(self, count: int) -> tuple[float, float] | None:
         """When the first and the last of the newest `count` runs began, if there are any."""

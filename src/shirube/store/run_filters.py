@@ -18,6 +18,7 @@ class RunFilters(NamedTuple):
     agent: str | None
     status: str | None
     min_cost: float | None
+    rating: int | None = None
 
     async def plan(self, db: Database, few: int) -> tuple[str, str, list[Any]]:
         """The time to order by, a condition and its values.
@@ -33,5 +34,7 @@ class RunFilters(NamedTuple):
                 terms[f"{column} || '' = ?" if terms else f"{column} = ?"] = value
         if least is not None and not by_cost:
             terms["cost_usd + 0 >= ?"] = least
+        if self.rating is not None:
+            terms["id IN (SELECT run_id FROM ratings WHERE score = ?)"] = self.rating
         started = "started_at + 0" if by_cost else "started_at"
         return started, " AND ".join(terms) or "true", [*terms.values()]

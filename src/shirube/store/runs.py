@@ -83,14 +83,16 @@ class Runs:
         agent: str | None = None,
         status: str | None = None,
         min_cost: float | None = None,
+        rating: int | None = None,
         before: RunRecord | tuple[float, str] | None = None,
         limit: int = 50,
     ) -> builtins.list[RunRecord]:
         """Runs that match every filter given, newest first and without their traces.
 
+        With `rating`, only those with an answer that its user gave that score, 1 or -1.
         For the next page, pass the last record as `before`, or its `(started_at, id)`.
         """
-        filters = RunFilters(user_id, session_id, agent, status, min_cost)
+        filters = RunFilters(user_id, session_id, agent, status, min_cost, rating)
         time, where, values = await filters.plan(self._db, _FEW_COSTLY_RUNS)
         if before is not None:
             where += f" AND ({time}, id) < (?, ?)"

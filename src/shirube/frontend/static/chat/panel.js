@@ -118,10 +118,10 @@ export class Panel {
     const { feed, unsent } = session;
     const { status, pending, messages, earlier } = feed.state;
     const isEmpty = !messages.length && !unsent.length && (feed.loaded || !feed.started);
-    const answer = (action, { id }) =>
-      this.post(action, { request_id: id }).finally(() => this.focus());
     this.transcript.show(feed, {
+      rowsAfter: (message) => this.rowsAfter(message),
       before: [
+        ...this.rowsAfter(null),
         !earlier &&
           t("greeting") && [
             "greeting",
@@ -132,7 +132,7 @@ export class Panel {
           this.host.hasAttribute("suggestions") && ["suggestions", 0, () => this.suggestions()],
       ],
       after: [
-        ...pending.map((request) => [request.id, request, () => pendingCard(request, t, answer)]),
+        ...pending.map((request) => this.requestRow(request)),
         ...unsent.map((entry) => [
           `unsent ${entry.id}`,
           entry,
@@ -145,6 +145,17 @@ export class Panel {
     this.escalateButton.hidden = isEscalated || !this.host.hasAttribute("escalation");
     this.transcript.element.classList.toggle("escalated", isEscalated);
     sync(this.banners, this.bannerRows(feed));
+  }
+
+  /** The studio's chat shows the steps that followed a message or, for null, came before all. */
+  rowsAfter() {
+    return [];
+  }
+
+  requestRow(request) {
+    const answer = (action, { id }) =>
+      this.post(action, { request_id: id }).finally(() => this.focus());
+    return [request.id, request, () => pendingCard(request, this.t, answer)];
   }
 
   bannerRows(feed) {

@@ -27,14 +27,14 @@ export class TranscriptView {
     observer.observe(this.element);
   }
 
-  /** Show a feed, with the caller's own rows `before` and `after` it. */
-  show(feed, { before = [], after = [] } = {}) {
+  /** Show a feed, with the caller's own rows `before` and `after` it, and after any message. */
+  show(feed, { before = [], after = [], rowsAfter = () => [] } = {}) {
     const { messages, draft, status, earlier } = feed.state;
     const message = (each) => [each.id, each, () => this.message(each, feed)];
     sync(this.rows, [
       ...before,
       earlier && ["earlier", 0, () => this.earlierButton(feed)],
-      ...messages.map(message),
+      ...messages.flatMap((each) => [message(each), ...rowsAfter(each)]),
       draft && ["draft", draft, (text) => this.message({ role: "assistant", text })],
       ...after,
       status === "working" && !draft && ["typing", 0, () => this.typing()],
