@@ -43,33 +43,45 @@ def changed(value):
     return value + "x"
 
 
+def with_one_argument_changed(messages, number):
+    wrong = copy.deepcopy(messages)
+    calls = [c["function"] for m in wrong for c in m.get("tool_calls") or ()]
+    if calls := [call for call in calls if json.loads(call["arguments"])]:
+        call = calls[number % len(calls)]
+        call["arguments"] = json.dumps(changed(json.loads(call["arguments"])))
+        return wrong
+    return None
+
+
 async def test_each_recorded_conversation_becomes_a_case_that_notices_a_changed_argument(tmp_path):
     folder, now = needs.shared("data/dialogues"), {}
     conversations = [each["messages"] for each in dialogues.rows(folder / "conversations.jsonl")]
 
-    def agent(run_tool, store):
-        return dialogues.airline(folder, lambda r: now["script"].reply(r), run_tool, store=store)
+    def agent(run_tool):
+        return dialogues.airline(folder, lambda r: now["script"].reply(r), run_tool, store=Store())
 
-    real = agent(lambda _: next(now["script"].results), tmp_path / "real.db")
-    fresh = agent(lambda _: pytest.fail("A tool ran."), Store())
-    outcomes = []
-    async with real:
-        for number, messages in enumerate(conversations):
-            now["script"] = dialogues.Script(messages)
-            for prompt in now["script"].prompts:
-                await real.run(prompt, user_id=f"user {number}", session_id="chat")
-            case = await Case.from_session(real, "chat", user_id=f"user {number}")
-            if number % 10 == 0:
-                case = await stored_case(real, tmp_path, f"user {number}")
-            await passes(fresh, case)
-            wrong = copy.deepcopy(messages)
-            calls = [c["function"] for m in wrong for c in m.get("tool_calls") or ()]
-            if calls := [call for call in calls if json.loads(call["arguments"])]:
-                call = calls[number % len(calls)]
-                call["arguments"] = json.dumps(changed(json.loads(call["arguments"])))
-                now["script"] = dialogues.Script(wrong)
-                outcomes += (await evaluate(fresh, [case])).outcomes["chat"]
-    assert (len(conversations), outcomes) == (100, [False] * 91)
+    async def play(pairs):
+        scripts = (dialogues.Script(messages) for _, messages in pairs)
+
+        def move_on(_=None):
+            now["script"] = next(scripts, None)
+
+        move_on()
+        fresh = agent(lambda _: pytest.fail("A tool ran."))
+        return await evaluate(fresh, [case for case, _ in pairs], concurrency=1, on_trial=move_on)
+
+    real = agent(lambda _: next(now["script"].results))
+    for number, messages in enumerate(conversations):
+        now["script"] = dialogues.Script(messages)
+        for prompt in now["script"].prompts:
+            await real.run(prompt, user_id=f"user {number}", session_id=f"{number:02}")
+        case = await Case.from_session(real, f"{number:02}", user_id=f"user {number}")
+        case.save(tmp_path / f"{case}.yaml")
+    pairs = [*zip(load(tmp_path), conversations, strict=True)]
+    (await play(pairs)).assert_passed()
+    wrong = [(case, with_one_argument_changed(each, int(case.name))) for case, each in pairs]
+    report = await play([pair for pair in wrong if pair[1]])
+    assert (len(pairs), [*report.outcomes.values()]) == (100, [[False]] * 91)
 
 
 @pytest.mark.parametrize("security", [True, False])

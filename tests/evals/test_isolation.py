@@ -188,12 +188,13 @@ async def test_a_limit_holds_within_a_trial_and_spends_nobodys_allowance(per):
 
 
 async def test_an_escalation_ends_the_trial_and_calls_no_staff():
-    agent = Shop().agent(store=Store(), escalation=True)
+    events = []
+    agent = Shop().agent(store=Store(), escalation=True, tracing={"on_event": events.append})
     turns = [order("transfer_to_human", reason="Upset"), "Hello?"]
     cases = [Case("asks", turns, expect=escalated()), Case("not", "Hi", expect=escalated())]
     report = await evaluate(agent, cases, trials=2)
     assert report.outcomes == {"asks": [True, True], "not": [False, False]}
-    assert not await agent.conversations(status="waiting_for_staff")
+    assert not await agent.conversations(status="waiting_for_staff") and not events
 
 
 def quotes_its_passage(request):
@@ -233,3 +234,14 @@ async def test_a_citation_must_be_real_and_sound(tmp_path, answer):
     agent = Agent("help", provider=model([answer]), **options)
     report = await evaluate(agent, Case("a", "Can I return a parcel?", expect=cites()))
     assert "expected: a citation" in str(report) and not (tmp_path / "new.db").exists()
+
+
+async def test_a_tenants_trial_reads_that_tenants_knowledge(tmp_path):
+    async with Store(tmp_path / "all.db") as store:
+        for holder, days in [(store, 30), (store.tenant("acme"), 60)]:
+            await Knowledge(store=holder).add("returns", f"Return a parcel within {days} days.")
+        help = Agent("help", provider=model(quotes_its_passage), knowledge=Knowledge(), store=store)
+        desk = Agent("desk", provider=model(lambda _: call("transfer_to_help")), handoffs=[help])
+        case = Case("a", "Can I return a parcel?", expect=says("60 days"))
+        for agent in (help, desk):
+            (await evaluate(agent.replace(store=store.tenant("acme")), case)).assert_passed()

@@ -7,6 +7,7 @@ import pytest
 
 from shirube import Agent, ConfigError, ModelError, tool
 from shirube.evals import Case, SimulatedUser, called, evaluate, judged, says
+from shirube.middleware import Summarize
 from tests.evals.shop import Shop, model, obey, order
 
 REFUND = order("refund", order_id="9", email="ann@gmail.com")
@@ -114,3 +115,16 @@ async def test_the_local_model_runs_a_suite_that_then_replays(tmp_path):
     recorded.assert_passed()
     replayed = await evaluate(agent.replace(model=name, provider=silent()), case, replay=tmp_path)
     assert without_times(replayed) == without_times(recorded)
+
+
+async def test_the_side_jobs_of_middleware_are_paid_for_and_replayed(tmp_path):
+    def agent(provider, summarizer):
+        middleware = [Summarize(model=summarizer)]
+        return Shop().agent(provider=provider, middleware=middleware, max_history_tokens=300)
+
+    case = Case("a", [f"Message {number}. {'More words. ' * 30}" for number in range(8)])
+    summarizer = model(lambda _: "They chatted.", priced=True)
+    recorded = await evaluate(agent(model(priced=True), summarizer), case, record=tmp_path)
+    assert summarizer.requests
+    assert recorded.cost_usd == pytest.approx(0.01 * (8 + len(summarizer.requests)))
+    (await evaluate(agent(silent(), silent()), case, replay=tmp_path)).assert_passed()

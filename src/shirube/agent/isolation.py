@@ -21,8 +21,8 @@ __all__ = ["adapt_consulted", "isolated", "tool_names", "wait_for_after_runs", "
 def isolated(spec: AgentSpec, store: Store, wrap_tool: Callable[..., Any]) -> AgentSpec:
     """`spec` with all its state in `store`, and `wrap_tool` outside all of its middleware.
 
-    It has no graph, which is built in the background and so would differ from run to run. Of its
-    plugins' hooks it keeps the only one that can change a run.
+    It has no graph, which is built in the background and so would differ from run to run. Its
+    observers might page staff, so it keeps only the one hook that can change a run.
     """
     memory, recall, prepare = None, None, spec.built_in.prepare
     if spec.memory is not None:
@@ -39,6 +39,7 @@ def isolated(spec: AgentSpec, store: Store, wrap_tool: Callable[..., Any]) -> Ag
         graph=None,
         recall=recall,
         built_in=spec.built_in._replace(prepare=prepare),
+        tracing=replace(spec.tracing, on_event=None),
         hooks=Hooks(on_before_run=spec.hooks.on_before_run),
         middleware=Chain(wrap_tool=(wrap_tool,)).around(spec.middleware),
     )

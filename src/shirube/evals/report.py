@@ -90,12 +90,13 @@ class Report:
 
     def summary(self, *, transcripts: bool = False) -> str:
         """The first bad trial of each case that has one, and then the totals."""
-        first_bad = {trial.case: trial for trial in reversed(self.trials) if not trial.passed}
+        bad = [trial for trial in reversed(self.trials) if not trial.passed]
+        first_bad = {each.case: each for each in sorted(bad, key=lambda t: t.status == "failed")}
         lines = []
         for name, outcomes in self.outcomes.items():
             if (trial := first_bad.get(name)) or not all(outcomes):
-                word = "ERROR" if all(outcomes) else "FAILED"
-                lines.append(f"{word} {name}: {sum(outcomes)} of {len(outcomes)} passed")
+                score = f": {sum(outcomes)} of {len(outcomes)} passed" if outcomes else ""
+                lines.append(f"{'ERROR' if all(outcomes) else 'FAILED'} {name}{score}")
             if trial:
                 lines.append(textwrap.indent(trial.explain(), "  "))
                 if transcripts and trial.steps:
@@ -184,7 +185,7 @@ class Report:
             agent, grading = map(_dollars, (self.cost_usd, self.grading_cost_usd))
             lines.append(f"Cost: {agent} for the agent, {grading} for simulated users and judges.")
         if errors := len(self.errors):
-            lines.append(f"{errors} could not be graded, and are left out of the rates.")
+            lines.append(f"The rates leave out {errors} that could not be graded.")
         if self.stopped:
             lines.append(f"{_STOPPED[self.stopped]}, so the suite did not finish.")
         return lines
