@@ -65,21 +65,16 @@ def answer(caller: Caller, head: Head, sent: Sent | None = None) -> None:
     where = _where(caller.stored)
     if (answerer := _answerers.get(where)) is None:
         answerer = _answerers[where] = _Answerer(caller, head)
-        start(caller.stored, answerer.work())
+        # It may be cancelled before its first step, when no `finally` would run.
+        start(caller.stored, answerer.work()).add_done_callback(answerer.end)
     answerer.add(caller, head, sent)
 
 
 def start(stored: Stored, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
     task = asyncio.create_task(work)
     _tasks[task] = _where(stored)
-    task.add_done_callback(_ended)
+    task.add_done_callback(_tasks.pop)
     return task
-
-
-def _ended(task: asyncio.Task[None]) -> None:
-    where = _tasks.pop(task)
-    if task.cancelled():  # Perhaps before its first step, when no `finally` runs.
-        _answerers.pop(where, None)
 
 
 async def finished(stored: Stored) -> Head | None:
@@ -129,11 +124,14 @@ def log_failure(run: Run, error: Exception) -> None:
 
 
 class _Answerer:
+    """Takes one conversation's lease and starts a run, for as long as it is owed an answer."""
+
     def __init__(self, caller: Caller, head: Head) -> None:
         self._caller, self.head = caller, head
         self._where = _where(caller.stored)
         self._sent: list[tuple[Caller, Sent]] = []
-        self._news = False
+        self._news = False  # Whether `head` may be out of date.
+        self._failures = 0
         self.done = asyncio.Event()
 
     def add(self, caller: Caller, head: Head, sent: Sent | None) -> None:
@@ -142,22 +140,30 @@ class _Answerer:
         self._news |= head is not self.head
 
     async def work(self) -> None:
-        stored, failures = self._caller.stored, 0
+        stored = self._caller.stored
         try:
             with watching(stored.db, stored.key) as watch:
-                while failures < _MOST_FAILURES and (self._news or self._has_work(self.head)):
+                while self._news or self._has_work(self.head):
                     try:
                         await self._step(watch)
-                        failures = 0
                     except StoreError as error:
-                        self._news = True
-                        if failures:  # The first may only be that the conversation was erased.
-                            _log.warning("A conversation cannot be answered for now. %s", error)
-                            await asyncio.sleep(0.25 * 2**failures)
-                        failures += 1
+                        if not await self._recover(error):
+                            break
         finally:
-            _answerers.pop(self._where, None)
-            self.done.set()
+            self.end()
+
+    def end(self, _: object = None) -> None:
+        if _answerers.get(self._where) is self:
+            del _answerers[self._where]
+        self.done.set()
+
+    async def _recover(self, error: StoreError) -> bool:
+        """Wait before another try. False if it is time to leave the work to a later caller."""
+        self._news, self._failures = True, self._failures + 1
+        if self._failures > 1:  # The first may only be that the conversation was erased.
+            _log.warning("A conversation cannot be answered for now. %s", error)
+            await asyncio.sleep(0.125 * 2**self._failures)
+        return self._failures < _MOST_FAILURES
 
     def _has_work(self, head: Head) -> bool:
         ours = self._own(head) or head.agent == self._caller.stored.spec.name
@@ -232,7 +238,7 @@ class _Answerer:
             if control.head.holder:
                 raise StoreError(f"The run {run.id} could not save its end.") from None
             log_failure(run, error)
-        self.head = control.head
+        self.head, self._failures = control.head, 0
         self._sent = [pair for pair in self._sent if pair[1].number > control.head.answered]
         self._news |= bool(control.head.holder)
 

@@ -59,7 +59,7 @@ async def rewind(stored: Stored, message_id: str) -> None:
         return edits.stop(head, stored.key)
 
     head, _ = await stored.edit(stop)
-    lease = await stored.hold(head, load=False)
+    lease = await stored.hold(head)
     try:
         while True:
             try:
@@ -110,6 +110,8 @@ async def _take_back(
     calls = {call.id for message in messages for call in message.tool_calls}
     pending = await store.approvals.pending(user_id=key[0], session_id=key[1], decider=None)
 
+    kept = lease.messages[: max(logged[0].seq - lease.window.start, 0) if logged else None]
+    answered = max(answered, _last_answered(kept))  # The run may have ended before it heard.
     turn = os.urandom(8).hex()
     marked = [(to_json(_rewound(it.message).to_dict()), turn, *key, it.seq) for it in logged]
     changes = Changes(
@@ -145,6 +147,16 @@ async def _from(stored: Stored, first: Item) -> tuple[list[Entry], list[Logged]]
         copies = (at for at, it in enumerate(messages) if mark(it, "entry") in numbers)
         logged = logged[next(copies, len(logged)) :]
     return entries, [it for it in logged if mark(it.message, "entry") in (None, *numbers)]
+
+
+def _last_answered(messages: Sequence[Message]) -> int:
+    """The last entry whose copy is followed by an answer."""
+    copied = answered = 0
+    for message in messages:
+        copied = mark(message, "entry") or copied
+        if mark(message, "final"):
+            answered = copied
+    return answered
 
 
 def _rewound(message: Message) -> Message:

@@ -85,10 +85,10 @@ class Stored(NamedTuple):
         announce(db, self.key, head)
         return head, changed
 
-    async def hold(self, head: Head, *reads: Statement, load: bool = True) -> SessionLease:
+    async def hold(self, head: Head, *reads: Statement) -> SessionLease:
         """Wait for the lease. Raises `SessionErasedError` if the session of `head` is no more."""
         return await self.spec.store._engine.leases.take(
-            self.user_id, self.session_id, None, load=load, epoch=head.epoch, reads=reads
+            self.user_id, self.session_id, None, load=True, epoch=head.epoch, reads=reads
         )
 
     def select(self, sql: str, *values: object) -> Statement:
