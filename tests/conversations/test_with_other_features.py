@@ -155,8 +155,9 @@ async def test_a_follower_does_not_bring_a_dropped_tenant_back(location):
         chat, _, _ = desk(root.tenant("acme"), ["Hi."])
         await chat.send("Hello")
         await chat.wait()
-        async with following(chat) as client:
-            await client.agrees_with(chat)
-            await root.drop_tenant("acme")
-            await client.task
-        assert client.messages == [] and await root.tenants() == []
+        with pytest.raises(StoreError, match="has been dropped"):
+            async with following(chat) as client:
+                await client.agrees_with(chat)
+                await root.drop_tenant("acme")
+                await client.task
+        assert await root.tenants() == []

@@ -125,6 +125,7 @@ class Conversation:
 
         Raises:
             ConversationLimitError: The reader has too many followers in this process.
+            StoreError: The store stayed out of reach. Follow again from the last cursor.
         """
         follower = Follower(
             self._stored,

@@ -9,7 +9,6 @@ import contextlib
 import contextvars
 import io
 import itertools
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -21,6 +20,7 @@ from shirube.store.feed import Head, Key
 from shirube.store.workers import ThreadedDatabase
 
 POLL_SECONDS = 0.1
+_TRIES = 3
 _UNKNOWN = -2  # No row has this version, and a missing row has -1.
 
 # Rows of `name`, `whose`, `which` and `known`, from a JSON object of versions by `_name`.
@@ -35,7 +35,6 @@ _WATCHED = {
         FROM json_each_text(?::json)""",
 }
 
-_log = logging.getLogger("shirube")
 _pollers: dict[tuple[asyncio.AbstractEventLoop, ThreadedDatabase], "_Poller"] = {}
 
 
@@ -108,6 +107,11 @@ class Watch:
             if not (waiter := self.waiters.pop()).done():
                 waiter.set_result(None)
 
+    def fail(self, reason: str) -> None:
+        while self.waiters:
+            if not (waiter := self.waiters.pop()).done():
+                waiter.set_exception(StoreError(reason))
+
     async def woken(self) -> None:
         """Wait for a change, or for more of the draft."""
         waiter = asyncio.get_running_loop().create_future()
@@ -176,14 +180,20 @@ class _Poller:
             WHERE coalesce({feed.version_sql(now)}, -1) <> known"""
         for everything in itertools.cycle([True, False]):  # What is idle can wait twice as long.
             due = {name: it.version for name, it in self.watches.items() if everything or it.busy}
-            rows: Rows = []
-            try:
-                if due:
-                    [rows] = await self._db.read(Statement(changed, (to_json(due),)))
-            except StoreError as error:
-                _log.warning("Conversations cannot be followed for now. %s", error)
-                await asyncio.sleep(1)
+            rows = await self._read(Statement(changed, (to_json(due),))) if due else ()
             for name, version, *rest in rows:
                 if watch := self.watches.get(name):
                     watch.saw(Head() if version is None else Head(version, *rest))
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _read(self, query: Statement) -> Rows:
+        """A store that stays out of reach, or has been dropped, fails all who wait on it."""
+        for _ in range(_TRIES):
+            try:
+                return (await self._db.read(query))[0]
+            except StoreError as error:
+                reason = str(error)
+            await asyncio.sleep(10 * POLL_SECONDS)
+        for watch in self.watches.values():
+            watch.fail(reason)
+        return []
