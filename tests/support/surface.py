@@ -151,7 +151,7 @@ def _commands(path="$ shirube", command=None):
 def _routes():
     from shirube.serve.openapi import document
 
-    api = document("agent")
+    api = document("agent", with_visitors=True)
     for path, operations in api["paths"].items():
         for method, operation in operations.items():
             route = f"HTTP {method.upper()} {path}"
