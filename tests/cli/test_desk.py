@@ -6,7 +6,7 @@ from tests.cli.program import shirube
 from tests.support import needs
 from tests.support.vendor import Call, Error, FakeVendor
 
-DESK = str(needs.ROOT / "examples/support/desk.py")
+DESK = str(needs.ROOT / "examples/triage/desk.py")
 
 
 def test_a_refund_is_asked_for_and_then_approved_while_the_first_vendor_is_down():

@@ -1,4 +1,4 @@
-"""The desk's tests. They need no key and no network: pytest examples/support"""
+"""The desk's tests. They need no key and no network: pytest examples/triage"""
 
 import re
 
