@@ -26,12 +26,12 @@ _UNKNOWN = -2  # No row has this version, and a missing row has -1.
 # Rows of `name`, `whose`, `which` and `known`, from a JSON object of versions by `_name`.
 _WATCHED = {
     "sqlite": """
-        SELECT key AS name, substr(key, 1, instr(key, char(10)) - 1) AS whose,
-            substr(key, instr(key, char(10)) + 1) AS which, value AS known
+        SELECT key AS name, substr(key, 1, instr(key, '\n') - 1) AS whose,
+            substr(key, instr(key, '\n') + 1) AS which, value AS known
         FROM json_each(?)""",
     "postgres": """
-        SELECT key AS name, split_part(key, chr(10), 1) AS whose,
-            split_part(key, chr(10), 2) AS which, value::bigint AS known
+        SELECT key AS name, split_part(key, '\n', 1) AS whose,
+            split_part(key, '\n', 2) AS which, value::bigint AS known
         FROM json_each_text(?::json)""",
 }
 
