@@ -31,6 +31,8 @@ from shirube.tools.results import cut
 
 _LONGEST_RESULT = 1000
 _SAID = ("user", "staff", "notice", "event", "note")
+_ESCALATION_STARTS = ("escalated", "staff_joined")
+_ESCALATION_ENDS = ("staff_left", "nobody_available", "escalation_cancelled")
 # A new `turn` tells every process that the copy in its cache is out of date.
 _MARK = f"UPDATE messages SET body = ?, turn = ? WHERE {feed.SESSION} AND seq = ?"
 _DROP_ENTRY = f"DELETE FROM updates WHERE {feed.SESSION} AND number = ?"
@@ -107,8 +109,10 @@ async def _take_back(
     messages = [item.message for item in logged]
     items: list[Item] = [*entries, *logged]
     ids = [transcript.message_id(it) for it in items if transcript.is_shown(it)]
-    calls = {call.id for message in messages for call in message.tool_calls}
+    # Some servers give every reply's call the same id.
+    asked = {(mark(it, "approval"), it.run_id, it.tool_call_id) for it in messages}
     pending = await store.approvals.pending(user_id=key[0], session_id=key[1], decider=None)
+    made = [it for it in pending if (it.id, it.run_id, it.call_id) in asked]
 
     kept = lease.messages[: max(logged[0].seq - lease.window.start, 0) if logged else None]
     answered = max(answered, _last_answered(kept))  # The run may have ended before it heard.
@@ -116,7 +120,7 @@ async def _take_back(
     marked = [(to_json(_rewound(it.message).to_dict()), turn, *key, it.seq) for it in logged]
     changes = Changes(
         messages=[*map(_rewound, missing_results(messages)), *_side_effects(stored.spec, messages)],
-        claims=[Claim(it.id, "withdrawn", None) for it in pending if it.call_id in calls],
+        claims=[Claim(it.id, "withdrawn", None) for it in made],
         window=Window(),
         entries=[Entry("text.reset"), Entry("messages.removed", {"ids": ids})],
         statements=[
@@ -138,6 +142,8 @@ async def _from(stored: Stored, first: Item) -> tuple[list[Entry], list[Logged]]
     query = stored.select(f"{feed.SELECT_ENTRIES} AND {later[0]} ORDER BY number", later[1])
     [rows] = await stored.db.read(query)
     entries = [entry for entry in feed.entries_from(rows) if entry.kind in _SAID]
+    if ending := await _end_of_open_escalation(stored, entries):
+        entries.remove(ending)
     numbers = {entry.number for entry in entries}
 
     messages = await stored.spec.store.sessions.read(stored.user_id, stored.session_id, first.seq)
@@ -159,20 +165,36 @@ def _last_answered(messages: Sequence[Message]) -> int:
     return answered
 
 
+async def _end_of_open_escalation(stored: Stored, entries: Sequence[Entry]) -> Entry | None:
+    """The notice among `entries` that ends an escalation which began before them.
+
+    It stays, or the user and the model would both be left to think that staff are still there.
+    """
+    ending = next((it for it in entries if it.data.get("code") in _ESCALATION_ENDS), None)
+    if ending is None:
+        return None
+    before = f"{feed.SELECT_ENTRIES} AND kind = 'notice' AND number < ? ORDER BY number DESC"
+    [rows] = await stored.db.read(stored.select(before, entries[0].number))
+    codes = (entry.data["code"] for entry in feed.entries_from(rows))
+    latest = next((it for it in codes if it in (*_ESCALATION_STARTS, *_ESCALATION_ENDS)), None)
+    return ending if latest in _ESCALATION_STARTS else None
+
+
 def _rewound(message: Message) -> Message:
     return with_marks(message, rewound=True)
 
 
 def _side_effects(spec: AgentSpec, messages: Sequence[Message]) -> list[Message]:
     """A notice for the model of the calls among `messages` that may have changed something."""
-    arguments = {call.id: call.arguments for message in messages for call in message.tool_calls}
-    results = [it for it in (*messages, *missing_results(messages)) if _had_effect(spec, it)]
+    results, lines, arguments = [], [], dict[str | None, str]()
+    for it in (*messages, *missing_results(messages)):
+        arguments.update({call.id: call.arguments for call in it.tool_calls})  # Ids may recur.
+        if _had_effect(spec, it):
+            results.append(it)
+            outcome = cut(it.text, _LONGEST_RESULT)
+            lines.append(f"- {it.name}({arguments.get(it.tool_call_id)}): {outcome}")
     if not results:
         return []
-    lines = [
-        f"- {it.name}({arguments.get(it.tool_call_id or '')}): {cut(it.text, _LONGEST_RESULT)}"
-        for it in results
-    ]
     said = "The user took back part of this conversation. These calls in it were not undone:"
     marks: dict[str, object] = {"notice": "rewind"}
     if any(mark(result, "untrusted") for result in results):

@@ -45,8 +45,9 @@ async def resume(run: Run) -> AskModel | Finish | None:
             state.know_request(await as_request(stored, log.vault, tool))
     if finished:
         return await _replay(run, own[-1])
-    # If anything has been said since, the model needs the question again.
-    is_latest = log.messages[-1] is own[-1] and not mark(own[-1], "cut_short")
+    # If anything has been said or taken back since, the model needs the question again.
+    last = own[-1]
+    is_latest = log.messages[-1] is last and not (mark(last, "cut_short") or mark(last, "rewound"))
     return AskModel() if is_latest else None
 
 
