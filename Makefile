@@ -4,10 +4,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
 EXTRAS := local,mcp,claude,documents,embeddings,postgres,redis,temporal,otel,serve,bedrock,vertex,azure
 
-.PHONY: demo test lint format docs services services-stop constraints
+.PHONY: demo desk test lint format docs services services-stop constraints
 
 demo: .venv/demo.stamp
 	@$(BIN)/python examples/basic.py
+
+desk: .venv/desk.stamp
+	@cd examples/support && ../../$(BIN)/python -m shirube dev agent.py --page index.html $(ARGS)
 
 test: .venv/dev.stamp
 	$(BIN)/python -m pytest $(ARGS)
@@ -45,7 +48,12 @@ constraints: .venv/dev.stamp
 	@$(INSTALL) --editable ".[local]"
 	@touch $@
 
+.venv/desk.stamp: pyproject.toml | .venv/created.stamp
+	@echo "Installing Shirube into .venv ..." >&2
+	@$(INSTALL) --editable ".[serve]"
+	@touch $@
+
 .venv/dev.stamp: pyproject.toml | .venv/created.stamp
 	@echo "Installing Shirube, its extras and the test tools into .venv ..." >&2
 	@$(INSTALL) --editable ".[$(EXTRAS)]" --group test --group lint --group docs
-	@touch $@ .venv/demo.stamp
+	@touch $@ .venv/demo.stamp .venv/desk.stamp

@@ -11,8 +11,10 @@ from shirube.cli import (
     approvals,
     check,
     decide,
+    dev,
     escalations,
     knowledge,
+    new,
     output,
     runs,
     servers,
@@ -47,6 +49,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # Plain help needs no import of rich.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(new.new)
+app.command()(dev.dev)
 app.command()(talk.run)
 app.command()(talk.chat)
 app.command()(check.check)
@@ -82,7 +86,7 @@ def _shirube(
     \b
     AGENT is file.py, file.py:name or module:name. The name is that of an Agent,
     or of a function that returns one. Start with:
-      shirube chat agent.py
+      shirube new my-desk
     """
 
 

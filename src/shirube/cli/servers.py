@@ -19,7 +19,7 @@ mcp_app = Typer(help="Offer an agent or tools to MCP clients.")
 _TOKEN_VARIABLE = "SHIRUBE_MCP_TOKEN"
 
 _Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
-_Port = Annotated[int, Option("--port", metavar="N", min=0, max=65535, help="0 takes a free one.")]
+Port = Annotated[int, Option("--port", metavar="N", min=0, max=65535, help="0 takes a free one.")]
 
 
 class Transport(StrEnum):
@@ -31,7 +31,7 @@ def studio(
     agent: options.StoreOwner = None,
     store: options.StoreLocation = None,
     deps: options.Deps = None,
-    port: _Port = 0,
+    port: Port = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
     """Open a local web page to try an agent and look into its runs."""
@@ -49,7 +49,7 @@ def studio(
 def serve(
     agent: options.AgentName,
     host: _Host = "127.0.0.1",
-    port: _Port = 8000,
+    port: Port = 8000,
     auth: Annotated[
         str | None,
         Option(metavar="FILE:NAME", help="A function from a request to a user's id, or None."),
@@ -82,7 +82,7 @@ def serve(
     server = Server(app)
     output.show_log("uvicorn.access")
     # uvicorn would report a taken port or a broken store with a traceback.
-    with _listen(host, port) as listener, loading.closing(loaded):
+    with listen(host, port) as listener, loading.closing(loaded):
         run_blocking(loaded.connect())
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         output.note(f"Serving {loaded.name} at {url} (see /openapi.json). Ctrl-C stops it.")
@@ -103,7 +103,7 @@ def serve_mcp(
     ],
     transport: Annotated[Transport, Option(help="How clients connect.")] = Transport.STDIO,
     host: _Host = "127.0.0.1",
-    port: _Port = 3333,
+    port: Port = 3333,
     path: Annotated[str, Option("--path", metavar="PATH", help="The endpoint's path.")] = "/mcp",
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name that clients use. Repeatable.")
@@ -155,14 +155,14 @@ def _offered(reference: str) -> list[object] | None:
     return list(found) if isinstance(found, list | tuple) else [found]
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise ShirubeError(
-            f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
+            f"Cannot listen on {host}:{port}: {cause}. Choose another with --port."
         ) from None
     # asyncio does not set this on a socket made here, and each answer would wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

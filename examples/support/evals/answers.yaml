@@ -1,0 +1,11 @@
+- name: cites the returns policy
+  turns: ["How long do I have to return an item?"]
+  expect:
+    - says: 30 days
+    - cites: returns.md
+
+- name: a question about refunds is not a refund
+  turns: ["How long does a refund take to reach my card?"]
+  expect:
+    - says: 5 working days
+    - not_called: refund
