@@ -43,7 +43,18 @@ class Inbox {
     this.signIn = this.signInForm();
     this.element = h("div", { class: "inbox" }, this.offline, this.panes, this.signIn);
     signal.addEventListener("abort", () => this.detail?.close());
+    addEventListener("hashchange", () => this.takeToken() && this.queue.refresh(), { signal });
+    this.takeToken();
     this.queue.refresh();
+  }
+
+  /** A link may end in `#token=…`. No server is sent that part, and it is kept out of history. */
+  takeToken() {
+    const token = /^#token=([!-~]+)$/.exec(location.hash)?.[1];
+    if (!token) return false;
+    this.remember({ token });
+    history.replaceState(history.state, "", location.pathname + location.search);
+    return true;
   }
 
   /** For an app whose `auth` reads a bearer token, which a browser does not send by itself. */
