@@ -42,8 +42,14 @@ class Deadline:
 
     def check(self) -> None:
         """Raise if the work must stop. Call this before starting anything that has an effect."""
-        if error := self._error or self._reason():
-            raise error
+        if self._error:
+            raise self._error
+        if self._signal and self._signal.is_set():
+            raise AbortError("The run was aborted by its abort_signal.")
+        if self._end < math.inf and self._loop.time() >= self._end:
+            raise RunTimeoutError(
+                f"The run did not finish in {self._seconds:g} s. Raise timeout= to allow longer."
+            )
 
     def __enter__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -61,24 +67,18 @@ class Deadline:
         if ours and self._error and kind is asyncio.CancelledError:
             raise self._error from None
 
-    def _reason(self) -> ShirubeError | None:
-        if self._signal and self._signal.is_set():
-            return AbortError("The run was aborted by its abort_signal.")
-        if self.remaining <= 0:
-            return RunTimeoutError(
-                f"The run did not finish in {self._seconds:g} s. Raise timeout= to allow longer."
-            )
-        return None
-
     def _schedule(self) -> None:
         when = min(self._end, self._loop.time() + _POLL_SECONDS) if self._signal else self._end
         if when < math.inf:
             self._timer = self._loop.call_at(when, self._tick)
 
     def _tick(self) -> None:
-        self._error = self._reason()
-        if self._error is None:
+        try:
+            self.check()
+        except ShirubeError as error:
+            self._error = error.with_traceback(None)
+            if self._task:
+                self._cancels = self._task.cancelling()
+                self._task.cancel()
+        else:
             self._schedule()
-        elif self._task:
-            self._cancels = self._task.cancelling()
-            self._task.cancel()

@@ -137,6 +137,10 @@ def file_count(message: Message) -> int:
     return sum(not isinstance(part, str) for part in parts)
 
 
+def total_tokens(messages: Sequence[Message]) -> int:
+    return sum([message._memo.get("tokens") or tokens(message) for message in messages])
+
+
 def tokens(message: Message) -> int:
     """A rough count. Bytes track tokens across scripts far better than characters do."""
     count: int | None = message._memo.get("tokens")

@@ -54,22 +54,26 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
 def _history(history: Any) -> list[Message]:
     if not isinstance(history, list | tuple):
         raise ConfigError("history must be a list of Message, or of dicts with role and content.")
+    # A caller sends the same messages again with each turn.
+    return [
+        each if type(each) is Message and "checked" in each._memo else _checked(each)
+        for each in history
+    ]
+
+
+def _checked(given: Any) -> Message:
     try:
-        messages = [
-            each if isinstance(each, Message) else Message.from_dict(each) for each in history
-        ]
+        message = given if isinstance(given, Message) else Message.from_dict(given)
     except ValueError as error:
         raise ConfigError(f"history cannot be read: {error}.") from None
-    if strange := {message.role for message in messages} - _ROLES:
-        raise ConfigError(f"history has the role {strange.pop()!r}. Use one of {sorted(_ROLES)}.")
-    for message in messages:
-        if not isinstance(message.content, _CONTENT) or not isinstance(message.created_at, _TIME):
-            raise ConfigError(
-                "In history, a message's content is text or a list, and its created_at a datetime."
-            )
-    return [m if isinstance(m.content, str) else _with_checked_parts(m) for m in messages]
-
-
-def _with_checked_parts(message: Message) -> Message:
+    if message.role not in _ROLES:
+        raise ConfigError(f"history has the role {message.role!r}. Use one of {sorted(_ROLES)}.")
+    if not isinstance(message.content, _CONTENT) or not isinstance(message.created_at, _TIME):
+        raise ConfigError(
+            "In history, a message's content is text or a list, and its created_at a datetime."
+        )
+    if isinstance(message.content, str):
+        message._memo["checked"] = True
+        return message
     parts = [checked_part(part) for part in message.content]
     return message if parts == list(message.content) else replace(message, content=parts)

@@ -13,7 +13,6 @@ from shirube.middleware.types import Toolset
 from shirube.middleware.window import ContextWindow
 from shirube.model.chain import FallbackChain
 from shirube.model.cost import price
-from shirube.model.output import Output
 from shirube.model.retry import Retry
 from shirube.model.targets import fallback_target, primary_target
 from shirube.runtime import middleware
@@ -91,6 +90,8 @@ def resolve(
     if same := kept("output"):
         output = same.output
     elif output is not None:
+        from shirube.model.output import Output
+
         output = Output(output)
 
     spec = AgentSpec(

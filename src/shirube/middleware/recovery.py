@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from shirube.context import RunContext
 from shirube.errors import ModelError
-from shirube.history import file_count, last_exchange, mark, tokens
+from shirube.history import file_count, last_exchange, mark, total_tokens
 from shirube.messages import Message
 from shirube.middleware.types import ModelCall, ModelHandler
 from shirube.middleware.window import fit
@@ -48,7 +48,7 @@ class Recovery:
                     _move_window(ctx, call)
             else:
                 # An unknown error is taken for an overflow only once less history has mended it.
-                if ctx.run.scratch.get(self, [])[-1:] == [_quarter_if_long]:
+                if (applied := ctx.run.scratch.get(self, [])) and applied[-1] is _quarter_if_long:
                     _move_window(ctx, call)
                 return reply
 
@@ -78,12 +78,12 @@ def _move_window(ctx: RunContext, call: ModelCall) -> None:
 
 
 def _quarter(earlier: Sequence[Message]) -> list[Message]:
-    return fit(earlier, sum(map(tokens, earlier)) // 4)[1]
+    return fit(earlier, total_tokens(earlier) // 4)[1]
 
 
 def _quarter_if_long(earlier: Sequence[Message]) -> list[Message]:
     """A request that is refused in words that we do not know may have been too long."""
-    return _quarter(earlier) if sum(map(tokens, earlier)) > _LONG_HISTORY_TOKENS else list(earlier)
+    return _quarter(earlier) if total_tokens(earlier) > _LONG_HISTORY_TOKENS else list(earlier)
 
 
 def _without_suspect_files(earlier: Sequence[Message]) -> list[Message]:

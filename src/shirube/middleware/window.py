@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from shirube.context import RunContext
-from shirube.history import exchange_starts, file_count, last_exchange, tokens
+from shirube.history import exchange_starts, file_count, last_exchange, tokens, total_tokens
 from shirube.messages import Message
 from shirube.middleware.types import ModelCall
 from shirube.tools.results import cut
@@ -42,7 +42,7 @@ class ContextWindow:
         """How many of `messages` to replace, and with what."""
         count = last_exchange(messages)
         earlier = messages[:count]
-        if not earlier or sum(map(tokens, earlier)) <= self._budget:
+        if not earlier or total_tokens(earlier) <= self._budget:
             return None
         start, fitted = fit(earlier, self._budget)
         if start:

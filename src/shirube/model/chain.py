@@ -1,7 +1,7 @@
 """One reply from a chain of models. Only the model call is ever repeated, never a tool."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -51,7 +51,6 @@ class ChainRequest:
 
     request: Callable[[str], ModelRequest]
     tier: str = "moderate"
-    stream: bool = False
     trace: Callable[[dict[str, Any]], AbstractContextManager[Trace]] = _untraced
     scrub: Callable[[str], str] = str
     failed: list[Target] = field(default_factory=list)
@@ -89,95 +88,133 @@ class FallbackChain(NamedTuple):
         return (await self.complete(asked)).reply
 
     async def complete(self, asked: ChainRequest) -> Replied:
-        *_, replied = [item async for item in self.call(asked)]
-        assert isinstance(replied, Replied)
-        return replied
-
-    async def call(self, asked: ChainRequest) -> AsyncGenerator[str | Restart | Replied, None]:
-        """Yield text as it comes, a `Restart` before each further attempt, and last the reply."""
-        causes: list[ModelError] = []
-        failed: list[Target] = []
-        for target, model, has_fallback in self._in_order(asked):
-            breaker, attempt = target.breaker_for(model), 0
-            while True:
-                attempt += 1
-                data = target.describe(model) | {"attempt": attempt}
-                if target is not self.targets[0]:
-                    data["fallback"] = True
-                replied = None
-                with asked.trace(data) as trace:
-                    try:
-                        if asked.stream and hasattr(target.provider, "stream"):
-                            reply, items = None, target.provider.stream(asked.request(model))
-                            try:
-                                async for item in items:
-                                    if isinstance(item, str):
-                                        yield item
-                                    else:
-                                        reply = item
-                            finally:
-                                if hasattr(items, "aclose"):
-                                    await items.aclose()
-                        elif complete := intercept.get():
-                            reply = await complete(target, asked.request(model))
-                        else:
-                            reply = await target.provider.complete(asked.request(model))
-                        replied = _accept(reply, target, model, trace)
-                    except Exception as cause:
-                        error = _as_model_error(cause, model, asked.scrub)
-                        trace.error, data["error_kind"] = str(error), error.kind
-                if replied:
-                    breaker.succeeded()
-                    asked.failed += failed
-                    yield replied
-                    return
-
-                probing = has_fallback and breaker.tripped
-                breaker.failed(error, self.retry.cooldown)
-                delay = None if probing else delay_after(error, attempt, self.retry, has_fallback)
-                if delay is not None or has_fallback:
-                    yield Restart(error.kind)
-                if delay is None:
-                    break
+        attempts = _Attempts(self, asked)
+        while True:
+            with attempts.begin() as trace:
+                try:
+                    return attempts.succeeded(await attempts.complete(), trace)
+                except Exception as cause:
+                    attempts.failed(cause, trace)
+            if (delay := attempts.move_on()) is not None:
                 await asyncio.sleep(delay)
-            causes.append(error)
-            failed.append(target)
-        raise causes[0] if len(causes) == 1 else _all_failed(causes)
 
-    def _in_order(self, asked: ChainRequest) -> Iterator[tuple[Target, str, bool]]:
-        """Each target with its model, and whether another is left. Failing ones go last."""
-        left, passed_over = len(self.targets), []
-        for target in self.targets:
-            model = target.model_for(asked.tier)
-            if target in asked.failed or not target.breaker_for(model).admits(self.retry.cooldown):
-                passed_over.append((target, model))
-            else:
-                left -= 1
-                yield target, model, left > 0
-        for target, model in passed_over:
-            left -= 1
-            yield target, model, left > 0
+    async def stream(self, asked: ChainRequest) -> AsyncGenerator[str | Restart | Replied, None]:
+        """Yield text as it comes, a `Restart` before each further attempt, and last the reply."""
+        attempts = _Attempts(self, asked)
+        while True:
+            provider, reply = attempts.target.provider, None
+            with attempts.begin() as trace:
+                try:
+                    if hasattr(provider, "stream"):
+                        items = provider.stream(asked.request(attempts.model))
+                        try:
+                            async for item in items:
+                                if isinstance(item, str):
+                                    yield item
+                                else:
+                                    reply = item
+                        finally:
+                            if hasattr(items, "aclose"):
+                                await items.aclose()
+                    else:
+                        reply = await attempts.complete()
+                    replied = attempts.succeeded(reply, trace)
+                    break
+                except Exception as cause:
+                    attempts.failed(cause, trace)
+            delay = attempts.move_on()
+            yield Restart(attempts.error.kind)
+            if delay is not None:
+                await asyncio.sleep(delay)
+        yield replied
 
 
-def _accept(reply: ModelReply | None, target: Target, model: str, trace: Trace) -> Replied:
-    if reply is None:
-        raise ModelError("The stream ended without a reply.", kind="connection")
-    usage = reply.usage
-    trace.data.update(
-        finish=reply.finish,
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        reasoning_tokens=usage.reasoning_tokens,
-        response_id=reply.id,
-        response_model=reply.model,
-    )
-    if reply.notes:
-        trace.data["notes"] = list(reply.notes)
-    charge = target.charge(model, reply)
-    trace.data.update(charge.pricing or ())
-    return Replied(reply, charge)
+class _Attempts:
+    """Which model gets the next attempt at one reply, and after how long. Failing ones go last.
+
+    Attributes:
+        error: Why the last attempt failed.
+    """
+
+    error: ModelError
+
+    def __init__(self, chain: FallbackChain, asked: ChainRequest) -> None:
+        self._chain, self._asked = chain, asked
+        self._untried = list(chain.targets)
+        self._passed_over: list[Target] = []
+        self._given_up: dict[Target, ModelError] = {}
+        self._choose_target()
+
+    def begin(self) -> AbstractContextManager[Trace]:
+        self._number += 1
+        data = self.target.describe(self.model)
+        data["attempt"] = self._number
+        if self.target is not self._chain.targets[0]:
+            data["fallback"] = True
+        return self._asked.trace(data)
+
+    def complete(self) -> Awaitable[ModelReply]:
+        request, stand_in = self._asked.request(self.model), intercept.get()
+        if stand_in:
+            return stand_in(self.target, request)
+        return self.target.provider.complete(request)
+
+    def succeeded(self, reply: ModelReply | None, trace: Trace) -> Replied:
+        if reply is None:
+            raise ModelError("The stream ended without a reply.", kind="connection")
+        usage, charge = reply.usage, self.target.charge(self.model, reply)
+        trace.data.update(
+            finish=reply.finish,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            reasoning_tokens=usage.reasoning_tokens,
+            response_id=reply.id,
+            response_model=reply.model,
+        )
+        if reply.notes:
+            trace.data["notes"] = list(reply.notes)
+        if charge.pricing:
+            trace.data.update(charge.pricing)
+        self._breaker.succeeded()
+        self._asked.failed += self._given_up
+        return Replied(reply, charge)
+
+    def failed(self, cause: Exception, trace: Trace) -> None:
+        self.error = _as_model_error(cause, self.model, self._asked.scrub)
+        trace.error, trace.data["error_kind"] = str(self.error), self.error.kind
+
+    def move_on(self) -> float | None:
+        """The wait before this model is tried again, or `None` if another has taken its place.
+
+        Raises:
+            ModelError: No model is left.
+        """
+        retry, has_fallback = self._chain.retry, bool(self._untried or self._passed_over)
+        probing = has_fallback and self._breaker.tripped
+        self._breaker.failed(self.error, retry.cooldown)
+        delay = None if probing else delay_after(self.error, self._number, retry, has_fallback)
+        if delay is None:
+            self._given_up[self.target] = self.error
+            if not has_fallback:
+                causes = list(self._given_up.values())
+                raise causes[0] if len(causes) == 1 else _all_failed(causes)
+            self._choose_target()
+        return delay
+
+    def _choose_target(self) -> None:
+        while True:
+            last_resort = not self._untried
+            self.target = target = (self._untried or self._passed_over).pop(0)
+            self.model, self._number = target.model_for(self._asked.tier), 0
+            self._breaker = target.breaker_for(self.model)
+            if last_resort or (
+                target not in self._asked.failed
+                and self._breaker.admits(self._chain.retry.cooldown)
+            ):
+                return
+            self._passed_over.append(target)
 
 
 def _as_model_error(cause: Exception, model: str, scrub: Callable[[str], str]) -> ModelError:

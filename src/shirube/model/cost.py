@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, NamedTuple
 
 from shirube.usage import Usage
@@ -64,7 +64,8 @@ class UsageTotals:
 
     @property
     def usage(self) -> Usage:
-        return Usage(*map(sum, zip(*(_counts(each.usage) for each in self.charges), strict=True)))
+        usages = [each.usage for each in self.charges]
+        return functools.reduce(add, usages) if usages else Usage()
 
     def cost_usd(self) -> float | None:
         total = 0.0

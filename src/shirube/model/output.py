@@ -10,7 +10,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from shirube.errors import ConfigError
 from shirube.providers import Schema
 from shirube.providers.reasoning_tags import without_reasoning
-from shirube.tools.schemas import admit_placeholders, json_schema
+from shirube.tools.pydantic_types import json_schema
+from shirube.tools.schemas import admit_placeholders
 from shirube.tools.validation import describe_invalid
 
 _OPENING = re.compile(r"[{\[]")

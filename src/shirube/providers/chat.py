@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from shirube.messages import Message
+from shirube.messages import Message, ToolCall
 from shirube.providers import (
     caching,
     chat_messages,
@@ -92,11 +92,11 @@ def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Jso
     if settings.seed is not None:
         fields[target.server.seed] = settings.seed
     most_stops = 0 if not traits.stop else 4 if traits.openai else None
-    if stop := fitting.fit_stop(request, most_stops, notes):
+    if settings.stop and (stop := fitting.fit_stop(request, most_stops, notes)):
         fields["stop"] = stop
     if request.tools and settings.parallel_tool_calls is not None:
         fields["parallel_tool_calls"] = settings.parallel_tool_calls
-    if traits.breakpoints != "anthropic":
+    if settings.cache_ttl is not None and traits.breakpoints != "anthropic":
         fields |= fitting.openai_cache_options(request, target, notes, long=False)
     return fields
 
@@ -147,32 +147,38 @@ def decode(body: Json, sent: Outgoing) -> ModelReply:
     message, reason = choice["message"], choice.get("finish_reason")
     if reason in ("error", "insufficient_system_resource"):
         raise ValueError(f"it ended with {reason!r}")
-    found, refusal = message.get("tool_calls") or (), message.get("refusal")
-    state = None
-    if found:
-        echoed = {name: message[name] for name in _ECHOED if message.get(name)}
-        extras = [call.get("extra_content") for call in found]
-        if echoed or any(extras):
-            state = {"issuer": sent.target.issuer, "message": echoed, "calls": extras}
-            if sent.target.traits.claude:
-                state["prefix"] = sent.fingerprint()
+    found, refusal, usage = message.get("tool_calls"), message.get("refusal"), body.get("usage")
+    return ModelReply(
+        text_in(refusal) if refusal else _answer(message, reason, sent),
+        _calls(found, sent) if found else (),
+        "refusal" if refusal else _FINISH.get(reason, "stop"),
+        _usage(usage or {}),
+        body.get("model"),
+        _state(message, sent) if found else None,
+        tuple(sent.notes),
+        body.get("id"),
+        cost_usd=_cost(usage or {}) if sent.target.server.reports_cost else None,
+    )
+
+
+def _calls(found: list[Json], sent: Outgoing) -> tuple[ToolCall, ...]:
     calls = read_calls(
         (call.get("id"), call["function"].get("name"), call["function"].get("arguments"))
         for call in found
     )
     if sent.target.traits.claude:
         calls = tool_aliases.with_original_keys(calls, sent.request.tools)
-    return ModelReply(
-        text_in(refusal) if refusal else _answer(message, reason, sent),
-        tool_aliases.ungrouped(calls),
-        "refusal" if refusal else _FINISH.get(reason, "stop"),
-        _usage(body.get("usage") or {}),
-        body.get("model"),
-        state,
-        tuple(sent.notes),
-        body.get("id"),
-        cost_usd=_cost(body.get("usage") or {}) if sent.target.server.reports_cost else None,
-    )
+    return tool_aliases.ungrouped(calls)
+
+
+def _state(message: Json, sent: Outgoing) -> Json | None:
+    """The reasoning that must be sent back with a message's calls."""
+    echoed = {name: message[name] for name in _ECHOED if message.get(name)}
+    extras = [call.get("extra_content") for call in message["tool_calls"]]
+    if not (echoed or any(extras)):
+        return None
+    state = {"issuer": sent.target.issuer, "message": echoed, "calls": extras}
+    return state | {"prefix": sent.fingerprint()} if sent.target.traits.claude else state
 
 
 def _cost(usage: Json) -> float | None:

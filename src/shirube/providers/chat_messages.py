@@ -11,6 +11,8 @@ from shirube.providers import caching, history
 from shirube.providers.encoding import Json, dumps, join_object, loads
 from shirube.providers.wire import FOREIGN_SIGNATURE, Turns, WireModel
 
+_LETTERS = {"system": "u", "user": "u", "assistant": "-", "tool": "-"}
+
 
 def encode(
     layout: caching.Layout, marker: bytes, target: WireModel, bound: Turns | None
@@ -33,11 +35,15 @@ def encode(
             bound.add(b"message", entries[index])
     for index in breakpoints:
         entries[index] = _marked(entries[index], marker)
-    # A letter for each message, so that a pattern finds the runs of the user's.
-    letters = "".join(["u" if message.role in ("user", "system") else "-" for message in messages])
-    for run in reversed(list(re.finditer("uu+", letters))):
-        entries[run.start() : run.end()] = [_user_turn(layout, range(*run.span()), marker, target)]
+    for run in reversed(_runs_of_the_users(messages)):
+        entries[run.start : run.stop] = [_user_turn(layout, run, marker, target)]
     return entries
+
+
+def _runs_of_the_users(messages: Sequence[Message]) -> list[range]:
+    """Where two or more messages in a row are sent as the user's."""
+    letters = "".join([_LETTERS[message.role] for message in messages])
+    return [range(*run.span()) for run in re.finditer("uu+", letters)] if "uu" in letters else []
 
 
 def _encoded(message: Message, target: WireModel) -> bytes:

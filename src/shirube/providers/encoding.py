@@ -43,8 +43,9 @@ def join_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
 
     A field replaces an array of the same name.
     """
-    members = [dumps(fields)[1:-1]] if fields else []
+    pieces = [dumps(fields)[:-1]]  # All are joined at once, since the arrays may be large.
     for name, items in arrays.items():
         if items and name not in fields:
-            members.append(b'"%b":[%b]' % (name.encode(), b",".join(items)))
-    return b"{%b}" % b",".join(members)
+            comma = b"" if pieces == [b"{"] else b","
+            pieces += comma, b'"%b":[' % name.encode(), b",".join(items), b"]"
+    return b"".join([*pieces, b"}"])

@@ -5,9 +5,10 @@ with that the vendor's cache and Claude's thinking.
 """
 
 import base64
+import functools
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pydantic_core import from_json
@@ -41,7 +42,7 @@ def with_legal_ids(messages: Sequence[Message], pattern: str) -> Sequence[Messag
     ids = [call.id for message in messages if message.tool_calls for call in message.tool_calls]
     if not ids:
         return messages
-    legal = re.compile(pattern, re.ASCII).fullmatch
+    legal = _matcher(pattern)
     if len(set(ids)) == len(ids) and all(map(legal, ids)):
         return messages
 
@@ -63,6 +64,11 @@ def with_legal_ids(messages: Sequence[Message], pattern: str) -> Sequence[Messag
             message = _with_ids(message, unanswered.pop(0))
         mended.append(message)
     return mended
+
+
+@functools.cache
+def _matcher(pattern: str) -> Callable[[str], object]:
+    return re.compile(pattern, re.ASCII).fullmatch
 
 
 def _with_ids(message: Message, *ids: str) -> Message:

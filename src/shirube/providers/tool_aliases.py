@@ -75,7 +75,10 @@ def ungrouped(calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
     """The calls, with each call to the group as calls to the tools that it names."""
     found: list[ToolCall] = []
     for call in calls:
-        named = history.parsed(call.arguments) if call.name == _GROUP else None
+        if call.name != _GROUP:
+            found.append(call)
+            continue
+        named = history.parsed(call.arguments)
         found += [
             ToolCall(f"{call.id}_{index}" if index else call.id, name, dumps(arguments).decode())
             for index, (name, arguments) in enumerate((named or {}).items())

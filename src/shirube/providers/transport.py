@@ -11,7 +11,7 @@ import hashlib
 import importlib
 import io
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
 import aiohttp
@@ -69,7 +69,7 @@ class Transport:
         response, was_refused = None, self._refused
         try:
             headers = await self._signed(self._url, sent.body)
-            response = await self._post(self._url, headers, sent.body)
+            response = await self._post(await pool.session(), self._url, headers, sent.body)
             return self._reply(await self._read(response, None), response, sent)
         except _FAILURES as error:
             failure = self._failure(error, request.idle_timeout, was_refused)
@@ -86,9 +86,9 @@ class Transport:
         response, spoke, was_refused = None, False, self._refused
         outcome: ModelReply | ModelError
         try:
-            headers = await self._signed(self._stream_url, sent.body)
+            session, headers = await pool.session(), await self._signed(self._stream_url, sent.body)
             async with asyncio.timeout(idle):
-                response = await self._post(self._stream_url, headers, sent.body)
+                response = await self._post(session, self._stream_url, headers, sent.body)
             if _is_stream(response):
                 _retire_if_doomed(response)
                 splitter = (self._deployment.splitter or EventSplitter)()
@@ -136,10 +136,10 @@ class Transport:
             self._tokens.append(token)
         return CIMultiDict({**self._headers, **added})
 
-    async def _post(
-        self, url: URL, headers: CIMultiDict[str], body: bytes
-    ) -> aiohttp.ClientResponse:
-        return await (await pool.session()).post(
+    def _post(
+        self, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str], body: bytes
+    ) -> Awaitable[aiohttp.ClientResponse]:
+        return session.post(
             url,
             data=body if len(body) < 1 << 20 else io.BytesIO(body),  # aiohttp warns otherwise.
             headers=headers,

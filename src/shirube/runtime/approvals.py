@@ -5,6 +5,7 @@ request is decided while a run holds the session, so the list is read once.
 """
 
 import asyncio
+import itertools
 import json
 import os
 import time
@@ -56,6 +57,14 @@ def denied(reason: str | None = None) -> Outcome:
     return Outcome("denied", encode_error(f"Denied: this was not approved. {reason or ''}".strip()))
 
 
+def _reasons_to_hold(checked: Checked, *, doubted: bool, tainted: bool) -> list[str]:
+    tool = checked.tool
+    if tool.external:
+        return ["external"]
+    holds = (tool.confirm, doubted, checked.needs_approval, tainted and not tool.read_only)
+    return list(itertools.compress(("confirm", "doubt", "gated", "untrusted"), holds))
+
+
 class ApprovalPolicy:
     """Holds the calls of one run that need a person."""
 
@@ -91,15 +100,7 @@ class ApprovalPolicy:
         """
         tool, history = checked.tool, self._run.state.history
         doubts = self._doubts_over(tool, step) if history.in_doubt else []
-        holds = {
-            "confirm": tool.confirm,
-            "doubt": doubts,
-            "gated": checked.needs_approval,
-            "untrusted": tainted and not tool.read_only,
-        }
-        reasons = (
-            ["external"] if tool.external else [why for why, applies in holds.items() if applies]
-        )
+        reasons = _reasons_to_hold(checked, doubted=bool(doubts), tainted=tainted)
         if not (reasons or step.decision or tool.name in history.open_requests.values()):
             return None
         async with self._asking:

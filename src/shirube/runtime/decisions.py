@@ -168,7 +168,7 @@ async def _tool_for(run: Run, decision: Decision, builder: CallBuilder) -> Tool:
     if run.state.agent.name == stored.agent:
         if stored.details.get("from_middleware"):
             prepared = await builder.prepare()
-            tool = (await prepared.offered_by(prepared.call, run))[0].get(stored.tool)
+            tool = (await prepared.offered_by(prepared.call, run)).by_name.get(stored.tool)
         else:
             tool = (await builder.available_tools()).by_name.get(stored.tool)
     if tool is None or schema_hash(tool) != stored.schema_hash:

@@ -153,7 +153,9 @@ class Gate:
             text = await self._guard.result(
                 tool.name, text, untrusted=tool.untrusted, in_json=is_json, public=public
             )
-            parts = [await self._release_part(tool, part) for part in attachments]
+            parts = []
+            for part in attachments:
+                parts.append(await self._release_part(tool, part))
         except Blocked as blocked:
             ran = "" if "tool ran" in blocked.reason else " (The tool ran. Its result is withheld.)"
             return self.refuse(withheld, blocked.reason + ran)

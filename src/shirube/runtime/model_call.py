@@ -30,7 +30,7 @@ from shirube.middleware.types import ModelCall
 from shirube.model.chain import ChainRequest, Replied
 from shirube.model.targets import Target
 from shirube.providers import ModelReply, ModelRequest
-from shirube.runtime import middleware, routing, toolsets
+from shirube.runtime import middleware, routing
 from shirube.runtime.added_text import AddedText
 from shirube.runtime.preparing import CallBuilder, Prepared
 from shirube.runtime.reply_text import ReplyText
@@ -166,7 +166,9 @@ class _Turn:
         try:
             self._streaming |= streams
             asked = await self._request_for(call, streams, current)
-            replied = await (text.relay(models.call(asked)) if streams else models.complete(asked))
+            replied = await (
+                text.relay(models.stream(asked)) if streams else models.complete(asked)
+            )
         except (Blocked, GuardrailTripwireError) as block:
             self._block = block
             if len(current) > 1:  # The vendor bills it, but never got to say for how much.
@@ -191,8 +193,8 @@ class _Turn:
             await guard.look_up()  # Now, because a stream is checked with no chance to wait.
         if guard.placeholders.entries:
             instructions += _ABOUT_PLACEHOLDERS
-        offered, _ = await self._prepared.offered_by(call, run)
-        tools = [toolsets.declare(tool, guard.rails.masks_pii) for tool in offered.values()]
+        offered = await self._prepared.offered_by(call, run)
+        tools = offered.declared(guard.rails.masks_pii)
         output, retry = run.output, agent.models.retry
 
         def request(model: str) -> ModelRequest:
@@ -218,14 +220,14 @@ class _Turn:
                 data["max_tokens"] = settings.max_tokens
             if (run.root or run).log.keeps_record:
                 log = None if run.nested else run.log
-                data |= run.sent.record(instructions, [*offered], messages, settings, log)
+                data |= run.sent.record(instructions, [*offered.by_name], messages, settings, log)
             span = run.recorder.span("model.call", data)
             if (mirror := run.recorder.mirror) and mirror.content:
                 mirror.describe(span.trace, instructions, input=messages)
             return span
 
         tier = run.state.complexity or "moderate"
-        return ChainRequest(request, tier, streams, trace, guard.scrub, self._failed)
+        return ChainRequest(request, tier, trace, guard.scrub, self._failed)
 
     def _paid_for(self, call: ModelCall, replied: Replied) -> ModelReply:
         """A reply is paid for, whatever becomes of it."""
@@ -258,11 +260,13 @@ class _Turn:
             marks["state"] = reply.state
         if not calls:
             return ModelTurn(answer, reply.finish, (), (), {}, (), marks)
-        offered, added = await self._prepared.offered_by(self._source_of(reply).call, self._run)
-        masked = tuple(
-            ToolCall(call.id, call.name, guard.mask(call.arguments, in_json=True)) for call in calls
-        )
-        return ModelTurn(answer, reply.finish, calls, masked, offered, added, marks)
+        offered = await self._prepared.offered_by(self._source_of(reply).call, self._run)
+        masked = tuple(map(self._masked, calls))
+        return ModelTurn(answer, reply.finish, calls, masked, offered.by_name, offered.added, marks)
+
+    def _masked(self, call: ToolCall) -> ToolCall:
+        arguments = self._run.guard.mask(call.arguments, in_json=True)
+        return call if arguments == call.arguments else ToolCall(call.id, call.name, arguments)
 
     def _source_of(self, reply: ModelReply | None) -> _Made:
         """The call that a reply came from, even if middleware has changed its text."""

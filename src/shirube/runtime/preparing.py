@@ -1,13 +1,10 @@
 """Builds a `ModelCall`: the instructions, the tools, a view of the session, and `prepare`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from shirube._concurrency import settle
-from shirube.errors import (
-    ConfigError,
-)
+from shirube.errors import ConfigError
 from shirube.history import mark
 from shirube.messages import Message
 from shirube.middleware.types import ModelCall
@@ -15,10 +12,9 @@ from shirube.runtime import middleware, toolsets
 from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec
 from shirube.runtime.toolsets import ResolvedTools
-from shirube.tools import Tool
 
 _CUT_SHORT = "\n[This reply was cut short here.]"
-_NO_TOOLS = ResolvedTools((), {}, True)
+_NO_TOOLS = ResolvedTools({})
 
 
 class Prepared(NamedTuple):
@@ -28,12 +24,12 @@ class Prepared(NamedTuple):
     checked: ModelCall
     available: ResolvedTools
 
-    async def offered_by(self, call: ModelCall, run: Run) -> tuple[Mapping[str, Tool], set[str]]:
-        """The tools that may run after `call`, and the names of those that are not the agent's."""
-        own = self.available.by_name
+    async def offered_by(self, call: ModelCall, run: Run) -> ResolvedTools:
+        """The tools that may run after `call`."""
         if call.tools is self.available.tools:
-            return own, set()
-        offered, added, all_own = {}, set(), run.state.agent.tools
+            return self.available
+        own, all_own = self.available.by_name, run.state.agent.tools
+        offered, added = {}, set()
         for tool in call.tools:
             if tool is not own.get(tool.name):
                 original = own.get(tool.name) or all_own.get(tool.name)
@@ -47,7 +43,7 @@ class Prepared(NamedTuple):
                     toolsets.no_laxer(tool, original) if original else tool
                 )
             offered[tool.name] = tool
-        return offered, added
+        return ResolvedTools(offered, added=added)
 
 
 class CallBuilder:
@@ -87,7 +83,8 @@ class CallBuilder:
             checked = await middleware.prepare(run.entry.built_in.prepare, run.context, call)
         if state.history.has("cut_short"):
             checked = replace(checked, messages=tuple(map(_as_cut_short, checked.messages)))
-        call = await middleware.prepare(run.middleware.prepare, run.context, checked)
+        methods = run.middleware.prepare
+        call = await middleware.prepare(methods, run.context, checked) if methods else checked
         return Prepared(call, checked, available)
 
     async def _set_up(self, agent: AgentSpec) -> None:
@@ -109,7 +106,7 @@ class CallBuilder:
 
     def _view(self) -> tuple[Message, ...]:
         messages, rewritten = self._run.log.view(), self._run.state.rewritten
-        return tuple(rewritten.get(id(m), m) for m in messages) if rewritten else tuple(messages)
+        return tuple(rewritten.get(id(m), m) for m in messages) if rewritten else messages
 
 
 def _as_cut_short(message: Message) -> Message:

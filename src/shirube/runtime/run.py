@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shirube._deadline import Deadline
 from shirube.context import RunContext
@@ -20,11 +20,10 @@ from shirube.messages import Content, Message, Role, ToolCall
 from shirube.middleware.types import Annotator, ModelCall
 from shirube.model.chain import ChainRequest, FallbackChain
 from shirube.model.cost import price
-from shirube.model.output import Output
 from shirube.model.targets import fallback_target
 from shirube.providers import ModelReply, ModelRequest, Provider
 from shirube.runtime.control import Control
-from shirube.runtime.middleware import NO_MIDDLEWARE, Chain
+from shirube.runtime.middleware import Chain
 from shirube.runtime.outlet import Outlet
 from shirube.runtime.sent import SentRequests
 from shirube.runtime.session_log import log_for
@@ -33,6 +32,9 @@ from shirube.runtime.state import RunState
 from shirube.store import Store
 from shirube.traces import Trace, Verdict
 from shirube.tracing.recorder import Recorder
+
+if TYPE_CHECKING:
+    from shirube.model.output import Output
 from shirube.usage import Usage
 
 # Until the vault is open, only an error's text can need masking, and its values are never kept.
@@ -98,7 +100,7 @@ class Run:
         return self.guard.context
 
     @property
-    def output(self) -> Output | None:
+    def output(self) -> "Output | None":
         """The entry agent's type is the one that the caller was promised."""
         return self.entry.output or self.state.agent.output
 
@@ -110,8 +112,10 @@ class Run:
     @property
     def middleware(self) -> Chain:
         """A caller's wrappers, then the entry agent's middleware, then the active specialist's."""
-        chain = self.parent.middleware.wrappers if self.parent else NO_MIDDLEWARE
-        return chain.around(self.entry.middleware).around(self.state.agent.middleware)
+        chain, agent = self.entry.middleware, self.state.agent
+        if self.parent:
+            chain = self.parent.middleware.wrappers.around(chain)
+        return chain if agent is self.entry else chain.around(agent.middleware)
 
     @property
     def tainted(self) -> bool:

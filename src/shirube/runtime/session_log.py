@@ -30,6 +30,7 @@ MAX_STATE_BYTES = 256_000
 _MADE_UP = "run:"
 _EMPTY_STATE = "{}"
 _WHOLE = Window()
+_UNFENCED = nullcontext()
 
 
 def session_named(spec: AgentSpec, session_id: str | None) -> str | None:
@@ -104,8 +105,8 @@ class SessionLog:
         self.placeholders: Placeholders | None = None
         self._spec, self._given, self._state = spec, request.history, state
         self._stored: Sequence[Message] = ()  # Those loaded, before any masking.
-        self._earlier_view: list[Message] = []
-        self._loaded = 0
+        self._view: list[Message] = []
+        self._viewed = 0  # How many of `messages` it covers.
         self._saved_values = _EMPTY_STATE
         self._write_failed = False
 
@@ -129,14 +130,16 @@ class SessionLog:
     def prompt_marks(self) -> dict[str, Any]:
         return {}
 
-    def view(self) -> list[Message]:
-        """All that is loaded, with each call followed by its result."""
-        return self._earlier_view + paired(self.messages[self._loaded :])
+    def view(self) -> tuple[Message, ...]:
+        """All that is loaded, with each call followed by its result. No tool may be under way."""
+        self._view += paired(self.messages[self._viewed :])
+        self._viewed = len(self.messages)
+        return tuple(self._view)
 
     def recent(self) -> list[Message]:
-        """The part of `view` that is in the context window."""
+        """The part of `view` that is in the context window, at any time."""
         if self.window.start == self.first_seq:
-            return self.view()
+            return self._view + paired(self.messages[self._viewed :])
         return [*self.window.system, *paired(self.messages[self.window.start - self.first_seq :])]
 
     def positions(self) -> dict[int, int]:
@@ -169,8 +172,9 @@ class SessionLog:
             self._state.load(self.window, self.messages)
             for result in missing_results(self.messages):  # The run that made the calls died.
                 self.append(result)
-            self._earlier_view = [*self.window.system, *paired(self.messages)]
-            self._loaded = len(self.messages)
+            in_order = paired(self.messages) if stored else self.messages
+            self._view = [*self.window.system, *in_order]
+            self._viewed = len(self.messages)
         if self._saved_values != _EMPTY_STATE:
             self.values.update(json.loads(self._saved_values) | self.values)
             guard.notice(self._saved_values)
@@ -207,8 +211,8 @@ class SessionLog:
         """Leave out what was said after a run that is only being reported again."""
         while self.messages[-1] is not answer:
             self.messages.pop()
-        self._earlier_view = [*self.window.system, *paired(self.messages)]
-        self._loaded = len(self.messages)
+        self._view = [*self.window.system, *paired(self.messages)]
+        self._viewed = len(self.messages)
 
     def move_window(self, first: Message) -> None:
         skipped = self.window.start - self.first_seq
@@ -237,7 +241,7 @@ class SessionLog:
 
     def fencing(self) -> AbstractContextManager[None]:
         """Within this block, writes to memory and the graph fail once the lease is lost."""
-        return self.lease.fencing() if self.lease else nullcontext()
+        return self.lease.fencing() if self.lease else _UNFENCED
 
     def save_values(self, guard: GuardrailRunner) -> ConfigError | None:
         """Queue `ctx.state` for the next commit if it has changed, or say why it cannot be."""

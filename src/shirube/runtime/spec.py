@@ -14,7 +14,6 @@ from shirube.guardrails.runner import GuardrailConfig
 from shirube.messages import Content, Message
 from shirube.middleware.types import Toolset
 from shirube.model.chain import FallbackChain
-from shirube.model.output import Output
 from shirube.runtime.middleware import Chain
 from shirube.runtime.plugins import Hooks
 from shirube.settings import ModelSettings
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from shirube.knowledge import Knowledge
     from shirube.memory import MemoryProvider
     from shirube.middleware.recall import Recall
+    from shirube.model.output import Output
     from shirube.routing import ModelRouter
     from shirube.runtime.control import Control
     from shirube.sessions.binding import Binding
@@ -63,7 +63,7 @@ class AgentSpec:
     middleware: Chain
     knowledge: "Knowledge | None"  # Its retrieval is the first of `middleware`.
     features: Mapping[str, Any]
-    output: Output | None
+    output: "Output | None"
 
     # These are the entry agent's for the whole run.
     max_turns: int

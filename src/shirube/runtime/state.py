@@ -62,7 +62,8 @@ class HistoryState:
 
     def has(self, mark: str) -> bool:
         """Whether a message in the context window is `untrusted`, `redacted` or `cut_short`."""
-        return any(message.extra and message.extra.get(mark) for message in self._marked)
+        marked = self._marked
+        return bool(marked) and any(each.extra and each.extra.get(mark) for each in marked)
 
     def leave_window(self, dropped: Sequence[Message]) -> None:
         gone = set(map(id, dropped))
@@ -104,6 +105,7 @@ class RunState:
 
     Attributes:
         history: What the whole conversation has left unsettled.
+        agent: The active agent.
         path: The agents that have had the run, the active one last.
         prompt: What the run is answering, masked.
         said: The user's messages in this run.
@@ -118,7 +120,7 @@ class RunState:
     def __init__(self, run_id: str, entry: AgentSpec) -> None:
         self._run_id = run_id
         self.history = HistoryState(_START)
-        self.path = [entry]
+        self.agent, self.path = entry, [entry]
         self.prompt: Content = ""
         self.said: list[Message] = []
         self.rewritten: dict[int, Message] = {}
@@ -136,10 +138,6 @@ class RunState:
         self._marked_charges = self._marked_turns = 0
 
     @property
-    def agent(self) -> AgentSpec:
-        return self.path[-1]
-
-    @property
     def approvals(self) -> list[ApprovalRequest]:
         """The `deferred` requests, with their real arguments."""
         return [self._requests[id] for id in self.deferred if id in self._requests]
@@ -154,7 +152,7 @@ class RunState:
             if message.run_id == self._run_id:
                 self._restore_spending(message)
                 self.apply(message)
-            else:
+            elif message.extra or history._warned:  # Any other would change nothing.
                 history.apply(message)
 
     def apply(self, message: Message) -> None:
@@ -187,6 +185,7 @@ class RunState:
         self.complexity = complexity
 
     def hand_off(self, specialist: AgentSpec) -> None:
+        self.agent = specialist
         self.path.append(specialist)
 
     def rewrite(self, said: Message, content: Content) -> None:

@@ -95,7 +95,10 @@ class ToolBatch:
             await run.commit()
             for group in self._in_groups(work):
                 run.deadline.check()
-                await self._run_together(group)
+                if len(group) == 1 and not run.request.finish_tools:
+                    await self._answer(*group[0])  # Nothing can happen meanwhile: it needs no task.
+                else:
+                    await self._run_together(group)
         except BaseException:
             run.clean_ups.append(self._stop)
             if run.request.finish_tools:
@@ -117,18 +120,17 @@ class ToolBatch:
             yield group
 
     async def _run_together(self, calls: list[_Call]) -> None:
-        if len(calls) == 1 and not self._run.request.finish_tools:
-            await self._answer(*calls[0])  # Nothing can happen meanwhile, so it needs no task.
-            return
         self._tasks = {call.made.id: asyncio.create_task(self._answer(*call)) for call in calls}
         done, _ = await asyncio.wait(self._tasks.values(), return_when=asyncio.FIRST_EXCEPTION)
         for task in done:
             task.result()
 
     async def _answer(self, call: ToolCall, masked: ToolCall) -> None:
-        run, marks = self._run, dict[str, Any]()
+        run = self._run
+        marks: dict[str, Any] = {}
         data = {"tool": call.name, "call_id": call.id, "arguments": masked.arguments}
-        with run.recorder.span("tool.call", data | {"agent": run.state.agent.name}) as trace:
+        data["agent"] = run.state.agent.name
+        with run.recorder.span("tool.call", data) as trace:
             token = current_call.set(CallScope(run, marks))
             try:
                 outcome = self._step.settled.get(call.id) or await self._through_gate(call, marks)

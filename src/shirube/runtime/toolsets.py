@@ -3,9 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from shirube._concurrency import settle
 from shirube._observers import log_failure
@@ -36,12 +36,27 @@ class _Inherited:
 INHERITED = _Inherited()
 
 
-class ResolvedTools(NamedTuple):
-    """An agent's tools and handoffs. They are `fixed` if no run could see them otherwise."""
+class ResolvedTools:
+    """The tools and handoffs for one model call.
 
-    tools: tuple[Tool, ...]
-    by_name: Mapping[str, Tool]
-    fixed: bool
+    Attributes:
+        fixed: Whether no run of the agent could see them otherwise.
+        added: The names of those that middleware supplied.
+    """
+
+    __slots__ = ("_declared", "added", "by_name", "fixed", "tools")
+
+    def __init__(
+        self, by_name: Mapping[str, Tool], *, fixed: bool = False, added: Collection[str] = ()
+    ) -> None:
+        self.by_name, self.tools = by_name, tuple(by_name.values())
+        self.fixed, self.added = fixed, added
+        self._declared: dict[bool, list[Schema]] = {}
+
+    def declared(self, masks_pii: bool) -> list[Schema]:
+        if masks_pii not in self._declared:
+            self._declared[masks_pii] = [declare(tool, masks_pii) for tool in self.tools]
+        return self._declared[masks_pii].copy()
 
 
 def own_tools(agent: AgentSpec, remote: Sequence[Tool] = ()) -> ResolvedTools:
@@ -56,7 +71,7 @@ def own_tools(agent: AgentSpec, remote: Sequence[Tool] = ()) -> ResolvedTools:
         *(_transfer_tool(name, specialist) for name, specialist in agent.handoffs.items()),
     )
     fixed = not agent.toolsets and all(t.enabled is True and not t._agent for t in tools)
-    resolved = ResolvedTools(tools, {tool.name: tool for tool in tools}, fixed)
+    resolved = ResolvedTools({tool.name: tool for tool in tools}, fixed=fixed)
     if not remote:
         agent._memo["tools"] = resolved
     return resolved
@@ -76,7 +91,7 @@ async def available_tools(agent: AgentSpec, own: ResolvedTools, ctx: RunContext)
                     "one. Rename one with tool(name=...)."
                 )
     by_name = {name: as_it_is_now(t) for name, t in tools.items() if await is_enabled(t, ctx)}
-    return ResolvedTools(tuple(by_name.values()), by_name, False)
+    return ResolvedTools(by_name)
 
 
 async def is_enabled(tool: Tool, ctx: RunContext) -> bool:

@@ -7,16 +7,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypedDict, Unpack, overload
 
-from pydantic import TypeAdapter
 from typing_extensions import ParamSpec, TypeVar
 
 from shirube._concurrency import off_loop, settle
 from shirube._options import check_number, refuse_unknown
 from shirube.context import RunContext
 from shirube.errors import ConfigError
-from shirube.tools.schemas import json_schema, object_schema
+from shirube.tools.schemas import object_schema
 from shirube.tools.signature import read_signature
-from shirube.tools.validation import type_validator
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
@@ -214,7 +212,7 @@ def _from_function(function: Any, options: dict[str, Any]) -> Tool:
         **{"description": signature.description, **options, "name": name},
         parameters=signature.schema,
         _validate=signature.validate,
-        **_ways_to_run(execute, is_async=_is_async(function)),
+        **_ways_to_run(execute, function),
         _function=function,
         _wants_context=signature.context_name is not None,
     )
@@ -239,14 +237,15 @@ def _from_parameters(parameters: Any, execute: Any, options: dict[str, Any]) -> 
         validate = schema_validator(options["name"], schema)
         description = schema.get("description", "")
     else:
-        adapter = TypeAdapter(parameters)
-        schema, validate = json_schema(adapter), type_validator(adapter)
+        from shirube.tools.pydantic_types import read_type
+
+        schema, validate = read_type(parameters)
         description = schema.pop("description", "")
     return Tool(
         **{"description": description, **options},
         parameters=schema,
         _validate=validate,
-        **_ways_to_run(execute, is_async=_is_async(execute)),
+        **_ways_to_run(execute, execute),
         _function=execute,
     )
 
@@ -258,7 +257,10 @@ def _is_async(function: Any) -> bool:
     )
 
 
-def _ways_to_run(execute: Callable[[Any, RunContext], Any], *, is_async: bool) -> dict[str, Any]:
-    if is_async:
+def _ways_to_run(execute: Callable[[Any, RunContext], Any], function: Any) -> dict[str, Any]:
+    """`execute` calls the user's `function`."""
+    if inspect.iscoroutinefunction(function):
+        return {"_execute": execute}
+    if _is_async(function):
         return {"_execute": lambda arguments, context: settle(execute(arguments, context))}
     return {"_execute": functools.partial(off_loop, execute), "_blocking": execute}

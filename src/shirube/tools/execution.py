@@ -32,9 +32,28 @@ async def execute(
     """
     if tool.external:
         raise ConfigError(f"Tool {tool.name!r} is external, so it cannot be run here.")
-    loop, limit, task = asyncio.get_running_loop(), asyncio.timeout(None), asyncio.current_task()
+    task = asyncio.current_task()
     assert task
-    lock, wanted, cancellations = threading.Lock(), True, task.cancelling()
+    cancellations = task.cancelling()
+    try:
+        if tool._blocking or tool.timeout is not None:
+            return await _on_thread_or_timed(tool, arguments, context, on_start)
+        on_start()
+        value = await tool._execute(arguments, context)
+        return value if type(value) is str else await _read_on_loop(value)
+    except asyncio.CancelledError as error:
+        if task.cancelling() > cancellations:
+            raise
+        # The cancelled task may have been halfway through a write.
+        kind = RuntimeError if tool.read_only else OutcomeUnknownError
+        raise kind("a task that the tool was waiting for was cancelled.") from error
+
+
+async def _on_thread_or_timed(
+    tool: Tool, arguments: Any, context: RunContext, on_start: Callable[[], None]
+) -> Any:
+    loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
+    lock, wanted = threading.Lock(), True
     job: Future[Any] | None = None
 
     def start_clock() -> None:
@@ -65,12 +84,6 @@ async def execute(
                 start_clock()
                 value = await tool._execute(arguments, context)
             return await _read_on_loop(value)
-    except asyncio.CancelledError as error:
-        if task.cancelling() > cancellations:
-            raise
-        # The cancelled task may have been halfway through a write.
-        kind = RuntimeError if tool.read_only else OutcomeUnknownError
-        raise kind("a task that the tool was waiting for was cancelled.") from error
     except Exception:
         if not limit.expired():
             raise

@@ -3,30 +3,29 @@
 import cmath
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
-
-from pydantic import BaseModel, RootModel
 
 from shirube.tools.coercion import Path
 
 _WRAPPED = ("schema", "choices", "lax_schema", "json_schema", "steps")
+_FLOATS, _FINITE = (float, complex), (str, int, type(None))
 
 
 def non_finite(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Each number in `value` that is not finite, with its path."""
-    if isinstance(value, float | complex):
+    if isinstance(value, _FLOATS):
         if not cmath.isfinite(value):
             yield path, value
     elif isinstance(value, Decimal):
         if not value.is_finite():
             yield path, value
-    elif isinstance(value, RootModel):
+    elif getattr(type(value), "__pydantic_root_model__", False):
         yield from non_finite(value.root, path)
     else:
         for key, item in _members(value):
-            if not isinstance(item, str | int):
+            if not isinstance(item, _FINITE):
                 yield from non_finite(item, (*path, key))
 
 
@@ -60,16 +59,16 @@ def is_asked_for(core_schema: Any, path: Path, number: Any) -> bool:
     return asks(core_schema, path, False)
 
 
-def _members(value: Any) -> Iterator[tuple[Any, Any]]:
+def _members(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, Mapping):
-        yield from value.items()
-        yield from ((key, key) for key in value if not isinstance(key, str))
-    elif isinstance(value, list | tuple | set | frozenset | deque):
-        yield from enumerate(value)
-    elif isinstance(value, BaseModel):
-        yield from BaseModel.__iter__(value)
-    elif dataclasses.is_dataclass(value):
-        yield from ((f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value))
+        return [*value.items(), *[(key, key) for key in value if not isinstance(key, str)]]
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return enumerate(value)
+    if dataclasses.is_dataclass(value):
+        return [(f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value)]
+    from pydantic import BaseModel
+
+    return BaseModel.__iter__(value) if isinstance(value, BaseModel) else ()
 
 
 def _member_schema(node: dict[str, Any], key: str | int) -> Any:

@@ -25,6 +25,8 @@ class Encoded(NamedTuple):
 
 
 def encode_result(value: Any, limit: int) -> Encoded:
+    if isinstance(value, str):
+        return Encoded(cut(value, limit))
     attachments: tuple[Image | Document, ...] = ()
     if isinstance(value, Image | Document):
         value = [value]

@@ -5,9 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
-
 from shirube.errors import ConfigError
 
 _PERSONAL_FORMATS = frozenset({"email", "idn-email", "name-email", "ipv4", "ipv6", "ipvanyaddress"})
@@ -29,21 +26,6 @@ _PERSONAL_SAMPLES = (
 _ROOM_FOR_A_NUMBER_BUT_NO_PLACEHOLDER = range(9, 20)
 _SCHEMA_MAPS = frozenset({"properties", "$defs", "definitions", "patternProperties"})
 _VALUES = frozenset({"default", "const", "enum", "examples"})
-
-
-class _WithoutTitles(GenerateJsonSchema):
-    """A field's title only repeats its name, and costs tokens on every call."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
-    schema = adapter.json_schema(schema_generator=_WithoutTitles)
-    if "$ref" in schema:  # A recursive type. Vendors want the object itself at the root.
-        schema |= schema["$defs"][schema.pop("$ref").rpartition("/")[2]]
-    schema.pop("title", None)
-    return schema
 
 
 def object_schema(name: str, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,19 +3,14 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Iterable
-from types import GenericAlias, SimpleNamespace, UnionType
-from typing import Annotated, Any, NamedTuple, cast
-
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter
-from pydantic.fields import FieldInfo
-from typing_extensions import TypedDict
+from collections.abc import Callable
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, NamedTuple
 
 from shirube.context import RunContext
 from shirube.errors import ConfigError
 from shirube.tools.docstrings import read_docstring
-from shirube.tools.schemas import json_schema
-from shirube.tools.validation import type_validator
+from shirube.tools.plain_types import Parameter, read_plain
 
 Arguments = dict[str, Any]
 
@@ -42,24 +37,15 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         if _is_context(hint):
             context_name = parameter.name
         else:
-            fields[parameter.name] = _field(hint, parameter, documented.get(parameter.name))
+            fields[parameter.name] = Parameter(
+                hint, parameter.default, documented.get(parameter.name)
+            )
 
-    shape = cast(Any, TypedDict)("Arguments", fields)
-    # An argument that the tool lacks is a slip to mend: dropping `dryrun` would mean a real run.
-    shape.__pydantic_config__ = ConfigDict(extra="forbid")
-    try:
-        adapter = TypeAdapter(shape)
-        return Signature(description, json_schema(adapter), type_validator(adapter), context_name)
-    except PydanticUserError as error:
-        if error.code == "typed-dict-version":
-            raise ConfigError(
-                f"Tool {name!r} takes a typing.TypedDict, which pydantic cannot read before "
-                "Python 3.12. Define it with: from typing_extensions import TypedDict"
-            ) from None
-        raise ConfigError(
-            f"Tool {name!r} has a parameter that a model cannot write as JSON. Pass such objects "
-            f"as deps= and read them from a RunContext parameter. ({error.message})"
-        ) from None
+    if (shape := read_plain(fields)) is None:
+        from shirube.tools.pydantic_types import read_parameters
+
+        shape = read_parameters(fields, name)
+    return Signature(description, *shape, context_name)
 
 
 def _source(function: Any) -> tuple[Any, str]:
@@ -104,29 +90,3 @@ def _is_context(hint: Any) -> bool:
     if origin in (typing.Union, UnionType, Annotated):
         return any(map(_is_context, typing.get_args(hint)))
     return (origin or hint) is RunContext
-
-
-def _annotations(hint: Any) -> list[str]:
-    """The texts in `Annotated[str, "text"]`, also where that is one member of a union."""
-    origin, members = typing.get_origin(hint), typing.get_args(hint)
-    if origin is Annotated:
-        texts = (getattr(each, "documentation", each) for each in members[1:])  # As in `Doc`.
-        return [*_annotations(members[0]), *(text for text in texts if isinstance(text, str))]
-    if origin in (typing.Union, UnionType):
-        return [text for member in members for text in _annotations(member)]
-    return []
-
-
-def _field(hint: Any, parameter: inspect.Parameter, documented: str | None) -> Any:
-    texts = [*_annotations(hint), documented]
-    if any(texts) and typing.get_origin(hint) is Annotated:
-        texts.insert(0, FieldInfo.from_annotation(hint).description)
-    description = " ".join(dict.fromkeys(filter(None, texts)))
-    if typing.get_origin(hint) is Iterable:  # Pydantic would validate it lazily, and once.
-        hint = GenericAlias(list, typing.get_args(hint))
-    if description:
-        hint = Annotated[hint, Field(description=description)]
-    if parameter.default is parameter.empty:
-        return hint
-    default = parameter.default
-    return Annotated[hint, default if isinstance(default, FieldInfo) else Field(default=default)]

@@ -3,22 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import CoreSchema, ValidationError, from_json, to_json
 
 from shirube.tools.coercion import MOST_ROUNDS, Path, coerce
 from shirube.tools.finite import is_asked_for, non_finite, not_finite_error
 
 MOST_PROBLEMS = 10
 
+Validator = Callable[[str], Any]
 
-def type_validator(adapter: TypeAdapter[Any]) -> Callable[[str], Any]:
+
+def type_validator(validate_json: Validator, core_schema: CoreSchema) -> Validator:
     """A function from JSON text to a tool's arguments, which raises `ValueError`."""
 
     def validate(text: str) -> Any:
-        arguments = _validate_coercing(adapter, text)
+        arguments = _validate_coercing(validate_json, text)
         for path, number in non_finite(arguments):
-            if not is_asked_for(adapter.core_schema, path, number):
+            if not is_asked_for(core_schema, path, number):
                 raise not_finite_error(path)
         return arguments
 
@@ -35,15 +36,15 @@ def describe_invalid(error: Exception) -> str:
     )
 
 
-def _validate_coercing(adapter: TypeAdapter[Any], text: str) -> Any:
+def _validate_coercing(validate_json: Validator, text: str) -> Any:
     for _ in range(MOST_ROUNDS):
         try:
-            return adapter.validate_json(text)
+            return validate_json(text)
         except ValidationError as error:
             if (coerced := _coerced(text, error)) is None:
                 raise
             text = coerced
-    return adapter.validate_json(text)
+    return validate_json(text)
 
 
 def _coerced(text: str, error: ValidationError) -> str | None:
