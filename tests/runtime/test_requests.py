@@ -249,4 +249,4 @@ async def test_with_finish_tools_a_cancelled_run_lets_a_writer_finish_and_stops_
     await asyncio.wait([task])
     stored = {m.name: m.extra for m in await store.sessions.read("ada", "s") if m.role == "tool"}
     assert task.cancelled() and log == ["first write", "second write"]
-    assert stored == {"write": None, "read": {"status": "unknown"}}
+    assert stored == {"write": None, "read": {"status": "unknown", "read_only": True}}

@@ -146,13 +146,21 @@ class ApprovalPolicy:
         return None
 
     def _doubts_over(self, tool: Tool, step: RunTools) -> list[str]:
-        """A tool in doubt that has gone may have been renamed, and so could be any other."""
+        """The tools in doubt whose effect a call of `tool` could repeat.
+
+        One that has gone may have been renamed, and so could be any other.
+        """
         if tool.read_only or tool.idempotent:
             return []
         team = [path[-1] for path in self._run.entry.reachable()]
-        known = {*step.offered, *(name for each in team for name in (*each.tools, *each.handoffs))}
-        in_doubt = self._run.state.history.in_doubt
-        return sorted(name for name in in_doubt if name == tool.name or name not in known)
+        known = {name: each for agent in team for name, each in agent.tools.items()}
+        known |= step.offered
+        writers, transfers = _writers(tool), {name for agent in team for name in agent.handoffs}
+        return sorted(
+            name
+            for name in self._run.state.history.in_doubt - transfers
+            if name in writers or name not in known or writers & _writers(known[name])
+        )
 
     def _is_for(self, checked: Checked, stored: StoredApproval, request: ApprovalRequest) -> bool:
         """A model that repeats a call from the history repeats it as it was masked."""
@@ -276,6 +284,13 @@ class ApprovalPolicy:
                 )
             self._pending = {stored.id: stored for stored in found}
         return self._pending
+
+
+def _writers(tool: Tool) -> set[str]:
+    """The tools that are not safe to repeat, of `tool` and those of any agent that it consults."""
+    agents = tool._agent.spec.involved() if tool._agent else ()
+    tools = (tool, *(each for agent in agents for each in agent.tools.values()))
+    return {each.name for each in tools if not (each.read_only or each.idempotent)}
 
 
 def _holds_for_doubt(stored: StoredApproval) -> bool:

@@ -41,7 +41,7 @@ class HistoryState:
     def apply(self, message: Message) -> None:
         if message.extra and "rewound" in message.extra:
             # To take a call back does not undo it, and a warning that has gone warns nobody.
-            if message.extra.get("status") == "unknown":
+            if _leaves_doubt(message.extra):
                 self._apply_result(message.name or "", None, {"status": "unknown"})
             return
         if self._warned and _is_new_prompt(message):
@@ -56,7 +56,7 @@ class HistoryState:
         elif "notice" in marks:
             self.open_requests.pop(marks["notice"], None)
         elif self._held and marks.get("final"):
-            if not marks.get("blocked"):
+            if not (marks.get("blocked") or marks.get("finish") == "escalated"):  # It was unsaid.
                 self._warned |= {tool for tool, run in self._held.items() if run == message.run_id}
             self._held = {}
 
@@ -72,12 +72,16 @@ class HistoryState:
     def _apply_result(self, tool: str, run_id: str | None, marks: Any) -> None:
         if marks.get("doubted"):
             self._held |= dict.fromkeys(marks.get("doubts") or [tool], run_id)
-        if marks.get("status") == "unknown":
+        if _leaves_doubt(marks):
             self.in_doubt.add(tool)
             self._held.pop(tool, None)
             self._warned.discard(tool)
         if request_id := marks.get("approval"):
             self.open_requests[request_id] = tool
+
+
+def _leaves_doubt(marks: Any) -> bool:
+    return marks.get("status") == "unknown" and "read_only" not in marks
 
 
 def _is_new_prompt(message: Message) -> bool:

@@ -182,6 +182,8 @@ class ToolBatch:
         marks = {**outcome.marks, **(marks or {})}
         if outcome.status != "ok":
             marks["status"] = outcome.status
+        if outcome.status == "unknown" and self._step.offered[call.name].read_only:
+            marks["read_only"] = True  # The tool may be gone by the time that this is read.
         del self._unanswered[call.id]
         result = self._run.say("tool", outcome.content, marks, answering=call)
         self._tripwire = self._tripwire or outcome.tripwire
