@@ -116,12 +116,13 @@ class Conversation:
         return await transcript.read(self._stored, self._viewer(), cursor, min(limit, MAX_PAGE))
 
     def follow(
-        self, *, after: str | None = None, by: str | None = None
+        self, *, after: str | None = None, by: str | None = None, until_idle: bool = False
     ) -> AsyncGenerator[Update, None]:
         """Every update since the cursor `after`, or since the start, and then each as it happens.
 
         It ends if the conversation is deleted. With `by`, a member of staff, the read is put on
-        record, and it also ends once the conversation is not escalated.
+        record, and it also ends once the conversation is not escalated. With `until_idle`, it ends
+        once it has caught up and the agent has nothing left to answer.
 
         Raises:
             ConversationLimitError: The reader has too many followers in this process.
@@ -132,6 +133,7 @@ class Conversation:
             Cursor.parse(after),
             tool_details=self._tool_details,
             staff=by,
+            until_idle=until_idle,
             on_head=self._revive if by is None else lambda _: None,
         )
 
@@ -142,6 +144,19 @@ class Conversation:
                     yield update
 
         return follower.updates() if by is None else recorded()
+
+    async def cursor_before(self, message_id: str) -> str:
+        """The cursor from which `follow` begins with that message.
+
+        Raises:
+            UnknownMessageError: The transcript has no such message.
+        """
+        item, head = await self._find(message_id), await self._stored.head()
+        if isinstance(item, Entry):
+            return str(Cursor(head.epoch, item.seq, item.number - 1))
+        sql = f"SELECT coalesce(max(number), 0) FROM updates WHERE {feed.SESSION} AND seq <= ?"
+        [[(number,)]] = await self._stored.db.read(self._stored.select(sql, item.seq))
+        return str(Cursor(head.epoch, item.seq, number))
 
     async def info(self) -> ConversationInfo | None:
         """Its row in `agent.conversations()`, or `None` if nothing has been said in it."""

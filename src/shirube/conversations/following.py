@@ -30,6 +30,7 @@ class Follower:
 
     Args:
         staff: Who is reading, if it is not the user. They follow only while it is escalated.
+        until_idle: End on catching up with a conversation that has nothing left to answer.
         on_head: Told the conversation's state each time that the follower has caught up.
     """
 
@@ -40,10 +41,12 @@ class Follower:
         *,
         tool_details: bool,
         staff: str | None,
+        until_idle: bool = False,
         on_head: Callable[[Head], None],
     ) -> None:
         self._stored, self._cursor, self._staff = stored, cursor, staff
         self._tool_details, self._on_head = tool_details, on_head
+        self._until_idle = until_idle
         self._head = Head()
         self._ids: list[str] = []  # Of the messages given out, for if the conversation is deleted.
         self._live = self._over = False
@@ -104,6 +107,7 @@ class Follower:
             updates.append(self._text(text))
         self._head, self._live = head, True
         self._over = bool(self._staff) and not head.escalated
+        self._over |= self._until_idle and not (head.owes_answer or head.holder)
         self._on_head(head)
         return watch.read_at(revision, head), updates[::-1]
 
