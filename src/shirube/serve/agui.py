@@ -15,8 +15,8 @@ from shirube.agent.service import RunHandle
 from shirube.history import mark
 from shirube.messages import Content
 from shirube.serve.agui_events import Writer
+from shirube.serve.event_stream import EventStream
 from shirube.serve.inputs import DecisionBody, RunBody, validating
-from shirube.serve.limiter import EventStream
 from shirube.serve.problems import Problem
 from shirube.serve.routes import carry_out
 from shirube.serve.scope import CallerScope, is_open

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
@@ -16,10 +16,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from shirube.agent import Agent
+from shirube.messages import Document, Image
 from shirube.serve import inputs, openapi, pages, replies
 from shirube.serve.access import admit, check_local
+from shirube.serve.conversation_operations import Operation
+from shirube.serve.conversations import FILE_HEADERS
+from shirube.serve.feed_stream import FeedStream
 from shirube.serve.limiter import RunLimiter
-from shirube.serve.operations import OPERATIONS, Operation
+from shirube.serve.operations import OPERATIONS
 from shirube.serve.problems import KINDS, Problem, problem_for
 from shirube.serve.scope import CallerScope
 from shirube.serve.settings import Settings
@@ -96,9 +100,10 @@ class AgentApp(Starlette):
         request = inputs.within_limit(request, settings.max_body_bytes)
         caller, agent = await admit(request, settings)
         scope = CallerScope(settings, self._traffic, request, caller=caller, agent=agent)
-        if operation.method != "POST":
-            return await operation.handler(scope, inputs.query_of(request, operation.takes))
-        return await operation.handler(scope, await inputs.body_of(request, operation.takes))
+        reply = await operation.handle(scope)
+        if isinstance(reply, Image | Document):
+            return Response(reply.data, headers=FILE_HEADERS, media_type=reply.media_type)
+        return FeedStream(reply, self._traffic) if isinstance(reply, AsyncGenerator) else reply
 
     async def _page(self, page: pages.Page, request: Request) -> Response:
         self._admit_anonymous(request)

@@ -1,22 +1,24 @@
-"""The routes under `/conversations`. A docstring here is the route's description in OpenAPI."""
+"""The routes under `/conversations`. A docstring here is the route's description in OpenAPI.
 
-from collections.abc import Iterator
+The studio serves these too, with no extra. So neither they nor their imports may need Starlette.
+"""
+
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from typing import cast
 
-from starlette.responses import Response
-
+from shirube.conversations import Update
 from shirube.errors import BudgetError, RunConflictError
+from shirube.messages import Document, Image
 from shirube.serve import conversation_access as access
 from shirube.serve import inputs, replies
-from shirube.serve.feed_stream import FeedStream
 from shirube.serve.problems import Problem
 from shirube.serve.scope import CallerScope
 
 _ID_REUSED = "That id was already used for another message."
 _NOT_YOURS = "You do not have this conversation. A colleague has it, or it was handed back."
 # The user chose the file's type, so a browser must never show it as a page of this site.
-_FILE_HEADERS = {
+FILE_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Disposition": "attachment",
     "Content-Security-Policy": "default-src 'none'; sandbox",
@@ -74,14 +76,13 @@ async def read_conversation(
     return cast(replies.Transcript, {"id": id, **transcript.to_dict()})
 
 
-async def read_attachment(scope: CallerScope, query: inputs.AttachmentQuery) -> Response:
+async def read_attachment(scope: CallerScope, query: inputs.AttachmentQuery) -> Image | Document:
     """Download a file that came with a message. `index` counts among its `attachments`."""
     chat, by = await access.readable(scope)
-    file = await chat.attachment(query.message_id, query.index, by=by)
-    return Response(file.data, headers=_FILE_HEADERS, media_type=file.media_type)
+    return await chat.attachment(query.message_id, query.index, by=by)
 
 
-async def follow(scope: CallerScope, query: inputs.FollowQuery) -> Response:
+async def follow(scope: CallerScope, query: inputs.FollowQuery) -> AsyncGenerator[Update, None]:
     """Stream a conversation's updates as server-sent events, from a cursor on and then live.
 
     Each event's `id` is its cursor. When the stream ends, connect again with the last one, to any
@@ -93,7 +94,7 @@ async def follow(scope: CallerScope, query: inputs.FollowQuery) -> Response:
     # `EventSource` reconnects to the same address, whose `after` is by then out of date.
     after = scope.request.headers.get("last-event-id") or query.after or None
     with inputs.validating():
-        return FeedStream(chat.follow(after=after, by=by), scope.limiter)
+        return chat.follow(after=after, by=by)
 
 
 async def send(scope: CallerScope, body: inputs.MessageBody) -> replies.Accepted:

@@ -5,7 +5,7 @@ import base64
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,13 +17,15 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
 )
-from starlette.requests import Request
-from starlette.types import Message, Receive
 
 from shirube._options import check_id
 from shirube.errors import ConfigError
 from shirube.messages import Content, Document, Image
 from shirube.serve.problems import Problem
+
+if TYPE_CHECKING:
+    from starlette.requests import Request
+    from starlette.types import Message, Receive
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -212,7 +214,7 @@ class AttachmentQuery(OwnerQuery):
     index: int = Field(0, ge=0, lt=_MOST_PARTS)
 
 
-def within_limit(request: Request, limit: int) -> Request:
+def within_limit(request: "Request", limit: int) -> "Request":
     """`request`, refused as soon as its body is known to pass `limit`, whoever is reading it."""
     too_large = f"The request is over the limit of {limit:,} bytes."
     declared = request.headers.get("content-length", "").lstrip("0")
@@ -221,7 +223,7 @@ def within_limit(request: Request, limit: int) -> Request:
     receive: Receive = request.receive
     size = 0
 
-    async def counting() -> Message:
+    async def counting() -> "Message":
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
@@ -229,10 +231,10 @@ def within_limit(request: Request, limit: int) -> Request:
             raise Problem("body_too_large", too_large)
         return message
 
-    return Request(request.scope, counting)
+    return type(request)(request.scope, counting)
 
 
-async def body_of(request: Request, shape: type[M]) -> M:
+async def body_of(request: "Request", shape: type[M]) -> M:
     if _may_omit_body(request, shape):
         return shape()
     # A browser sends this type to another site only after a preflight, so cookies are safe as auth.
@@ -250,7 +252,7 @@ async def body_of(request: Request, shape: type[M]) -> M:
         return shape.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
 
 
-def _may_omit_body(request: Request, shape: type[BaseModel]) -> bool:
+def _may_omit_body(request: "Request", shape: type[BaseModel]) -> bool:
     """Not from a browser, which names its origin in each POST, and would need no preflight."""
     headers = request.headers
     return (
@@ -260,12 +262,12 @@ def _may_omit_body(request: Request, shape: type[BaseModel]) -> bool:
     )
 
 
-def query_of(request: Request, shape: type[M]) -> M:
+def query_of(request: "Request", shape: type[M]) -> M:
     with validating():
         return shape.model_validate(dict(request.query_params))
 
 
-def idempotency_key(request: Request) -> str | None:
+def idempotency_key(request: "Request") -> str | None:
     key = request.headers.get("idempotency-key")
     if key is not None:
         with validating():
@@ -273,13 +275,13 @@ def idempotency_key(request: Request) -> str | None:
     return key
 
 
-def message_id_from_key(request: Request) -> str | None:
+def message_id_from_key(request: "Request") -> str | None:
     key = idempotency_key(request)
     with validating():
         return key and _MESSAGE_ID.validate_python(key)
 
 
-def path_id(request: Request, name: str) -> str:
+def path_id(request: "Request", name: str) -> str:
     id: str = request.path_params[name]
     with validating():
         check_id(name, id)

@@ -3,21 +3,22 @@
 Each is a task of its own. So a caller who reads slowly holds neither a session nor a place.
 """
 
+from __future__ import annotations
+
 import asyncio
-import json
 import signal
 import threading
 from collections import Counter
 from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any, TypeAlias, TypeVar
-
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from shirube import conversations
-from shirube.serve.problems import Problem, problem_for
+from shirube.serve.problems import Problem
+
+if TYPE_CHECKING:
+    from starlette.types import Receive
 
 T = TypeVar("T")
 Emit: TypeAlias = Callable[[Mapping[str, Any]], None]
@@ -72,7 +73,7 @@ class RunLimiter:
         for task in self._tasks:
             _cancel(task)
             task.cancel()  # A second time, so that not even a tool that is writing goes on.
-        await _stop(*self._tasks)
+        await stop(*self._tasks)
 
     def end_feeds(self) -> None:
         """A feed never ends by itself. Its reader loses nothing, and resumes on another replica."""
@@ -130,66 +131,10 @@ async def outcome_of(task: asyncio.Task[T], receive: Receive | None) -> T:
     finally:
         if watch:
             watch.cancel()
-            await _stop(task)
+            await stop(task)
     if task.cancelled():
         raise Problem("shutting_down")  # Or the caller has left, and will not read this.
     return task.result()
-
-
-class EventStream(Response):
-    """Server-sent events: all that a run emits and then, if it fails, one event that says so."""
-
-    media_type = "text/event-stream"
-
-    def __init__(self, failure: Callable[[Problem], Mapping[str, Any]], *, named: bool) -> None:
-        """If `named`, each event's `type` is also its name in the stream."""
-        self.status_code, self.background = 200, None
-        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
-        self._failure, self._named = failure, named
-        self._frames: list[str] = []
-        self._news = asyncio.Event()
-
-    def emit(self, event: Mapping[str, Any]) -> None:
-        name = f"event: {event['type']}\n" if self._named else ""
-        self._frames.append(f"{name}data: {json.dumps(event, separators=(',', ':'))}\n\n")
-        self._news.set()
-
-    def following(self, task: asyncio.Task[None], *, outlives_caller: bool = False) -> Response:
-        """This response, which ends when `task` does."""
-        self._task, self._outlives_caller = task, outlives_caller
-        return self
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        ending = asyncio.create_task(self._end(None if self._outlives_caller else receive))
-        ending.add_done_callback(lambda _: self._news.set())
-        try:
-            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            while self._frames or not ending.done():
-                body = await self._next_frames()
-                await send({"type": "http.response.body", "body": body, "more_body": True})
-            await send({"type": "http.response.body", "body": b""})
-        except OSError:  # How some servers say that the caller has left.
-            pass
-        finally:
-            if not self._outlives_caller:
-                await _stop(self._task)
-
-    async def _end(self, receive: Receive | None) -> None:
-        try:
-            await outcome_of(self._task, receive)
-        except Exception as error:
-            self.emit(self._failure(problem_for(error)))
-
-    async def _next_frames(self) -> bytes:
-        if not self._frames:
-            self._news.clear()
-            try:
-                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    await self._news.wait()
-            except TimeoutError:
-                return b": keep-alive\n\n"  # Or a proxy would hang up during a slow tool.
-        frames, self._frames = self._frames, []
-        return "".join(frames).encode()
 
 
 async def cancel_on_disconnect(task: asyncio.Task[Any], receive: Receive) -> None:
@@ -198,7 +143,7 @@ async def cancel_on_disconnect(task: asyncio.Task[Any], receive: Receive) -> Non
     _cancel(task)
 
 
-async def _stop(*tasks: asyncio.Task[Any]) -> None:
+async def stop(*tasks: asyncio.Task[Any]) -> None:
     """Cancel those that are still going, and let them record what they know."""
     if running := [task for task in tasks if not task.done()]:
         for task in running:

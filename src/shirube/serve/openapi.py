@@ -9,7 +9,8 @@ from ag_ui.core import RunAgentInput
 from pydantic import BaseModel, TypeAdapter
 
 from shirube.serve import inputs, replies
-from shirube.serve.operations import OPERATIONS, Operation
+from shirube.serve.conversation_operations import Operation
+from shirube.serve.operations import OPERATIONS
 from shirube.serve.problems import KINDS
 
 _ID = {"type": "string", "minLength": 1, "maxLength": 256}

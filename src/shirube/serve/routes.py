@@ -8,7 +8,8 @@ from starlette.responses import Response
 from shirube import events
 from shirube.agent.service import RunHandle
 from shirube.serve import inputs, replies
-from shirube.serve.limiter import EventStream, outcome_of
+from shirube.serve.event_stream import EventStream
+from shirube.serve.limiter import outcome_of
 from shirube.serve.problems import Problem, problem_for
 from shirube.serve.scope import CallerScope
 from shirube.store.records import Closed, StoredApproval

@@ -6,9 +6,7 @@ Those for conversations are in `conversation_access.py`.
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
-from typing import Any, Literal, cast
-
-from starlette.requests import Request
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from shirube import conversations
 from shirube._concurrency import off_loop
@@ -26,6 +24,9 @@ from shirube.serve.replies import Approval, Citation, RunReply, SessionSummary
 from shirube.serve.settings import Settings
 from shirube.store.records import Closed, StoredApproval
 
+if TYPE_CHECKING:
+    from starlette.requests import Request
+
 _NO_RIGHT = "Deciding approvals is a separate right, which you do not have."
 _OWN_REQUEST = "Nobody decides their own request. Another approver must."
 
@@ -37,7 +38,7 @@ class CallerScope:
         self,
         settings: Settings,
         limiter: RunLimiter,
-        request: Request,
+        request: "Request",
         *,
         caller: Caller,
         agent: Agent[Any],
