@@ -1,18 +1,20 @@
-"""A studio on loopback, an HTTP client for it, and a page in real Chromium."""
+"""A studio on loopback, an HTTP client for it, and tabs in real Chromium."""
 
+import asyncio
 import contextlib
 import json
 
 import aiohttp
 import pytest
+import pytest_asyncio
+from examples.triage import desk
 from yarl import URL
 
-from examples.support import desk
 from shirube import GraphRuntime
 from shirube.studio.context import StudioContext
 from shirube.studio.launching import serving
 from shirube.testing import ScriptedProvider
-from tests.support import needs
+from tests.frontend.conftest import browser, check_accessibility  # noqa: F401
 
 
 class Client:
@@ -63,12 +65,43 @@ def open_desk(tmp_path):
     desk.ORDERS["A-9"]["refunded"] = False
 
 
-@pytest.fixture
-async def page():
+class Window:
+    """A studio, and tabs of one browser profile that show it."""
+
+    def __init__(self, profile, stack):
+        self._profile, self._stack = profile, stack
+        self._server = contextlib.AsyncExitStack()
+        stack.push_async_callback(self.stop)
+        self.signals = []
+
+    def signal(self):
+        """An event for a tool or a model to wait for. The end of the test sets it too."""
+        self.signals.append(asyncio.Event())
+        return self.signals[-1]
+
+    async def start(self, agent=None, at="", **options):
+        """Serve an agent or a `store`, and give a tab that is `at` a page's address."""
+        if agent and agent.graph:
+            self._stack.push_async_callback(agent.graph.stop)
+        self.url = await self._server.enter_async_context(
+            serving(StudioContext.of(agent, **options))
+        )
+        return await self.tab(at)
+
+    async def tab(self, at=""):
+        page = await self._profile.new_page()
+        await page.goto(f"{self.url}#{at}")
+        return page
+
+    async def stop(self):
+        for signal in self.signals:
+            signal.set()
+        await self._server.aclose()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def window(browser):  # noqa: F811
     """It fails the test if a script throws, breaks the page's policy or asks another host."""
-    chromium = needs.program("chromium")
-    playwright = pytest.importorskip("playwright.async_api")
-    playwright.expect.set_options(timeout=30_000)
     faults = []
 
     def on_console(message):
@@ -79,13 +112,13 @@ async def page():
         if URL(request.url).host != "127.0.0.1":
             faults.append(request.url)
 
-    async with playwright.async_playwright() as driver:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = await driver.chromium.launch(executable_path=chromium, args=[only_loopback])
-        page = await browser.new_page(viewport={"width": 1360, "height": 860})
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", on_console)
-        page.on("request", on_request)
-        yield page
-        await browser.close()
+    async with contextlib.AsyncExitStack() as stack:
+        size = {"width": 1360, "height": 860}
+        profile = await browser.new_context(viewport=size, reduced_motion="reduce")
+        profile.on("weberror", lambda failure: faults.append(failure.error))
+        profile.on("console", on_console)
+        profile.on("request", on_request)
+        window = Window(profile, stack)
+        stack.push_async_callback(profile.close)
+        yield window
     assert not faults

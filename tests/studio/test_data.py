@@ -9,6 +9,7 @@ from yarl import URL
 
 from shirube import Agent, GraphRuntime, InMemorySession, Message, ModelError, RunContext, tool
 from shirube.graph import Finding
+from shirube.knowledge import Knowledge
 from shirube.memory import MemoryHit
 from shirube.store import Store
 from shirube.studio.context import StudioContext
@@ -236,10 +237,10 @@ async def test_inspecting_a_store_leaves_the_graphs_queue_to_its_agent(tmp_path)
     graph = GraphRuntime(tmp_path / "s.db", extractor="rules", extract_interval=3600)
     await graph.add([Message("user", "I live in Lisbon.")], "ada")
     await graph.stop()
-    subject = StudioContext.of(None, tmp_path / "s.db")
-    async with subject.opened():
-        await subject.graph.context_for("Lisbon", "ada")
-        assert subject.graph._workers is None
+    context = StudioContext.of(None, tmp_path / "s.db")
+    async with context.opened():
+        await context.graph.context_for("Lisbon", "ada")
+        assert context.graph._workers is None
 
 
 async def test_users_are_found_in_a_graph_with_a_store_of_its_own(studio):
@@ -250,3 +251,57 @@ async def test_users_are_found_in_a_graph_with_a_store_of_its_own(studio):
     client = await studio(host(Store(), graph=graph))
     assert (await client.get("users", prefix="a"))["users"] == ["a/../b?", "ada"]
     assert (await client.get("user", user_id="a/../b?"))["facts"][0]["object"] == "Lisbon"
+
+
+async def test_without_deps_a_tool_that_needs_them_leaves_its_request_pending(studio, tmp_path):
+    @tool(require_approval=True)
+    def pay(ctx: RunContext) -> str:
+        """Pay."""
+        return ctx.deps.pay()
+
+    model = ScriptedProvider([call("pay"), "Asked."] * 2)
+    agent = Agent("payer", provider=model, tools=[pay], store=tmp_path / "s.db")
+    client = await studio(agent)
+    for session_id in ("chat", None):
+        result = await agent.run("Pay", approval="defer", session_id=session_id, deps=object())
+        [request] = result.approvals
+        [refusal] = await client.post(f"approvals/{request.id}", 400, approved=True)
+        [failure] = (await client.post("decide", id=request.id, approved=True))[-1:]
+        assert "deps=" in refusal["message"] and "deps=" in failure["error"]["message"]
+    assert len(await agent.pending_approvals()) == 2
+
+
+@pytest.mark.parametrize("session_id", ["chat", None])
+async def test_a_decision_has_its_outcome_and_its_run(studio, location, session_id):
+    agent = host(location, "Invited.")
+    result = await agent.run(
+        f"Invite {EMAIL}", approval="defer", user_id="ada", session_id=session_id
+    )
+    client = await studio(agent)
+    [decided] = await client.post(f"as-staff/approvals/{result.approvals[0].id}", approved=True)
+    [shown] = (await client.get("approvals"))["decided"]
+    assert decided["outcome"] == shown["outcome"]["status"] == "ok"
+    run = await client.get("run", id=shown["outcome"]["run_id"])
+    assert run["prompt"] == "[approved: invite]" and EMAIL not in str(shown)
+    [session] = (await client.get("sessions", user_id="ada"))["sessions"]
+    assert session["title"].startswith("Invite [EMAIL_")
+    assert (await client.get("runs", rating=-1))["runs"] == []
+
+
+async def test_an_agent_with_a_bound_session_can_be_chatted_with_and_decided_for(studio, tmp_path):
+    agent = host(tmp_path / "s.db", "Invited.", "Hello.", session=InMemorySession("chat"))
+    [request] = (await agent.run(f"Invite {EMAIL}", approval="defer", **ADA)).approvals
+    client = await studio(agent)
+    assert (await client.post(f"approvals/{request.id}", approved=True))[0]["outcome"] == "ok"
+    await client.post("as-user/conversations/new/messages", 202, prompt="Hi")
+    await agent.replace(session=None).conversation("new").wait()
+    assert (await client.get("as-user/conversations/new"))["messages"][-1]["text"] == "Hello."
+
+
+async def test_a_store_alone_shows_its_knowledge_and_only_reports_can_be_read(studio, tmp_path):
+    await Knowledge(store=tmp_path / "s.db", name="help").add("returns", "Return it in 30 days.")
+    client = await studio(store=tmp_path / "s.db")
+    assert (await client.get("knowledge"))["documents"][0]["source"] == "returns"
+    [found] = await client.post("knowledge/search", query="return")
+    assert found["passages"][0]["text"] == "Return it in 30 days."
+    await client.get("evals/report", 404, report=str(tmp_path / "s.db"))

@@ -82,3 +82,10 @@ def test_a_port_in_use_is_named():
         port = taken.getsockname()[1]
         with pytest.raises(ConfigError, match=f"port {port}"):
             launch(store=Store(), port=port, open_browser=False)
+
+
+def test_it_needs_no_extra():
+    program = "import sys, shirube.studio; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "shirube.serve.conversations" in loaded
+    assert not {"starlette", "uvicorn", "ag_ui"} & {*loaded}

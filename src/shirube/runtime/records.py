@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from shirube.errors import AbortError
 from shirube.history import mark
 from shirube.messages import Content, Message
 from shirube.runtime.run import Run
@@ -75,7 +76,9 @@ def final_record(run: Run, ending: Finish | BaseException) -> RunRecord | None:
     if isinstance(log, BoundLog) and log.store.persistent:
         # The store has no other sight of this session.
         details["messages"] = [message.to_dict() for message in log.messages[log.window.start :]]
-    failed = "failed" if isinstance(ending, Exception) else "cancelled"
+    # A user who presses Stop has met no fault, so that must not count among the errors.
+    was_stopped = isinstance(ending, AbortError) and run.control.interrupted
+    failed = "failed" if isinstance(ending, Exception) and not was_stopped else "cancelled"
     return record_of(
         run,
         status="completed" if finish else failed,

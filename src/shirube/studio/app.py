@@ -7,15 +7,30 @@ from pathlib import Path
 
 from aiohttp import web
 
+from shirube import frontend
 from shirube.store import locations
 from shirube.store.activity import count_pending
-from shirube.studio import approvals, chat, runs, users
+from shirube.studio import (
+    approvals,
+    background,
+    chat,
+    conversations,
+    evals,
+    knowledge,
+    runs,
+    steps,
+    tenants,
+    users,
+)
 from shirube.studio.access import guard
-from shirube.studio.context import SUBJECT, StudioContext
+from shirube.studio.context import StudioContext
 from shirube.studio.http import explain_failures, reply
+from shirube.studio.queries import count_waiting_for_staff
+from shirube.studio.tenants import context_of
 
-_STATIC = Path(__file__).with_name("static")
+_STATIC = Path(__file__).resolve().with_name("static")
 _MOST_BYTES = 1024**2
+_ELEMENTS = "elements/index.js"  # Sent with all that it imports from `shirube.frontend`.
 # Not `mimetypes`, which on Windows may call a script plain text, and then it will not run.
 _TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -27,13 +42,16 @@ _TYPES = {
 }
 
 
-def create_app(subject: StudioContext, token: str) -> web.Application:
-    app = web.Application(middlewares=[explain_failures, guard(token)], client_max_size=_MOST_BYTES)
-    app[SUBJECT] = subject
-    app.cleanup_ctx.append(chat.decisions_under_way)
+def create_app(studio: StudioContext, token: str) -> web.Application:
+    middlewares = [explain_failures, guard(token), tenants.open_tenant]
+    app = web.Application(middlewares=middlewares, client_max_size=_MOST_BYTES)
+    app[tenants.TENANTS] = tenants.Tenants(studio)
+    app.cleanup_ctx.append(app[tenants.TENANTS].lifetime)
+    app.cleanup_ctx.append(background.lifetime)
     app.router.add_get("/api/overview", _overview)
-    for page in (chat, runs, approvals, users):
+    for page in (chat, steps, runs, approvals, users, knowledge, evals, tenants):
         app.add_routes(page.routes)
+    conversations.add_routes(app)
 
     files = {
         path.relative_to(_STATIC).as_posix(): path
@@ -45,10 +63,12 @@ def create_app(subject: StudioContext, token: str) -> web.Application:
     async def send_file(request: web.Request) -> web.Response:
         if not (path := files.get(request.match_info["name"] or "index.html")):
             raise web.HTTPNotFound
-        return web.Response(body=path.read_bytes(), headers={"Content-Type": _TYPES[path.suffix]})
+        body = frontend.bundle(path).encode() if path == files[_ELEMENTS] else path.read_bytes()
+        return web.Response(body=body, headers={"Content-Type": _TYPES[path.suffix]})
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(headers)
+        for name, value in headers.items():
+            response.headers.setdefault(name, value)
 
     app.router.add_get("/{name:(?!api/).*}", send_file, name="file")
     app.on_response_prepare.append(add_headers)
@@ -56,19 +76,21 @@ def create_app(subject: StudioContext, token: str) -> web.Application:
 
 
 async def _overview(request: web.Request) -> web.Response:
-    subject = request.app[SUBJECT]
-    location = subject.store.location
+    studio = context_of(request)
+    location = studio.store.location
     return reply(
         {
-            "agent": subject.agent and subject.agent.name,
+            "agent": studio.agent and studio.agent.name,
             "store": location and locations.describe(location),
-            "pending": await count_pending(subject.store._db),
+            "pending": await count_pending(studio.store._db),
+            "escalated": await count_waiting_for_staff(studio.store._db),
+            "forgetting": [*studio.erasures],
         }
     )
 
 
 def _safety_headers(page: str) -> dict[str, str]:
-    """Nothing loads from elsewhere, no text can become markup, and nothing is cached."""
+    """Nothing loads from elsewhere or is cached, and only sanitised text can become markup."""
     [imports] = re.findall(r'<script type="importmap">(.*?)</script>', page, re.DOTALL)
     digest = base64.b64encode(hashlib.sha256(imports.encode()).digest()).decode()
     policy = [
@@ -77,7 +99,7 @@ def _safety_headers(page: str) -> dict[str, str]:
         f"script-src 'self' 'sha256-{digest}'",
         "frame-ancestors 'none'",
         "require-trusted-types-for 'script'",
-        "trusted-types 'none'",
+        "trusted-types dompurify",
     ]
     return {
         "Content-Security-Policy": "; ".join(policy),

@@ -1,9 +1,10 @@
-"""The chat: a session's history, and turns and decisions streamed as lines of JSON."""
+"""A session's history, and turns and decisions streamed as lines of JSON.
 
-import asyncio
+These routes are for scripts. The page uses those of `conversations.py`.
+"""
+
 import contextlib
 import uuid
-from collections.abc import AsyncIterator
 from typing import Any
 
 from aiohttp import web
@@ -16,14 +17,13 @@ from shirube.history import mark
 from shirube.messages import Message
 from shirube.store.encoding import to_json
 from shirube.studio.approvals import request_to_json
-from shirube.studio.context import SUBJECT
+from shirube.studio.background import shielded
 from shirube.studio.http import Parameters, read, reply
+from shirube.studio.tenants import context_of
 
 routes = web.RouteTableDef()
 
 _MOST_MESSAGES = 200
-_SECONDS_TO_FINISH = 10
-_DECISIONS = web.AppKey("decisions", set[asyncio.Task[web.StreamResponse]])
 
 
 class _Session(Parameters):
@@ -43,12 +43,12 @@ class _Decision(Parameters):
 
 @routes.get("/api/chat")
 async def history(request: web.Request) -> web.Response:
-    subject, asked = request.app[SUBJECT], await read(request, _Session)
-    sessions = await subject.store.sessions.list(asked.user_id)
+    studio, asked = context_of(request), await read(request, _Session)
+    sessions = await studio.store.sessions.list(asked.user_id)
     length = next((each.length for each in sessions if each.id == asked.session_id), 0)
     start = max(0, length - _MOST_MESSAGES)
-    messages = await subject.store.sessions.read(asked.user_id, asked.session_id, start)
-    pending = await subject.needs_agent().pending_approvals(**asked.model_dump())
+    messages = await studio.store.sessions.read(asked.user_id, asked.session_id, start)
+    pending = await studio.needs_agent().pending_approvals(**asked.model_dump())
     return reply(
         {
             "sessions": [each.id for each in sessions[:50]],
@@ -62,43 +62,30 @@ async def history(request: web.Request) -> web.Response:
 
 @routes.post("/api/chat")
 async def take_turn(request: web.Request) -> web.StreamResponse:
-    subject, turn = request.app[SUBJECT], await read(request, _Turn)
-    events = subject.needs_agent().run_stream(
+    studio, turn = context_of(request), await read(request, _Turn)
+    events = studio.needs_agent().run_stream(
         turn.prompt,
         user_id=turn.user_id,
         session_id=turn.session_id,
-        deps=subject.deps,
+        deps=studio.deps,
         approval="defer",
         # A store in memory records only the runs that are given an id.
-        run_id=None if subject.store.persistent else f"run_{uuid.uuid4().hex}",
+        run_id=None if studio.store.persistent else f"run_{uuid.uuid4().hex}",
     )
     return await _relay(request, events)
 
 
 @routes.post("/api/decide")
 async def decide(request: web.Request) -> web.StreamResponse:
-    subject, decision = request.app[SUBJECT], await read(request, _Decision)
-    events = subject.needs_agent().decide_stream(
+    studio, decision = context_of(request), await read(request, _Decision)
+    events = studio.needs_agent().decide_stream(
         decision.id,
         decision.approved,
         by="studio",
         reason=decision.reason or None,
-        deps=subject.deps,
+        **studio.decision_options,
     )
-    # Closing the tab must not cut an approved call short, and leave its outcome unknown.
-    task = asyncio.create_task(_relay(request, events))
-    request.app[_DECISIONS].add(task)
-    task.add_done_callback(request.app[_DECISIONS].discard)
-    return await asyncio.shield(task)
-
-
-async def decisions_under_way(app: web.Application) -> AsyncIterator[None]:
-    """At shutdown, gives them a while to finish."""
-    tasks = app[_DECISIONS] = set()
-    yield
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_SECONDS_TO_FINISH):
-            await asyncio.gather(*tasks, return_exceptions=True)
+    return await shielded(request, _relay(request, events))
 
 
 async def _relay(request: web.Request, events: RunStream) -> web.StreamResponse:

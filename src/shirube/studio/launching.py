@@ -29,6 +29,7 @@ def launch(
     deps: object = None,
     port: int = 0,
     open_browser: bool = True,
+    evals: str | os.PathLike[str] = "evals",
 ) -> None:
     """Serve the studio on this computer until Ctrl-C, and print its address.
 
@@ -41,6 +42,8 @@ def launch(
         deps: What tools get as `ctx.deps`, in the chat's runs and in approved calls.
         port: The port to listen on. With 0, a free one is chosen.
         open_browser: Whether to open the address in the default browser.
+        evals: The folder in which conversations are saved as cases. Reports are looked for
+            there, and in the current folder.
 
     Raises:
         ConfigError: There is nothing to show, the file does not exist, or the port is taken.
@@ -48,10 +51,10 @@ def launch(
     """
     if isinstance(port, bool) or not isinstance(port, int) or not 0 <= port <= 65535:
         raise ConfigError(f"port must be a whole number from 0 to 65535, not {port!r}.")
-    subject = StudioContext.of(agent, store, deps)
+    studio = StudioContext.of(agent, store, deps, evals)
 
     async def serve() -> None:
-        async with serving(subject, port) as url:
+        async with serving(studio, port) as url:
             print(f"Shirube studio: {url}\nPress Ctrl-C to stop.", flush=True)
             if open_browser:  # A browser that runs in the terminal blocks until it is closed.
                 threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
@@ -62,16 +65,16 @@ def launch(
 
 
 @contextlib.asynccontextmanager
-async def serving(subject: StudioContext, port: int = 0) -> AsyncIterator[str]:
+async def serving(studio: StudioContext, port: int = 0) -> AsyncIterator[str]:
     """Serve for as long as the block lasts, and give the address with its token."""
     token = secrets.token_urlsafe(24)
     runner = web.AppRunner(
-        create_app(subject, token),
+        create_app(studio, token),
         access_log=None,  # It would hold the token.
-        handler_cancellation=True,  # A browser that leaves stops its turn.
+        handler_cancellation=True,  # Or a feed would outlive the tab that follows it.
         shutdown_timeout=_SECONDS_TO_FINISH,
     )
-    async with subject.opened():
+    async with studio.opened():
         await runner.setup()
         try:
             try:

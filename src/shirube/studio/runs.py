@@ -1,6 +1,7 @@
 """Run records: the list, its chart, one run's steps, and what a model call was sent."""
 
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Literal
 
@@ -9,12 +10,14 @@ from pydantic import Field
 
 from shirube.agent.service import sent_to_model
 from shirube.messages import Message
-from shirube.model.cost import Charge, price
 from shirube.store import Store
 from shirube.store.activity import Activity, Period
+from shirube.store.ratings import StoredRating
 from shirube.store.records import RunRecord
-from shirube.studio.context import SUBJECT
+from shirube.studio import waterfall
 from shirube.studio.http import Parameters, Refusal, read, reply
+from shirube.studio.queries import ratings_of
+from shirube.studio.tenants import context_of
 from shirube.traces import Trace
 
 routes = web.RouteTableDef()
@@ -40,6 +43,7 @@ class _Filters(Parameters):
     agent: str | None = None
     status: Literal["running", "completed", "failed", "cancelled"] | None = None
     min_cost: float | None = Field(None, ge=0)
+    rating: int | None = Field(None, ge=-1, le=1)
 
     def filters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _Filters.model_fields}
@@ -67,49 +71,60 @@ class _Step(_Run):
 async def list_runs(request: web.Request) -> web.Response:
     page = await read(request, _Page)
     before = None if page.before is None else (page.before, page.before_id)
-    store = request.app[SUBJECT].store
+    store = context_of(request).store
     records = await store.runs.list(**page.filters(), before=before, limit=_PAGE + 1)
-    return reply({"runs": [*map(_summary, records[:_PAGE])], "more": len(records) > _PAGE})
+    rated = await ratings_of(store._db, records[:_PAGE])
+    runs = [_summary(record, rated) for record in records[:_PAGE]]
+    return reply({"runs": runs, "more": len(records) > _PAGE})
 
 
 @routes.get("/api/activity")
 async def chart(request: web.Request) -> web.Response:
     asked, now = await read(request, _Chart), time.time()
-    activity = Activity(request.app[SUBJECT].store._db, **asked.filters())
+    activity = Activity(context_of(request).store._db, **asked.filters())
     reach = (now - asked.days * _DAY, now) if asked.days else await activity.latest(_LATEST)
     if reach is None:
         return reply({"step": _MINUTE, "periods": []})
     since, until = reach
     step = next((step for step in _STEPS if until - since <= step * _MOST_PERIODS), _STEPS[-1])
-    # Periods begin on the viewer's hours and days. A few runs still get a chart of some width.
-    earliest = min(since, until - step * _MOST_PERIODS / 2)
+    # A few runs still get a chart of some width, but never over time that was not counted.
+    store = context_of(request).store
+    if asked.days or await store.runs.list(**asked.filters(), before=(since, ""), limit=1):
+        earliest = since
+    else:
+        earliest = min(since, until - step * _MOST_PERIODS / 2)
+    # Periods begin on the viewer's hours and days.
     origin = int((earliest + asked.utc_offset) // step * step - asked.utc_offset)
     found = {period.start: period for period in await activity.periods(since, origin, step)}
     starts = range(origin, int(until) + 1, step)
     periods = [found.get(start) or Period(start, 0, 0, 0, 0, 0, 0) for start in starts]
-    return reply({"step": step, "periods": [period._asdict() for period in periods]})
+    return reply(
+        {"step": step, "since": earliest, "periods": [period._asdict() for period in periods]}
+    )
 
 
 @routes.get("/api/run")
 async def show_run(request: web.Request) -> web.Response:
-    record = await _record(request.app[SUBJECT].store, (await read(request, _Run)).id)
+    store = context_of(request).store
+    record = await _record(store, (await read(request, _Run)).id)
     recalled = (setup["recalled"] for setup in record.details.get("setups", ()))
     return reply(
         {
-            **_summary(record),
+            **_summary(record, await ratings_of(store._db, [record])),
             "output": record.output,
             "error": record.error,
             "usage": asdict(record.usage),
             "metadata": record.details.get("metadata", {}),
             "recalled": next(filter(None, recalled), ""),
-            "steps": [{**asdict(trace), "cost_usd": _cost(trace)} for trace in record.traces],
+            "steps": waterfall.steps_of(record),
+            "knowledge": await waterfall.passages_of(store, record),
         }
     )
 
 
 @routes.get("/api/sent")
 async def show_request(request: web.Request) -> web.Response:
-    store, asked = request.app[SUBJECT].store, await read(request, _Step)
+    store, asked = context_of(request).store, await read(request, _Step)
     record = await _record(store, asked.id)
     if asked.step >= len(record.traces):
         raise Refusal(404, f"This run has only {len(record.traces)} steps.")
@@ -135,7 +150,8 @@ async def _record(store: Store, run_id: str) -> RunRecord:
 
 async def _answer_to(trace: Trace, record: RunRecord, store: Store) -> Message | None:
     """The message after those that a call was sent, if that call wrote it."""
-    end = trace.data["messages"][1]
+    if not (end := trace.data["messages"][1]):  # A consulted agent's messages are not stored.
+        return None
     if "messages" in record.details:
         following = [*map(Message.from_dict, record.details["messages"][end - record.first_seq :])]
     else:
@@ -146,19 +162,15 @@ async def _answer_to(trace: Trace, record: RunRecord, store: Store) -> Message |
     return message if (message.role, message.run_id) == ("assistant", record.id) else None
 
 
-def _summary(record: RunRecord) -> dict[str, Any]:
+def _summary(record: RunRecord, ratings: Mapping[str, Sequence[StoredRating]]) -> dict[str, Any]:
     return {
         **{name: getattr(record, name) for name in _SUMMARY},
+        "ratings": [
+            {"score": it.score, "comment": it.comment} for it in ratings.get(record.id, ())
+        ],
         "tokens": record.usage.total_tokens,
         "path": record.details.get("path") or [record.agent],
     }
-
-
-def _cost(trace: Trace) -> float | None:
-    """At today's list prices. Only the run's total was recorded."""
-    if trace.name != "model.call" or "input_tokens" not in trace.data:
-        return None
-    return price(Charge.from_trace(trace.data))
 
 
 def _message_to_json(message: Message) -> dict[str, Any]:

@@ -1,11 +1,18 @@
 // Talks to the studio's server. Every request carries the token from the printed address.
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 
-const given = new URLSearchParams(location.search).get("token");
-if (given) {
-  localStorage.token = given; // Kept for this port alone, so that links open in new tabs.
-  history.replaceState(null, "", location.pathname + location.hash);
+const search = new URLSearchParams(location.search);
+/** It is in the address, so that every link, reload and new tab stays in the same tenant. */
+export const tenant = search.get("tenant") ?? "";
+if (search.get("token")) {
+  localStorage.token = search.get("token"); // For this port alone, so that links open in new tabs.
+  history.replaceState(null, "", location.pathname + query({ tenant }) + location.hash);
 }
+
+export const headers = () => ({
+  Authorization: `Bearer ${localStorage.token}`,
+  "X-Studio-Tenant": encodeURIComponent(tenant),
+});
 
 export function query(parameters = {}) {
   const set = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
@@ -13,8 +20,7 @@ export function query(parameters = {}) {
 }
 
 async function request(path, options) {
-  const headers = { Authorization: `Bearer ${localStorage.token}` };
-  const response = await fetch(`api/${path}`, { ...options, headers }).catch((error) => {
+  const response = await fetch(`api/${path}`, { headers: headers(), ...options }).catch((error) => {
     if (error.name === "AbortError") throw error;
     throw new Error("The studio is not answering. Is it still running in your terminal?");
   });
@@ -24,22 +30,31 @@ async function request(path, options) {
   throw Object.assign(new Error(message), { status: response.status });
 }
 
-export const get = async (path, parameters, signal) =>
+const get = async (path, parameters, signal) =>
   (await request(path + query(parameters), { signal })).json();
 
-export const post = (path, body, signal) =>
-  request(path, { method: "POST", body: JSON.stringify(body), signal });
+export const post = async (path, body) =>
+  (await request(path, { method: "POST", body: JSON.stringify(body) })).json();
 
-/** The events of a run, as they come. */
-export async function* events(path, body, signal) {
-  const response = await post(path, body, signal);
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done;) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    for (const line of lines) yield JSON.parse(line);
+/** The store's tenants. This is asked of the store itself, in case the chosen one is gone. */
+export const listTenants = async () =>
+  (await request("tenants", { headers: { ...headers(), "X-Studio-Tenant": "" } })).json();
+
+/** `{data, error, busy}` of the latest POST, and a function that makes one and gives the same. */
+export function useAction(path) {
+  const [state, setState] = useState({});
+  const latest = useRef();
+  async function act(body) {
+    latest.current = body;
+    setState(({ data }) => ({ data, busy: true }));
+    const outcome = await post(path, body).then(
+      (data) => ({ data }),
+      (error) => ({ error }),
+    );
+    if (latest.current === body) setState(outcome);
+    return outcome;
   }
+  return [state, act];
 }
 
 /** Makes everything on the page load again. */

@@ -53,3 +53,14 @@ export function indented(text) {
 /** Spells out characters that cannot be seen, or that reorder those around them. */
 export const visible = (text) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+
+const TONES = {
+  good: ["completed", "ok", "cited", "rated up", "rose"],
+  bad: ["failed", "error", "invalid", "blocked", "block", "denied", "rated down", "fell", "made up"],
+  wary: ["pending", "deferred", "unknown", "redact", "retry", "fallback", "cut off"],
+  busy: ["running"],
+};
+
+/** The class that colours a status. "Approved" has none, since the call may still have failed. */
+export const toneOf = (status) =>
+  Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "";

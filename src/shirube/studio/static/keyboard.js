@@ -4,12 +4,12 @@ import { Icon, html } from "./parts.js";
 import { go } from "./route.js";
 
 const KEYS = [
-  [["1", "2", "3", "4"], "Go to Chat, Runs, Approvals or Users"],
+  [["1", "…", "7"], "Go to a page, in the order of the menu"],
   [["/"], "Go to the message, the filters or the search"],
   [["j", "k"], "Move down and up a list or a waterfall"],
   [["Enter"], "Open a row, or send a message"],
   [["Shift", "Enter"], "Start a new line in a message"],
-  [["Esc"], "Stop a turn, or leave a field"],
+  [["Esc"], "Stop the answer in Chat, or leave a field"],
   [["?"], "Show this list"],
 ];
 
@@ -24,7 +24,8 @@ export function Shortcuts({ pages }) {
     "?": show,
   };
   function onKeyDown(event) {
-    const { key, target } = event;
+    const { key } = event;
+    const [target] = event.composedPath(); // It may be within the chat or the inbox.
     if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
     if (target.closest("dialog")) return;
     if (target.matches("input:not([type=checkbox]), textarea, select")) {

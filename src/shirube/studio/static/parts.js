@@ -1,7 +1,8 @@
 // What several pages share. Text reaches the page only as text nodes: no markup is ever parsed.
 import htm from "htm";
 import { h } from "preact";
-import { moment, relative } from "./format.js";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { moment, relative, toneOf } from "./format.js";
 import { to } from "./route.js";
 
 export const html = htm.bind(h);
@@ -11,12 +12,10 @@ const ICONS = {
   runs: "M4 6h9M8 12h9M13 18h7",
   approvals: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM8.5 12.3l2.5 2.5 4.5-5",
   users: "M12 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM5 20c.6-3 3.3-5 7-5s6.4 2 7 5",
-  tool: "M8 7l-5 5 5 5M16 7l5 5-5 5",
-  handoff: "M4 12h15M14 6l6 6-6 6",
+  inbox: "M4 13l2.5-8h11l2.5 8v6H4zM4 13h5l1 2.5h4l1-2.5h5",
+  knowledge: "M12 6.5C10 5 7 4.5 4 5v13c3-.5 6 0 8 1.5 2-1.5 5-2 8-1.5V5c-3-.5-6 0-8 1.5zv13",
+  evals: "M9 4h6M10 4v6l-5 8a1.3 1.3 0 0 0 1 2h12a1.3 1.3 0 0 0 1-2l-5-8V4M7.5 15h9",
   guardrail: "M12 3l7 3v6c0 4-3 7.5-7 9-4-1.5-7-5-7-9V6z",
-  retry: "M19 12a7 7 0 1 1-2.5-5.4M17 3v4h-4",
-  send: "M12 19V5M6 11l6-6 6 6",
-  stop: "M7 7h10v10H7z",
   keys: "M3 6h18v12H3zM7 10h.01M12 10h.01M17 10h.01M8 14h8",
   theme: "M12 4a8 8 0 1 0 0 16 8 8 0 0 0 0-16zM12 4v16M12 9h7M12 15h7",
 };
@@ -37,16 +36,21 @@ export const Text = ({ text }) =>
 export const Block = ({ text, code }) =>
   html`<pre class=${code ? "block code" : "block"} tabindex="0"><${Text} text=${text} /></pre>`;
 
-const TONES = {
-  good: ["completed", "ok", "approved"],
-  bad: ["failed", "error", "invalid", "blocked", "block", "denied"],
-  wary: ["pending", "unknown", "redact", "retry", "fallback"],
-  busy: ["running"],
-};
+export const Badge = ({ status }) => html`<span class="badge ${toneOf(status)}">${status}</span>`;
 
-export function Badge({ status }) {
-  const tone = Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "";
-  return html`<span class="badge ${tone}">${status}</span>`;
+export const Rating = ({ score }) => html`<${Badge} status=${score > 0 ? "rated up" : "rated down"} />`;
+
+const scrolled = new Map();
+
+/** The part of a page that scrolls. Once it is `ready`, it is where it last was at this address. */
+export function Scroller({ ready, children }) {
+  const element = useRef();
+  const address = Boolean(ready) && location.hash;
+  useLayoutEffect(() => {
+    if (address !== false) element.current.scrollTop = scrolled.get(address) ?? 0;
+  }, [address]);
+  const note = ({ target }) => address === location.hash && scrolled.set(address, target.scrollTop);
+  return html`<div class="scroller" ref=${element} onScroll=${note}>${children}</div>`;
 }
 
 export const When = ({ time }) => html`<time title=${moment(time)}>${relative(time)}</time>`;

@@ -1,37 +1,38 @@
 // The calls that wait for a person, and what was decided before.
 import { useState } from "preact/hooks";
-import { events, refresh, useData } from "../api.js";
+import { post, refresh, useData } from "../api.js";
 import { count, visible } from "../format.js";
-import { Badge, Empty, Icon, Pairs, Problem, Text, UserLink, When, html } from "../parts.js";
+import { Badge, Empty, Icon, Pairs, Problem, Scroller, Text, UserLink } from "../parts.js";
+import { When, html } from "../parts.js";
 import { to } from "../route.js";
 
+const FAILURES = ["error", "invalid", "blocked", "unknown"];
+
 export function Approvals({ overview }) {
-  const { data, error } = useData("approvals", {}, 5);
-  const [outcome, setOutcome] = useState(null);
+  const { data, error } = useData("approvals", {}, 2);
+  // The decisions that were sent from here. What became of each is read from `data`.
+  const [sent, setSent] = useState({});
+  const note = (id, news) => setSent((sent) => ({ ...sent, [id]: news }));
 
   async function decide({ id, tool }, approved, reason) {
-    const news = { tool, verdict: approved ? "approved" : "denied", busy: true };
-    setOutcome({ ...news });
+    // A failure stays until it is dismissed, and a success until the next decision.
+    const stays = ([id, news]) => news && !isSuccess(decisionOf(data, id), news);
+    setSent((sent) => Object.fromEntries(Object.entries(sent).filter(stays)));
+    note(id, { tool, busy: true });
     try {
-      // The answer is for its user, and may hold their data. Only its masked run is offered here.
-      for await (const event of events("decide", { id, approved, reason })) {
-        if (event.type === "run.started") news.run_id = event.run_id;
-        if (event.type === "tool.completed") news.status ??= event.status;
-        if (event.type === "run.failed") news.error = event.error;
-      }
+      const { outcome } = await post(`approvals/${encodeURIComponent(id)}`, { approved, reason });
+      note(id, { tool, outcome });
     } catch (error) {
-      news.error = error;
+      note(id, { tool, error });
     }
-    setOutcome({ ...news, busy: false });
     refresh();
   }
 
   return html`
     <header class="top"><h1>Approvals</h1></header>
-    <div class="scroller">
+    <${Scroller} ready=${data}>
       <div class="page narrow">
         <${Problem} error=${error} />
-        ${outcome && html`<${Outcome} ...${outcome} />`}
         ${
           data &&
           html`
@@ -42,7 +43,7 @@ export function Approvals({ overview }) {
                   <${Request}
                     key=${request.id}
                     request=${request}
-                    busy=${outcome?.busy}
+                    busy=${sent[request.id]?.busy}
                     onDecide=${request.entry_agent === overview.agent && decide}
                   />
                 `,
@@ -67,16 +68,34 @@ export function Approvals({ overview }) {
           `
         }
       </div>
+    <//>
+    <div class="outcomes" role="status">
+      ${Object.entries(sent).map(
+        ([id, news]) =>
+          news &&
+          html`<${Outcome}
+            key=${id}
+            news=${news}
+            decision=${decisionOf(data, id)}
+            onDismiss=${() => note(id, null)}
+          />`,
+      )}
     </div>
   `;
 }
 
+const decisionOf = (data, id) => data?.decided?.find((decision) => decision.id === id);
+
+const isSuccess = (decision, news) =>
+  !news.error && ["ok", "denied"].includes(decision?.outcome?.status ?? news.outcome);
+
 /** One pending call, with the real values that it would run with. */
-export function Request({ request, busy, onDecide }) {
+function Request({ request, busy, onDecide }) {
   const [reason, setReason] = useState("");
   // The second half of a double click may land on the next request, which has moved up.
   const decide = (approved) => (click) =>
     click.detail > 1 || onDecide(request, approved, approved ? null : reason);
+  const isEnter = ({ key, isComposing }) => key === "Enter" && !isComposing;
   const rows = request.arguments.map(([name, text]) => [visible(name), visible(text)]);
   return html`
     <article class="card request" aria-label="Approval for ${request.tool}">
@@ -106,6 +125,7 @@ export function Request({ request, busy, onDecide }) {
                   placeholder="Reason, if you deny it"
                   value=${reason}
                   onInput=${({ target }) => setReason(target.value)}
+                  onKeyDown=${(event) => isEnter(event) && !busy && reason.trim() && onDecide(request, false, reason)}
                 />
                 <button disabled=${busy} onClick=${decide(false)}>Deny</button>
                 <button class="primary" disabled=${busy} onClick=${decide(true)}>Approve</button>
@@ -119,19 +139,38 @@ export function Request({ request, busy, onDecide }) {
   `;
 }
 
-const Outcome = ({ tool, verdict, busy, status, error, run_id }) => html`
-  <${Problem} error=${error} />
-  ${
-    (busy || status) &&
+const wasRun = ({ outcome }) => outcome && outcome.status !== "denied";
+
+const Failure = ({ outcome }) =>
+  FAILURES.includes(outcome?.status) &&
+  html`<p class="bad">
+    <${Text} text=${outcome.result ?? "It was interrupted, so it may or may not have happened."} />
+  </p>`;
+
+function Outcome({ news, decision, onDismiss }) {
+  const { tool, error, busy } = news;
+  // The store has no outcome for a session that it does not keep.
+  const outcome = decision?.outcome ?? { status: news.outcome, result: "" };
+  const said = error
+    ? html`<span class="bad"><code>${tool}</code>: ${error.message}</span>`
+    : decision
+      ? html`
+          <span><code>${tool}</code> was ${decision.status}.</span>
+          ${outcome.status && wasRun({ outcome }) && html`<${Badge} status=${outcome.status} />`}
+          ${outcome.run_id && html`<a href=${to("run", { id: outcome.run_id })}>Open run</a>`}
+        `
+      : busy && html`<span>Sending the decision on <code>${tool}</code>…</span>`;
+  return (
+    said &&
     html`
-      <p class="card outcome" role="status">
-        <span><code>${tool}</code> ${busy ? `is being ${verdict}…` : `was ${verdict}.`}</span>
-        ${status && status !== verdict && html`<${Badge} status=${status} />`}
-        ${run_id && html`<a href=${to("run", { id: run_id })}>Open run</a>`}
-      </p>
+      <div class="card outcome">
+        ${said}
+        <button class="link" onClick=${onDismiss}>Dismiss</button>
+        ${!error && html`<${Failure} outcome=${outcome} />`}
+      </div>
     `
-  }
-`;
+  );
+}
 
 const Decided = ({ decisions }) => html`
   <section aria-label="Decided" class="stack">
@@ -144,8 +183,9 @@ const Decided = ({ decisions }) => html`
                 <thead>
                   <tr>
                     <th class="w-status">Decision</th>
+                    <th class="w-status optional">Outcome</th>
                     <th>Call</th>
-                    <th class="w-name">User</th>
+                    <th class="w-name optional">User</th>
                     <th class="w-name optional">By</th>
                     <th class="w-figure figure optional">When</th>
                   </tr>
@@ -164,13 +204,17 @@ const Decided = ({ decisions }) => html`
 const Decision = (decision) => html`
   <tr>
     <td><${Badge} status=${decision.status} /></td>
+    <td class="optional">
+      ${wasRun(decision) ? html`<${Badge} status=${decision.outcome.status} />` : "–"}
+    </td>
     <td class="wraps">
-      <a href=${to("run", { id: decision.run_id })}><code>${decision.tool}</code></a
+      <a href=${to("run", { id: decision.outcome?.run_id ?? decision.run_id })}><code>${decision.tool}</code></a
       >${" "}
       <${Text} text=${decision.arguments.map((pair) => pair.join(": ")).join(", ")} />
       ${decision.note && html`<p class="faint"><${Text} text=${decision.note} /></p>`}
+      <${Failure} outcome=${decision.outcome} />
     </td>
-    <td><${UserLink} id=${decision.user_id} /></td>
+    <td class="optional"><${UserLink} id=${decision.user_id} /></td>
     <td class="optional">${decision.decided_by ?? "–"}</td>
     <td class="figure faint optional"><${When} time=${decision.decided_at} /></td>
   </tr>

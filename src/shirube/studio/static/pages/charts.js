@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import { useData } from "../api.js";
 import { count, dollars, duration, moment } from "../format.js";
-import { html } from "../parts.js";
+import { Problem, html } from "../parts.js";
 
 const MEASURES = [
   { name: "Runs", of: (p) => p.runs, show: count },
@@ -14,15 +14,18 @@ const SUMMED = ["runs", "failed", "priced", "cost_usd", "ended", "duration_ms"];
 
 export function Charts({ filters, days }) {
   const utc_offset = -60 * new Date().getTimezoneOffset();
-  const { data } = useData("activity", { ...filters, days, utc_offset }, days ? 60 : 5);
+  const { data, error } = useData("activity", { ...filters, days, utc_offset }, days ? 60 : 5);
   const [pointed, point] = useState(null);
   const periods = data?.periods ?? [];
   const sum = (name) => periods.reduce((total, period) => total + period[name], 0);
   const whole = Object.fromEntries(SUMMED.map((name) => [name, sum(name)]));
   const shown = periods[pointed] ?? whole;
   const clock = data?.step < 86_400 && { hour: "numeric", minute: "2-digit" };
-  const label = ({ start }) => moment(start, { month: "short", day: "numeric", ...clock });
+  // The first period counts only the runs from `since` on.
+  const label = ({ start }) =>
+    moment(Math.max(start, data.since), { month: "short", day: "numeric", ...clock });
   const caption = periods[pointed] ? label(shown) : periods[0] && `Since ${label(periods[0])}`;
+  if (error) return html`<${Problem} error=${`The charts could not be loaded. ${error.message}`} />`;
 
   return html`
     <div class="charts" onPointerLeave=${() => point(null)}>
@@ -33,7 +36,7 @@ export function Charts({ filters, days }) {
           <figure class="card chart ${tone ?? ""}" aria-label=${name}>
             <figcaption>${name}</figcaption>
             <p>
-              <b>${of(shown) == null ? "–" : show(of(shown))}</b>
+              <b>${!data || of(shown) == null ? "–" : show(of(shown))}</b>
               ${unpriced > 0 && html`<small class="clip">${count(unpriced)} unpriced</small>`}
             </p>
             <div class="bars" aria-hidden="true">
@@ -48,7 +51,7 @@ export function Charts({ filters, days }) {
                 `,
               )}
             </div>
-            <small>${caption ?? "No runs"}</small>
+            <small>${caption ?? (data ? "No runs" : "Loading…")}</small>
           </figure>
         `;
       })}

@@ -7,23 +7,17 @@ import { Picture, ends, phrase } from "./picture.js";
 
 const MOST_DRAWN = 80;
 
-export function Graph({ user: { facts: given, has_graph, more_facts } }) {
-  const [words, setWords] = useState("");
-  const [history, setHistory] = useState(false);
+/** `onFilter` is told what to ask the server for, which looks among all of the user's facts. */
+export function Graph({ user: { facts: given, fact_count, has_graph, more_facts }, onFilter }) {
   const [chosen, choose] = useState({}); // A `fact` or a `node`.
-  const all = given.map((fact) => {
+  const matching = given.map((fact) => {
     return { ...fact, id: JSON.stringify([...ends(fact), fact.relation, fact.ended_at]) };
   });
-  const matching = all.filter(
-    (fact) =>
-      (history || !fact.ended_at) &&
-      `${fact.subject} ${phrase(fact)} ${fact.object}`.toLowerCase().includes(words.toLowerCase()),
-  );
   const facts = matching.slice(0, MOST_DRAWN);
   const listed = facts.filter((fact) => !chosen.node || ends(fact).includes(chosen.node));
   const strongest = matching.length > facts.length || more_facts;
 
-  if (!all.length) {
+  if (!fact_count) {
     return html`
       <section class="card" aria-label="Graph">
         <${Empty} title=${has_graph ? "No facts yet" : "This agent has no graph"}>
@@ -43,7 +37,7 @@ export function Graph({ user: { facts: given, has_graph, more_facts } }) {
           Graph <small>${strongest && "the strongest "}${counted(facts.length, "fact")}</small>
         </h2>
         <label class="inline">
-          <input type="checkbox" onChange=${({ target }) => setHistory(target.checked)} />
+          <input type="checkbox" onChange=${({ target }) => onFilter({ past: target.checked })} />
           Past facts
         </label>
         <input
@@ -51,7 +45,7 @@ export function Graph({ user: { facts: given, has_graph, more_facts } }) {
           aria-label="Filter facts"
           placeholder="Filter facts"
           onInput=${({ target }) => {
-            setWords(target.value);
+            onFilter({ facts: target.value });
             choose({});
           }}
         />

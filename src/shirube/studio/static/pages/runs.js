@@ -2,7 +2,8 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { useData } from "../api.js";
 import { count, dollars, duration } from "../format.js";
-import { Badge, Empty, Problem, Text, When, html, moveBetweenRows } from "../parts.js";
+import { Badge, Empty, Problem, Rating, Scroller, Text, When } from "../parts.js";
+import { html, moveBetweenRows } from "../parts.js";
 import { go, replace, to } from "../route.js";
 import { Charts } from "./charts.js";
 
@@ -15,8 +16,7 @@ export function Runs({ overview, parameters }) {
   const filtered = Object.keys(filters).length > 0;
   const last = data?.runs?.at(-1);
   const unused = data && !stale && !last && !filtered && !before;
-  const scroller = useRef();
-  useLayoutEffect(() => void scroller.current.scrollTo(0, 0), [before_id]);
+  sessionStorage.runs = to("runs", parameters); // For a run's breadcrumb.
   return html`
     <header class="top">
       <h1>Runs</h1>
@@ -30,7 +30,7 @@ export function Runs({ overview, parameters }) {
         </select>
       </label>
     </header>
-    <div class="scroller" ref=${scroller}>
+    <${Scroller} ready=${data && !stale}>
       <div class="page">
         ${
           !unused &&
@@ -70,7 +70,7 @@ export function Runs({ overview, parameters }) {
           `
         }
       </div>
-    </div>
+    <//>
   `;
 }
 
@@ -95,6 +95,11 @@ function Filters({ filters, onChange }) {
       <select name="status" aria-label="Status">
         <option value="">Any status</option>
         ${STATUSES.map((status) => html`<option>${status}</option>`)}
+      </select>
+      <select name="rating" aria-label="Rating">
+        <option value="">Any rating</option>
+        <option value="1">Rated up</option>
+        <option value="-1">Rated down</option>
       </select>
       <input
         name="min_cost"
@@ -141,6 +146,7 @@ const Row = ({ run }) => html`
   <tr onClick=${({ target }) => target.closest("a") || go("run", { id: run.id })}>
     <td><${Badge} status=${run.status} /></td>
     <td>
+      ${run.ratings.map(({ score }) => html`<${Rating} score=${score} />${" "}`)}
       <a class="plain" data-row href=${to("run", { id: run.id })}>
         <${Text} text=${run.prompt || "(prompt not kept)"} />
       </a>

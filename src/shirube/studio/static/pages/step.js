@@ -6,9 +6,11 @@ import { Block, Pairs, Problem, Text, html } from "../parts.js";
 
 const LATEST_MESSAGES = 8;
 const TITLES = {
-  run: "Whole run",
   route: "Choose a model",
   "history.trim": "Trim the history",
+  "history.summarize": "Summarise the history",
+  "knowledge.search": "Search knowledge",
+  "tools.search": "Search the tools",
   "mcp.skipped": "MCP server skipped",
   "memory.search": "Search memory",
   "memory.add": "Save to memory",
@@ -17,20 +19,24 @@ const TITLES = {
 };
 // Shown in other ways, or of use only to the runtime.
 const UNLISTED = new Set(
-  `messages setup arguments result tool model stream response_id response_model call_id
+  `messages setup sent arguments result tool model stream response_id response_model call_id
   input_tokens output_tokens attempt fallback finish provider`.split(/\s+/),
 );
 
 /** A step's `kind`, which gives its colour, its `title` and its `badges`. */
-export function describe({ name, data, error }, { status: outcome }) {
+export function describe({ name, data, error, depth, attempt }, { status: outcome }) {
   const step = (kind, title, ...badges) => ({ kind, title, badges: badges.filter(Boolean) });
   // A step that is cut short by a cancellation records an error too.
   const cancelled = outcome === "cancelled" && (name === "run" || error === "Interrupted");
   const failure = error && (cancelled ? "cancelled" : "failed");
   switch (name) {
+    case "run": {
+      const whole = attempt ? `Attempt ${attempt}` : "Whole run";
+      return step("other", depth ? `Consult ${data.agent}` : whole, failure);
+    }
     case "model.call": {
       const role = [data.purpose, data.attempt > 1 && "retry", data.fallback && "fallback"];
-      return step("model", data.model, ...role, failure);
+      return step("model", data.model, ...role, data.finish === "length" && "cut off", failure);
     }
     case "tool.call": {
       const status = { ok: null, pending: "deferred" };
@@ -46,7 +52,7 @@ export function describe({ name, data, error }, { status: outcome }) {
       return step("guardrail", `Guardrail: ${data.name}`, data.action);
     default:
       return step(
-        /^(memory|graph)\./.test(name) ? "recall" : "other",
+        /^(memory|graph|knowledge)\./.test(name) ? "recall" : "other",
         TITLES[name] ?? name,
         failure,
       );
@@ -75,11 +81,10 @@ export function Step({ run, index }) {
     ["Attempt", data.attempt > 1 && data.attempt],
     ["Cut short", data.finish !== "stop" && data.finish],
     ["Tool", name === "guardrail" && data.tool],
-    ["Run id", name === "run" && run.id],
+    ["Run id", name === "run" && !step.depth && run.id],
     ...details,
   ];
-  const metadata = name === "run" && Object.keys(run.metadata).length > 0;
-  const reads = name === "memory.search" || name === "graph.read";
+  const metadata = name === "run" && !step.depth && Object.keys(run.metadata).length > 0;
   return html`
     <section class="card step" aria-label="Step" tabindex="0">
       <h2>${describe(step, run).title}</h2>
@@ -88,7 +93,8 @@ export function Step({ run, index }) {
       <${Titled} code title="Arguments" text=${data.arguments} />
       <${Titled} code title="Result" text=${data.result} />
       <${Titled} code title="Metadata" text=${metadata && JSON.stringify(run.metadata)} />
-      <${Titled} title="Recalled for this run" text=${reads && run.recalled} />
+      <${Titled} title="What it gave the model" text=${step.recalled} />
+      ${step.recalled === "" && html`<p class="faint">It gave the model nothing.</p>`}
       ${"setup" in data && html`<${Sent} id=${run.id} step=${index} />`}
     </section>
   `;

@@ -1,15 +1,16 @@
 // What is kept about each user.
-import { useRef, useState } from "preact/hooks";
-import { post, refresh, useData } from "../api.js";
-import { chat, open } from "../conversation.js";
-import { counted } from "../format.js";
-import { Block, Empty, Problem, Text, When, html, moveBetweenRows } from "../parts.js";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { refresh, useAction, useData } from "../api.js";
+import { Block, Empty, Problem, Scroller, Text, When, html, moveBetweenRows } from "../parts.js";
 import { go, to } from "../route.js";
+import { SaveCase } from "./case.js";
+import { newChat } from "./chat.js";
 import { Graph } from "./graph.js";
+import { Paging, Title, dated } from "./sessions.js";
 
 export function Users({ overview, parameters: { id, forgotten } }) {
   const [prefix, setPrefix] = useState("");
-  const { data, error } = useData("users", { prefix });
+  const { data, error } = useData("users", { prefix }, 5);
   const nobody = data?.users?.length === 0;
   return html`
     <header class="top"><h1>Users</h1></header>
@@ -33,21 +34,36 @@ export function Users({ overview, parameters: { id, forgotten } }) {
         ${data?.more && html`<p class="aside">Type to find the others.</p>`}
         ${nobody && prefix && html`<p class="aside">No id starts with that.</p>`}
       </nav>
-      <div class="scroller" key=${id}>
-        <${Problem} error=${error} />
-        ${
-          id
-            ? html`<${User} id=${id} overview=${overview} />`
-            : data && html`<${NoUser} forgotten=${forgotten} none=${nobody && !prefix} />`
-        }
-      </div>
+      ${
+        id
+          ? html`<${User} key=${id} id=${id} overview=${overview} />`
+          : html`
+              <div class="scroller">
+                <${Problem} error=${error} />
+                ${data && html`<${NoUser} forgotten=${forgotten} none=${nobody && !prefix} overview=${overview} />`}
+              </div>
+            `
+      }
     </div>
   `;
 }
 
-function NoUser({ forgotten, none }) {
+/** With no agent, the studio cannot know of a memory or a graph that is kept elsewhere. */
+const erasable = ({ agent }) =>
+  agent
+    ? "their sessions, runs, approvals and personal data, and what the agent's memory and graph hold"
+    : "all that this store holds about them";
+const notErasable = ({ agent }) =>
+  agent
+    ? ""
+    : "A memory or graph that is kept elsewhere is not touched. For those, start the studio with the agent.";
+
+function NoUser({ forgotten, none, overview }) {
   const [title, advice] = forgotten
-    ? ["The user is forgotten", "Their sessions, runs, approvals, memory and graph are erased."]
+    ? [
+        overview.agent ? "The user is forgotten" : "The user is erased from this store",
+        `That erased ${erasable(overview)}. ${notErasable(overview)}`,
+      ]
     : none
       ? ["No users yet", "A user appears once the agent has run with their user_id."]
       : ["Choose a user", "See what is remembered about them, and what a prompt would recall."];
@@ -55,45 +71,40 @@ function NoUser({ forgotten, none }) {
 }
 
 function User({ id, overview }) {
-  const { data: user, error } = useData("user", { user_id: id }, 5);
-  function chatAs(session) {
-    open(id, session);
-    go("chat");
-  }
+  const [filter, setFilter] = useState({ facts: "", past: false });
+  const { data: user, error } = useData("user", { user_id: id, ...filter }, 5);
   return html`
-    <div class="page">
-      <header class="person">
-        <h2 class="clip">${id}</h2>
-        ${overview.agent && html`<button onClick=${() => chatAs()}>Chat as this user</button>`}
-        <a class="button" href=${to("runs", { user_id: id })}>Their runs</a>
-        <${Forget} id=${id} />
-      </header>
-      <${Problem} error=${error} />
-      ${
-        user &&
-        html`
-          <${Graph} user=${user} />
-          ${(user.has_memory || user.has_graph) && html`<${Recall} id=${id} />`}
-          <div class="split">
-            <${Notes} user=${user} />
-            <${Sessions} id=${id} user=${user} onOpen=${overview.agent && chatAs} />
-          </div>
-        `
-      }
-    </div>
+    <${Scroller} ready=${user}>
+      <div class="page">
+        <header class="person">
+          <h2 class="clip">${id}</h2>
+          ${overview.agent && html`<button onClick=${() => go("chat", newChat(id))}>Chat as this user</button>`}
+          <a class="button" href=${to("runs", { user_id: id })}>Their runs</a>
+          <${Forget} id=${id} overview=${overview} />
+        </header>
+        ${overview.forgetting.includes(id) && html`<${Erasing} />`}
+        <${Problem} error=${error} />
+        ${
+          user &&
+          html`
+            <${Graph} user=${user} onFilter=${(change) => setFilter({ ...filter, ...change })} />
+            ${(user.has_memory || user.has_graph) && html`<${Recall} id=${id} />`}
+            <div class="split">
+              <${Notes} id=${id} user=${user} />
+              <${Sessions} id=${id} canChat=${overview.agent} />
+            </div>
+          `
+        }
+      </div>
+    <//>
   `;
 }
 
 function Recall({ id }) {
-  const [{ found, error }, setOutcome] = useState({});
-  const latest = useRef();
-  async function search(event) {
+  const [{ data: found, error }, recall] = useAction("recall");
+  function search(event) {
     event.preventDefault();
-    const asked = (latest.current = { user_id: id, prompt: event.target.prompt.value });
-    const outcome = await post("recall", asked)
-      .then(async (response) => ({ found: await response.json() }))
-      .catch((error) => ({ error }));
-    if (latest.current === asked) setOutcome(outcome);
+    recall({ user_id: id, prompt: event.target.prompt.value });
   }
   const blocks = found && [found.memory, found.graph].filter(Boolean);
   return html`
@@ -116,7 +127,7 @@ function Recall({ id }) {
   `;
 }
 
-function Notes({ user: { notes, has_memory, more_notes } }) {
+function Notes({ id, user: { notes, has_memory, more_notes } }) {
   const why = !has_memory
     ? "This agent has no memory. Give it memory=True."
     : notes
@@ -129,13 +140,7 @@ function Notes({ user: { notes, has_memory, more_notes } }) {
         notes?.length
           ? html`
               <ul class="card list" tabindex="0">
-                ${notes.map(
-                  (note) => html`
-                    <li>
-                      <span><${Text} text=${note.text} /></span><${When} time=${note.said_at} />
-                    </li>
-                  `,
-                )}
+                ${notes.map((note) => html`<${Note} key=${note.id} user_id=${id} note=${note} />`)}
               </ul>
             `
           : html`<p class="faint">${why}</p>`
@@ -144,66 +149,102 @@ function Notes({ user: { notes, has_memory, more_notes } }) {
   `;
 }
 
-const Sessions = ({ id, user: { sessions, session_count }, onOpen }) => html`
-  <section class="stack" aria-label="Sessions">
-    <h2>
-      Sessions${" "}
-      ${session_count > sessions.length && html`<small>${sessions.length} of ${session_count}</small>`}
-    </h2>
-    ${
-      sessions.length
-        ? html`
-            <ul class="card list">
-              ${sessions.map(
-                (session) => html`
-                  <li key=${session.id}>
-                    <span>
-                      <a href=${to("runs", { user_id: id, session_id: session.id })}
-                        >${session.id}</a
-                      > </span
-                    ><small>${counted(session.length, "message")}</small>
-                    <${When} time=${session.updated_at} />
-                    ${
-                      onOpen &&
-                      html`<button class="link" onClick=${() => onOpen(session.id)}>
-                        Continue
-                      </button>`
-                    }
-                  </li>
-                `,
-              )}
-            </ul>
-          `
-        : html`<p class="faint">No sessions.</p>`
-    }
-  </section>
-`;
-
-function Forget({ id }) {
+function Note({ user_id, note }) {
   const dialog = useRef();
-  const [{ busy, error }, setState] = useState({});
+  const [{ busy, error }, remove] = useAction("delete-note");
+  async function confirm() {
+    if ((await remove({ user_id, id: note.id })).data) dialog.current?.close();
+    refresh();
+  }
+  return html`
+    <li>
+      <span><${Text} text=${note.text} /></span>
+      <div class="details">
+        <${When} time=${note.said_at} />
+        ${note.run_id && html`<a href=${to("run", { id: note.run_id })}>Open run</a>`}
+        <button class="link" onClick=${() => dialog.current.showModal()}>Delete…</button>
+      </div>
+      <dialog ref=${dialog} aria-label="Delete this note?">
+        <h2>Delete this note?</h2>
+        <p>
+          It will not be recalled again. Facts that came only from it go too, if the graph is in the
+          same store. The message stays in its session.
+        </p>
+        <${Problem} error=${error} />
+        <footer>
+          <button onClick=${() => dialog.current.close()}>Cancel</button>
+          <button class="primary danger" disabled=${busy} onClick=${confirm}>Delete note</button>
+        </footer>
+      </dialog>
+    </li>
+  `;
+}
+
+function Sessions({ id, canChat }) {
+  const [page, setPage] = useState(0);
+  const { data, error } = useData("sessions", { user_id: id, page }, 5);
+  const row = (session) => html`
+    <li key=${session.id}>
+      <span class="clip" title=${session.id}><${Title} session=${session} /></span>
+      <div class="details">
+        <time>${dated(session)}</time>
+        <a href=${to("runs", { user_id: id, session_id: session.id })}>Runs</a>
+        ${
+          canChat &&
+          html`
+            ${!session.id.startsWith("run:") && html`<a href=${to("chat", { user: id, id: session.id })}>Continue</a>`}
+            <${SaveCase} kind="link" user_id=${id} session_id=${session.id} />
+          `
+        }
+      </div>
+    </li>
+  `;
+  return html`
+    <section class="stack" aria-label="Sessions">
+      <h2>Sessions</h2>
+      <${Problem} error=${error} />
+      ${data?.sessions?.length > 0 && html`<ul class="card list">${data.sessions.map(row)}</ul>`}
+      ${data?.sessions?.length === 0 && html`<p class="faint">No sessions.</p>`}
+      <${Paging} page=${page} more=${data?.more} onPage=${setPage} />
+    </section>
+  `;
+}
+
+/** The store cannot say how much is left, so this shows only that the work goes on. */
+function Erasing() {
+  const [seconds, setSeconds] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => setSeconds((seconds) => seconds + 1), 1000);
+    return () => clearInterval(timer);
+  }, []);
+  return html`
+    <div class="stack">
+      <progress aria-label="Erasing" />
+      <p class="faint">
+        Erasing${seconds > 0 && `, ${seconds} s so far`}. A large SQLite file takes a while, since
+        it is rewritten. This goes on if you leave the page.
+      </p>
+    </div>
+  `;
+}
+
+function Forget({ id, overview }) {
+  const dialog = useRef();
+  const [{ busy, error }, erase] = useAction("forget");
   async function forget() {
-    setState({ busy: true });
-    try {
-      await post("forget", { user_id: id });
-      go("users", { forgotten: 1 });
-    } catch (error) {
-      setState({ error });
-    }
-    if (chat.user === id) open(id); // The chat holds a copy of what they said.
+    // Unless another page has been opened meanwhile.
+    if ((await erase({ user_id: id })).data && dialog.current) go("users", { forgotten: 1 });
     refresh();
   }
   return html`
     <button class="danger" onClick=${() => dialog.current.showModal()}>Forget…</button>
     <dialog ref=${dialog} aria-labelledby="forget">
       <h2 id="forget">Forget ${id}?</h2>
-      <p>
-        This erases their sessions, runs, approvals, personal data, memory and graph. It cannot be
-        undone.
-      </p>
+      <p>This erases ${erasable(overview)}. It cannot be undone. ${notErasable(overview)}</p>
+      ${busy && html`<${Erasing} />`}
       <${Problem} error=${error} />
       <footer>
-        <button onClick=${() => dialog.current.close()}>Cancel</button>
+        <button onClick=${() => dialog.current.close()}>${busy ? "Close" : "Cancel"}</button>
         <button class="primary danger" disabled=${busy} onClick=${forget}>Forget this user</button>
       </footer>
     </dialog>
