@@ -33,17 +33,21 @@ def studio(
     deps: options.Deps = None,
     port: Port = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    evals: Annotated[
+        str, Option(metavar="FOLDER", help="Where cases are saved, and reports are looked for.")
+    ] = "evals",
 ) -> None:
     """Open a local web page to try an agent and look into its runs."""
     holder = loading.choose(agent, store)
     from shirube.studio import launch
 
     if isinstance(holder, Agent):
-        launch(holder, deps=loading.load_deps(deps), port=port, open_browser=not no_browser)
+        given = loading.load_deps(deps)
+        launch(holder, deps=given, port=port, open_browser=not no_browser, evals=evals)
     elif deps:
         raise ConfigError("--deps is for an agent's tools. Name the agent in place of the store.")
     else:
-        launch(store=holder, port=port, open_browser=not no_browser)
+        launch(store=holder, port=port, open_browser=not no_browser, evals=evals)
 
 
 def serve(
