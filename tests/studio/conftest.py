@@ -7,9 +7,9 @@ import json
 import aiohttp
 import pytest
 import pytest_asyncio
-from examples.triage import desk
 from yarl import URL
 
+from examples.triage import desk
 from shirube import GraphRuntime
 from shirube.studio.context import StudioContext
 from shirube.studio.launching import serving

@@ -4,8 +4,8 @@ import asyncio
 import re
 
 import pytest
-from examples.triage import desk
 
+from examples.triage import desk
 from shirube import Agent, GraphRuntime, ModelError, tool
 from shirube.graph import Finding
 from shirube.store import Store

@@ -24,7 +24,10 @@ _PASSAGE = re.compile(
 
 
 def steps_of(record: RunRecord) -> list[dict[str, Any]]:
-    """Each trace, with its `depth` among consulted agents, its own cost and what it `recalled`."""
+    """Each trace, with its `depth` among consulted agents, its cost and what it `recalled`.
+
+    A model call has `cost_usd`. A `run` has `total_usd`, of the calls that lie within it.
+    """
     traces = record.traces
     steps: list[dict[str, Any]] = [{**asdict(trace), "cost_usd": None} for trace in traces]
     costs: dict[int, list[float | None]] = {}
@@ -39,10 +42,10 @@ def steps_of(record: RunRecord) -> list[dict[str, Any]]:
             found = part.search(_context_after(record, at))
             steps[at]["recalled"] = found[0] if found else ""
     for run, calls in costs.items():
-        steps[run]["cost_usd"] = None if None in calls else sum(filter(None, calls))
+        steps[run]["total_usd"] = None if None in calls else sum(filter(None, calls))
     attempts = [step for step in steps if step["name"] == "run" and not step["depth"]]
     if len(attempts) == 1:
-        attempts[0]["cost_usd"] = record.cost_usd
+        attempts[0]["total_usd"] = record.cost_usd
     else:
         for number, step in enumerate(attempts, 1):
             step["attempt"] = number

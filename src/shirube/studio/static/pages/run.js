@@ -168,7 +168,7 @@ function Steps({ run }) {
           ${steps.map((step, index) => {
             const { kind, title, badges } = describe(step, run);
             const { agent, turn } = kind === "model" ? step.data : {};
-            const cost = step.cost_usd;
+            const cost = step.total_usd ?? step.cost_usd;
             const bar = { left: share(offset(step)), width: share(step.duration_ms) };
             return html`
               <button

@@ -71,13 +71,14 @@ export function Step({ run, index }) {
       sentence(key),
       Array.isArray(value) ? value.join(", ") : value?.toString(),
     ]);
+  const cost = step.total_usd ?? step.cost_usd;
   const rows = [
     ["Time", step.duration_ms > 0 && duration(step.duration_ms)],
     [
       "Tokens",
       "input_tokens" in data && `${count(data.input_tokens)} in, ${count(data.output_tokens)} out`,
     ],
-    ["Cost", step.cost_usd != null && dollars(step.cost_usd)],
+    ["Cost", cost != null && dollars(cost)],
     ["Attempt", data.attempt > 1 && data.attempt],
     ["Cut short", data.finish !== "stop" && data.finish],
     ["Tool", name === "guardrail" && data.tool],
