@@ -1,10 +1,14 @@
 """What must hold after every step."""
 
+import asyncio
+import contextlib
 import re
+from collections import defaultdict
 from dataclasses import replace
 
 from shirube.store.database import Statement
 from shirube.testing import ScriptedProvider
+from tests.conversations.support import Client
 from tests.promises.ledger import Action
 from tests.promises.operations import STAFF, answers_for, pending_requests
 from tests.promises.world import SESSION
@@ -16,7 +20,7 @@ class Invariants:
     def __init__(self, world, vendor):
         self._world, self._vendor = world, vendor
         self._providers = {format: vendor.provider(format) for format in FORMATS}
-        self._rows = {}
+        self._rows, self._clients = {}, defaultdict(Client)
 
     async def check(self, customer):
         world = self._world
@@ -24,7 +28,9 @@ class Invariants:
         rows = await self._only_own_rows_have_changed(customer)
         assert not (customer.forgotten and any(rows.values())), "A forgotten user has rows."
         pending = await self._requests_are_listed(customer)
-        await self._messages_are_stored_once_and_answered(customer)
+        transcript = await world.chat(customer).read(limit=1000)
+        self._messages_are_stored_once_and_answered(customer, transcript)
+        await self._the_feed_leads_to(transcript, customer)
         for request in world.requests[:1]:
             await self._is_valid(request, [FORMATS[world.step % len(FORMATS)]])
 
@@ -54,8 +60,7 @@ class Invariants:
             assert {it.id for it in world.given} <= {it.id for it in pending}
         return pending
 
-    async def _messages_are_stored_once_and_answered(self, customer):
-        transcript = await self._world.chat(customer).read(limit=1000)
+    def _messages_are_stored_once_and_answered(self, customer, transcript):
         messages = transcript.messages
         assert transcript.status != "working"
         assert [it.id for it in messages if it.id in customer.sent] == customer.sent
@@ -70,6 +75,20 @@ class Invariants:
             elif message.code in ("staff_left", "nobody_available", "escalation_cancelled"):
                 escalated = False
         assert escalated == (transcript.status != "idle")
+
+    async def _the_feed_leads_to(self, transcript, customer):
+        """For a client that comes back with its cursor after each step."""
+        client, wanted = self._clients[str(customer)], transcript.to_dict()["messages"]
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(20):
+                while (client.messages, client.status) != (wanted, transcript.status):
+                    feed = self._world.chat(customer).follow(after=client.cursor)
+                    async with contextlib.aclosing(feed):
+                        async for update in feed:
+                            client.take(update)
+                            if (client.messages, client.status) == (wanted, transcript.status):
+                                break
+        assert (client.messages, client.status) == (wanted, transcript.status)
 
     async def _copy(self, rows):
         store = self._world.replicas[0].tenant("copy")

@@ -6,7 +6,7 @@ import itertools
 from unittest import mock
 
 from shirube.conversations import drain
-from shirube.errors import AbortError, StoreError
+from shirube.errors import AbortError, ModelError, StoreError
 from shirube.store.postgres import PostgresConnection
 from shirube.store.sqlite import SqliteConnection
 from tests.promises import operations as ops
@@ -36,6 +36,8 @@ async def take_step(world):
         await _interrupted(world, customer, operation)
     elif trouble < 0.55:
         await _with_failed_writes(world, customer, operation)
+    elif trouble < 0.65:
+        await _with_a_model_error(world, customer, operation)
     else:
         await operation(world, customer)
     if world.pause:
@@ -85,6 +87,13 @@ async def _interrupted(world, customer, operation):
     ends_runs = other not in (ops.send, ops.notify)
     with contextlib.suppress(*((AbortError, StoreError) if ends_runs else ())):
         await first
+
+
+async def _with_a_model_error(world, customer, operation):
+    world.model_errors = {world.draw.randint(1, 3): world.draw.choice(["auth", "context_overflow"])}
+    world.note(f"model errors: {world.model_errors}")
+    with contextlib.suppress(ModelError):
+        await operation(world, customer)
 
 
 async def _with_failed_writes(world, customer, operation):

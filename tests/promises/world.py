@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from shirube import Agent, LocalMemory, RunContext, tool
-from shirube.errors import OutcomeUnknownError
+from shirube.errors import ModelError, OutcomeUnknownError
 from shirube.history import mark
 from shirube.store.database import Statement
 from shirube.testing import Reply, ScriptedProvider, call
@@ -46,6 +46,7 @@ class World:
         kinds: The tools that this sequence uses. With few, its calls meet more often.
         emphasis: How much more or less often than usual this sequence draws each operation.
         requests: What the model has been sent in this step.
+        model_errors: The kind of error that the model gives, by the number of the request.
         versions: How many releases have renamed each tool and agent.
         faults: Broken promises that a tool or the model has seen, and could not raise.
         unknown_outcomes: How many of the next effects end without a known outcome.
@@ -66,6 +67,7 @@ class World:
         self.active, self.pause, self.faults, self.log = None, None, [], []
         self.tried, self.numbers = [], itertools.count(1)
         self.given, self.rewound, self.of_former_specialists = [], False, set()
+        self.model_errors = {}
         self.abort_signal, self.requests, self._agents = None, [], {}
 
     def begin_step(self):
@@ -73,6 +75,7 @@ class World:
         customer = self.active = self.draw.choices(self.customers, [12, 1, 1])[0]
         self.step += 1
         self.pause, self.abort_signal, self.rewound = None, asyncio.Event(), False
+        self.model_errors = {}
         for kept in (self.tried, self.given, self.requests, customer.asked, customer.allowed):
             kept.clear()
         return customer
@@ -217,6 +220,8 @@ class Model(ScriptedProvider):
         world.requests.append(request)
         if not request.messages or request.messages[-1].role == "assistant":
             world.faults.append("The model was sent nothing to answer.")
+        if len(world.requests) in world.model_errors:
+            raise ModelError("No.", kind=world.model_errors[len(world.requests)])
         yield "Well, "
         await world.reach("model")
 
