@@ -17,6 +17,7 @@ from shirube import (
     Image,
     McpSelection,
     McpServer,
+    Store,
     ToolCall,
     guardrail,
     mcp,
@@ -385,3 +386,15 @@ async def test_a_crash_does_not_quote_what_the_server_wrote_for_other_calls(plai
     [event] = await outcomes(call("plain__echo", text="crash"), mcp=[server])
     assert "exited with code 9" in event.result
     assert "divorce" not in event.result
+
+
+async def test_an_approved_call_gets_a_number_that_masking_had_made_text(plain):
+    one, arguments = plain(require_approval=True), {"result": {"content": []}, "phone": 4155550132}
+    [name] = [it for it in await offered(mcp=[one.server]) if it.endswith("reply")]
+    script = [call(name, **arguments), "Asked."] * 3 + ["Done."]
+    ada = {"user_id": "ada", "session_id": "chat", "approval": "defer"}
+    agent = Agent("a", provider=ScriptedProvider(script), mcp=[one.server], store=Store())
+    async with agent:
+        [id] = {(await agent.run("Go.", **ada)).approvals[0].id for _ in range(3)}
+        await agent.approve(id)
+    assert one.noted("call") == [["reply", arguments]]

@@ -28,7 +28,7 @@ class Invariants:
         rows = await self._only_own_rows_have_changed(customer)
         assert not (customer.forgotten and any(rows.values())), "A forgotten user has rows."
         pending = await self._requests_are_listed(customer)
-        transcript = await world.chat(customer).read(limit=1000)
+        transcript = await world.chat(customer, replica=0).read(limit=1000)
         self._messages_are_stored_once_and_answered(customer, transcript)
         await self._the_feed_leads_to(transcript, customer)
         for request in world.requests[:1]:
@@ -82,7 +82,7 @@ class Invariants:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(20):
                 while (client.messages, client.status) != (wanted, transcript.status):
-                    feed = self._world.chat(customer).follow(after=client.cursor)
+                    feed = self._world.chat(customer, replica=1).follow(after=client.cursor)
                     async with contextlib.aclosing(feed):
                         async for update in feed:
                             client.take(update)

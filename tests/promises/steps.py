@@ -71,7 +71,11 @@ async def _interrupted(world, customer, operation):
     """Hold the run in the model, a tool or the embedder, and do something else meanwhile."""
     draw, other = world.draw, _pick(world, INTERRUPTING)
     place = draw.choice(["model", "tool", *(["embedder"] if world.remembers else [])])
-    pause = world.pause = Pause(place, 0 if place == "tool" else draw.randrange(3))
+    if place == "embedder" and draw.random() < 0.5:  # Memory is about to be written.
+        other = ops.forget
+    pause = world.pause = Pause(
+        place, draw.randrange({"model": 3, "tool": 1, "embedder": 2}[place])
+    )
     first = asyncio.create_task(_to_the_end(world, customer, operation))
     reached = asyncio.create_task(pause.reached.wait())
     await asyncio.wait([first, reached], return_when=asyncio.FIRST_COMPLETED)

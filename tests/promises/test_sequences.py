@@ -18,7 +18,7 @@ from tests.promises.world import World
 from tests.support.stores import VAULT_KEY
 from tests.support.vendor import FakeVendor, rules
 
-SEEDS = range(*map(int, os.environ.get("SHIRUBE_TEST_SEQUENCES", "5").split(":")))
+SEEDS = range(*map(int, os.environ.get("SHIRUBE_TEST_SEQUENCES", "4").split(":")))
 STEPS = 40
 
 

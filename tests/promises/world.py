@@ -62,7 +62,7 @@ class World:
         some = draw.sample(list(TOOLS), draw.choice([1, 2, 3, 7]))
         self.kinds = sorted({draw.choice(_UNGATED), *some})
         self.emphasis = defaultdict(lambda: draw.choice([0, 1, 1, 4]))
-        self.budget, self.remembers = 64_000, draw.random() < 0.3
+        self.budget, self.remembers = 64_000, draw.random() < 0.5
         self.step = self.turn = self.unknown_outcomes = 0
         self.active, self.pause, self.faults, self.log = None, None, [], []
         self.tried, self.numbers = [], itertools.count(1)
@@ -98,8 +98,8 @@ class World:
             self._agents[key] = self.build(store, model, effect, memory=memory)
         return self._agents[key]
 
-    def chat(self, customer):
-        return self.agent(customer).conversation(SESSION, user_id=customer.user)
+    def chat(self, customer, replica=None):
+        return self.agent(customer, replica).conversation(SESSION, user_id=customer.user)
 
     def store(self, customer):
         return self.replicas[0].tenant(customer.tenant)

@@ -301,3 +301,10 @@ async def test_a_session_shows_a_tool_that_is_named_like_a_handoff():
         seen = (await client.get("/sessions/chat", headers=signed("ada"))).json()["messages"]
     assert [message["content"] for message in seen] == ["Hello", "", "Moved.", "Done."]
     assert seen[1]["tool_calls"][0]["name"] == "transfer_to_savings"
+
+
+async def test_a_prompt_that_is_too_long_is_told_the_limit():
+    async with calling(Shop([]).app()) as client:
+        response = await ask(client, "ada", "word " * 24_000)
+    assert failure(response) == (422, "guardrail_tripwire")
+    assert "the limit is 100,000" in response.json()["error"]["message"]

@@ -114,7 +114,12 @@ async def test_each_session_reads_as_a_conversation_that_goes_on(old):
     await chat.send("Hello.")
     await chat.wait()
     transcript = await chat.read()
-    assert [it.text for it in transcript.messages] == [f"Refund {EMAIL}", "Noted.", "Hello.", "Noted."]
+    assert [it.text for it in transcript.messages] == [
+        f"Refund {EMAIL}",
+        "Noted.",
+        "Hello.",
+        "Noted.",
+    ]
     assert [request.tool for request in transcript.pending] == ["refund"]
     await chat.rewind(transcript.messages[0].id)
     assert await agent.pending_approvals(session_id="masked") == []
