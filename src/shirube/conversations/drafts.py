@@ -22,6 +22,12 @@ _COUNT = f"UPDATE sessions SET drafted = drafted + 1 WHERE {_STILL_OPEN} RETURNI
 _ADD = f"""
 INSERT INTO drafts (start, sealed, user_id, session_id)
 SELECT ?, ?, user_id, session_id FROM sessions WHERE {_STILL_OPEN}"""
+_READ = f"SELECT start, sealed FROM drafts WHERE {feed.SESSION}"
+_READ_MORE = f"""
+{_READ} AND start >= (SELECT max(start) FROM drafts WHERE {feed.SESSION} AND start <= ?)
+    AND EXISTS (
+        SELECT 1 FROM sessions WHERE {feed.SESSION} AND epoch = ? AND length = ? AND updates = ?)
+ORDER BY start"""
 
 
 class DraftWriter:
@@ -89,7 +95,13 @@ class DraftWriter:
 
 
 def read_draft(stored: Stored) -> Statement:
-    return stored.select(f"SELECT start, sealed FROM drafts WHERE {feed.SESSION} ORDER BY start")
+    return stored.select(f"{_READ} ORDER BY start")
+
+
+def read_more(stored: Stored, head: feed.Head, offset: int) -> Statement:
+    """The draft's rows from `offset` on, or none if anything else has been written since `head`."""
+    place = head.epoch, head.length, head.updates
+    return stored.select(_READ_MORE, *stored.key, offset, *stored.key, *place)
 
 
 async def text_after(stored: Stored, rows: Rows, offset: int) -> str:

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterator
 from typing import Any
 
 from shirube.conversations import timeline, transcript
-from shirube.conversations.drafts import read_draft, text_after
+from shirube.conversations.drafts import read_draft, read_more, text_after
 from shirube.conversations.stored import Stored
 from shirube.conversations.timeline import Cursor, Item, Logged
 from shirube.conversations.updates import Change, changes_for
@@ -57,7 +57,11 @@ class Follower:
         with self._counted(), watching(self._stored.db, self._stored.key) as watch:
             read_to = -1
             while not self._over:
-                if read_to != watch.revision:
+                if 0 <= read_to != watch.revision and self._only_text_is_new(watch):
+                    read_to = watch.revision
+                    if update := await self._from_stored_draft():
+                        yield update
+                elif read_to != watch.revision:
                     read_to, updates = await self._read_page(watch)
                     while updates:
                         yield updates.pop()
@@ -65,6 +69,15 @@ class Follower:
                     yield update
                 else:
                     await watch.woken()
+
+    def _only_text_is_new(self, watch: Watch) -> bool:
+        return watch.head._replace(version=self._head.version) == self._head
+
+    async def _from_stored_draft(self) -> Update | None:
+        stored, offset = self._stored, self._cursor.offset
+        [rows] = await stored.db.read(read_more(stored, self._head, offset))
+        text = await text_after(stored, rows, offset)
+        return self._text(text) if text else None
 
     def _from_local_draft(self, watch: Watch) -> Update | None:
         draft = watch.draft

@@ -72,17 +72,19 @@ class Watch:
 
     Attributes:
         revision: Goes up whenever the stored conversation is seen to have changed.
+        head: The last that was seen.
         busy: Whether a run is under way, or about to be.
         on_change: Called with the new head each time.
     """
 
-    __slots__ = ("busy", "draft", "on_change", "revision", "users", "version", "waiters")
+    __slots__ = ("busy", "draft", "head", "on_change", "revision", "users", "version", "waiters")
 
     def __init__(self) -> None:
         self.version = _UNKNOWN
         self.revision = 0
         self.users = 0
         self.busy = True
+        self.head = Head()
         self.draft: Draft | None = None
         self.on_change: Callable[[Head], None] | None = None
         self.waiters: list[asyncio.Future[None]] = []
@@ -90,6 +92,7 @@ class Watch:
     def saw(self, head: Head) -> None:
         if head.version != self.version:
             self.version, self.busy = head.version, head.owes_answer or bool(head.holder)
+            self.head = head
             self.revision += 1
             if self.on_change:
                 self.on_change(head)
