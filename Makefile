@@ -26,7 +26,7 @@ format: .venv/dev.stamp
 	$(BIN)/ruff check --fix .
 
 docs: .venv/dev.stamp
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	$(BIN)/python scripts/build_docs.py
 
 # Use as: eval "$(make -s services)"
 services:

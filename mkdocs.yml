@@ -1,8 +1,8 @@
+# Read by Zensical, through `make docs`.
 site_name: Shirube
 site_description: An SDK for AI agents that real people talk to.
 
 theme:
-  name: material
   font: false # The site loads nothing from the network.
   features: [content.code.copy, navigation.sections]
   palette:
@@ -10,11 +10,6 @@ theme:
       scheme: default
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
-
-validation:
-  omitted_files: warn
-  anchors: warn
-  unrecognized_links: warn
 
 markdown_extensions:
   - pymdownx.superfences
@@ -40,6 +35,7 @@ plugins:
 
 nav:
   - index.md
+  - first-desk.md
   - Build:
       - agents.md
       - tools.md

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from shirube import Agent, Knowledge, RunContext, tool
+from shirube import Agent, RunContext, tool
 from shirube.middleware import Limit, Summarize
 from shirube.testing import KeywordProvider
 
@@ -39,7 +39,7 @@ agent = Agent(
     model=None if stand_in else "gpt-6-luna",
     provider=stand_in,
     tools=[find_orders, refund],
-    knowledge=Knowledge(Path(__file__).with_name("help"), name="help"),  # Answers cite these.
+    knowledge=Path(__file__).with_name("help"),  # Answers cite these articles.
     store="desk.db",  # Or a postgresql:// URL.
     memory=True,
     escalation=True,

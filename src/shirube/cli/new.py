@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +30,8 @@ def new(
         raise ShirubeError(f"Cannot write {folder}: {error.strerror}.") from None
     output.note(f"Wrote a support desk in {folder}. Its README.md says what is where. Next:")
     output.note(f"  cd {shlex.quote(str(folder))}")
+    if not find_spec("uvicorn"):
+        output.note("  pip install 'shirube-ai[serve]'")
     output.note("  shirube dev agent.py --page index.html")
 
 
