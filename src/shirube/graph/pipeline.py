@@ -25,10 +25,12 @@ from shirube.store import Store
 from shirube.store.database import Conflict
 from shirube.store.graph import UserGraph, users_to_maintain
 from shirube.store.graph_queue import GraphQueue, QueuedMessage, Waiting, finish_turn
+from shirube.store.shared_trips import shared, together
 from shirube.store.store import default_store
 from shirube.traces import Trace
 
 _BATCHES_AT_ONCE = 4
+_USERS_AT_ONCE = 10
 _DECAY_STEPS = 50  # In one half-life. An edge is not rewritten more often than that.
 
 
@@ -51,11 +53,11 @@ class Pipeline:
     @property
     def queue(self) -> GraphQueue:
         """Its queue."""
-        return GraphQueue(self.store._db)
+        return GraphQueue(shared(self.store._db))
 
     def graph(self, user_id: str) -> UserGraph:
         """One user's graph in it."""
-        return UserGraph(self.store._db, user_id)
+        return UserGraph(shared(self.store._db), user_id)
 
     async def extract(self, leave_to: Sequence[str], hurry_until: float) -> bool:
         """Extract from one batch of each user's. Turns queued by `hurry_until` skip any pause."""
@@ -68,9 +70,7 @@ class Pipeline:
         batches = _first_batches(
             await self.queue.due(hurry_until, leave_to), self.settings.max_retries
         )
-        for outcome in await asyncio.gather(*map(in_lane, batches), return_exceptions=True):
-            if outcome is not None:
-                raise outcome
+        await together(map(in_lane, batches))
         return bool(batches)
 
     async def _extract_batch(self, batch: list[Waiting], hurry_until: float) -> None:
@@ -156,24 +156,30 @@ class Pipeline:
         by_user: dict[str, list[QueuedMessage]] = {}
         for turn in await self.queue.extracted(leave_to):
             by_user.setdefault(turn.user_id, []).append(turn)
-        for user_id, turns in by_user.items():
-            try:
-                with self.telemetry.trace("graph.relate", user_id, turns=len(turns)) as trace:
-                    count = trace.data["edges"] = await self._relate_turns(user_id, turns)
-            except Conflict:
-                continue
-            except Exception as error:
-                for turn in turns:
-                    await self._fail(turn, error)
-            else:
-                self.telemetry.count(processed=len(turns))
-                await self.telemetry.tell(GraphUpdated(user_id, "relate", count))
+        for users in _in_groups(list(by_user)):
+            await together(self._relate_user(user_id, by_user[user_id]) for user_id in users)
         return bool(by_user)
+
+    async def _relate_user(self, user_id: str, turns: list[QueuedMessage]) -> None:
+        try:
+            with self.telemetry.trace("graph.relate", user_id, turns=len(turns)) as trace:
+                count = trace.data["edges"] = await self._relate_turns(user_id, turns)
+        except Conflict:
+            return
+        except Exception as error:
+            for turn in turns:
+                await self._fail(turn, error)
+        else:
+            self.telemetry.count(processed=len(turns))
+            await self.telemetry.tell(GraphUpdated(user_id, "relate", count))
 
     async def _relate_turns(self, user_id: str, turns: list[QueuedMessage]) -> int:
         graph, single_valued = self.graph(user_id), self.settings.single_valued
         turns = sorted(turns, key=lambda turn: (turn.said_at, turn.queued_at))
         said = [(turn, item) for turn in turns for item in findings.from_json(turn.found)]
+        if not said:
+            await shared(self.store._db).write(*(finish_turn(turn, cited=False) for turn in turns))
+            return 0
         version = await graph.version()
         if any(item.subject for _, item in said):
             said = await _with_user_resolved(graph, said)
@@ -192,15 +198,18 @@ class Pipeline:
         """Merge, decay and prune the graphs that have changed, or were stale at `started`."""
         stale_before = started - self.settings.half_life / _DECAY_STEPS
         users = await users_to_maintain(self.store._db, stale_before)
-        for user_id in users:
-            with (
-                contextlib.suppress(Conflict),
-                self.telemetry.trace("graph.maintain", user_id) as trace,
-            ):
-                await self._maintain_user(user_id, stale_before, trace)
+        for some in _in_groups(users):
+            await together(self._maintain_user(user_id, stale_before) for user_id in some)
         return bool(users)
 
-    async def _maintain_user(self, user_id: str, stale_before: float, trace: Trace) -> None:
+    async def _maintain_user(self, user_id: str, stale_before: float) -> None:
+        with (
+            contextlib.suppress(Conflict),
+            self.telemetry.trace("graph.maintain", user_id) as trace,
+        ):
+            await self._tidy(user_id, stale_before, trace)
+
+    async def _tidy(self, user_id: str, stale_before: float, trace: Trace) -> None:
         graph, settings = self.graph(user_id), self.settings
         version = await graph.version()
         merges = upkeep.survivors(await graph.duplicates())
@@ -217,6 +226,11 @@ class Pipeline:
             await self.telemetry.tell(
                 GraphUpdated(user_id, "maintain", len(changes.edges) + pruned)
             )
+
+
+def _in_groups(users: list[str]) -> list[list[str]]:
+    """Those of a group share their round trips."""
+    return [users[at : at + _USERS_AT_ONCE] for at in range(0, len(users), _USERS_AT_ONCE)]
 
 
 def _first_batches(waiting: Iterable[Waiting], max_retries: int) -> list[list[Waiting]]:

@@ -31,6 +31,7 @@ from shirube.search.embedder import Embed, Embedder
 from shirube.store.graph_queue import QueuedMessage
 from shirube.store.graph_sources import delete_turns
 from shirube.store.notes import Note, Notes
+from shirube.store.shared_trips import shared
 from shirube.store.store import Store, default_store, resolve_store
 
 T = TypeVar("T")
@@ -196,12 +197,16 @@ class LocalMemory:
             subject = self._scrub(ranking.subject(query, matches))
             cosines = await _cosines(embedder, stored, subject, matches.notes)
             scores = ranking.with_meaning(scores, cosines)
-        notes = await stored.at(bm25.best(scores, size))
+        best = set(bm25.best(scores, size))
+        if matches.all_notes is None:
+            notes = await stored.at(best)
+        else:
+            notes = [note for note in matches.all_notes if note.place in best]
         large = sum(len(note.text) for note in notes) > 10 * _INLINE_CHARS
         return await _work(large, ranking.rank, query, matches, scores, notes)
 
     def _notes(self, user_id: str) -> Notes:
-        return Notes(self.store._db, check_user(user_id))
+        return Notes(shared(self.store._db), check_user(user_id))
 
 
 def _saying(note: Note, runs: set[str], turns: list[QueuedMessage]) -> list[QueuedMessage]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, cast
@@ -18,6 +18,7 @@ from shirube.memory.protocol import MemoryProvider, without_secrets
 from shirube.memory.sentences import is_question, sentences, without_guesses
 from shirube.messages import Message, timestamp
 from shirube.store.notes import Note
+from shirube.store.shared_trips import together
 from shirube.store.store import Store
 
 __all__ = ["Recalled", "recall", "remember", "resolve_memory"]
@@ -100,8 +101,7 @@ async def recall(
     block = Block(query, window)
     with _failing_as("search", provider):
         if isinstance(provider, LocalMemory) and type(provider).search is LocalMemory.search:
-            hits = [note for note, _ in await provider._ranked(query, user_id, _LOCAL_HITS)]
-            preferences, recent = await provider._standing(user_id, _LOCAL_HITS)
+            hits, preferences, recent = await _local_notes(provider, query, user_id)
             texts = [note.text for note in hits + preferences + recent] + [m.text for m in window]
             if sum(map(len, texts)) > 10 * BUDGET:
                 await off_loop(_fill, block, hits, preferences, recent)
@@ -142,6 +142,18 @@ async def remember(
         else:
             messages = [replace(m, content=without_secrets(m.text), extra=None) for m in messages]
         await off_loop(provider.add, messages=messages, **ids)
+
+
+async def _local_notes(
+    memory: LocalMemory, query: str, user_id: str
+) -> tuple[list[Note], list[Note], list[Note]]:
+    """The best hits, the newest preferences, and the newest of all that the user said."""
+    reads: list[Coroutine[Any, Any, Any]] = [
+        memory._ranked(query, user_id, _LOCAL_HITS),
+        memory._standing(user_id, _LOCAL_HITS),
+    ]
+    ranked, (preferences, recent) = await together(reads)
+    return [note for note, _ in ranked], preferences, recent
 
 
 def _fill(block: Block, hits: list[Note], preferences: list[Note], recent: list[Note]) -> None:

@@ -16,6 +16,7 @@ from shirube.events import Event, GraphUpdated, MemoryUpdated
 from shirube.history import mark
 from shirube.messages import Message
 from shirube.middleware.types import ContextBlock, ModelCall
+from shirube.store.shared_trips import together
 from shirube.traces import Trace
 
 if TYPE_CHECKING:
@@ -39,57 +40,90 @@ class Recall:
             scratch[self] = await self._search(ctx, call.messages)
         return replace(call, context=(*call.context, *scratch[self])) if scratch[self] else call
 
+    @property
+    def is_fenced(self) -> bool:
+        """Whether all its writes are to a store, and so fail by themselves once a lease is lost."""
+        from shirube.memory import LocalMemory
+
+        return self._memory is None or type(self._memory) is LocalMemory
+
     async def remember(
         self, ctx: RunContext, said: Sequence[Message], answer: Message
     ) -> list[Event]:
         """Add one turn, and return what to report."""
-        from shirube.memory.recall import remember
-
-        user_id, events = ctx.user_id, list[Event]()
-        if not user_id or ctx.run.nested:
-            return events
+        if not (user_id := ctx.user_id) or ctx.run.nested:
+            return []
         if mark(answer, "citations"):  # In another conversation, they would mean other passages.
             answer = replace(answer, content=_MARKERS.sub("", answer.text))
         turn = [Message(m.role, m.text, created_at=m.created_at) for m in (*said, answer) if m.text]
+        writes = []
         if self._memory is not None:
-            async with _best_effort(ctx, "memory.add"):
-                await remember(
-                    self._memory,
-                    messages=turn,
-                    user_id=user_id,
-                    agent_id=ctx.agent_name,
-                    run_id=ctx.run_id,
-                    session_id=ctx.session_id,
-                )
-                events.append(MemoryUpdated(user_id))
+            writes.append(_add_notes(self._memory, ctx, user_id, turn))
         if self._graph and said:
-            async with _best_effort(ctx, "graph.queue"):
-                await self._graph.add(
-                    messages=turn, user_id=user_id, run_id=ctx.run_id, session_id=ctx.session_id
-                )
-                events.append(GraphUpdated(user_id, "queue"))
-        return events
+            writes.append(_queue_turn(self._graph, ctx, user_id, turn))
+        return [event for event in await together(writes) if event]
 
     async def _search(self, ctx: RunContext, window: Sequence[Message]) -> list[ContextBlock]:
-        from shirube.memory.recall import recall
-
-        user_id, query, blocks = ctx.user_id, ctx.run.prompt, []
-        if not (user_id or ctx.run.nested or self._warned):
+        if not (ctx.user_id or ctx.run.nested or self._warned):
             self._warned = True
             log.warning("%r remembers nothing in a run with no user_id=.", ctx.agent_name)
-        if not user_id or ctx.run.nested:  # No identity must never mean everyone's.
+        if not (user_id := ctx.user_id) or ctx.run.nested:  # No identity never means everyone's.
             return []
+        reads = []
         if self._memory is not None:
-            async with _best_effort(ctx, "memory.search") as trace:
-                recalled = await recall(self._memory, query=query, user_id=user_id, window=window)
-                trace.data["hits"] = recalled.count
-                blocks.append(ContextBlock(recalled.text, "memory"))
+            reads.append(_read_notes(self._memory, ctx, user_id, window))
         if self._graph:
-            async with _best_effort(ctx, "graph.read") as trace:
-                facts = await self._graph.context_for(query, user_id)
-                trace.data["characters"] = len(facts)
-                blocks.append(ContextBlock(facts, "graph"))
-        return [block for block in blocks if block.text]
+            reads.append(_read_facts(self._graph, ctx, user_id))
+        return [block for block in await together(reads) if block and block.text]
+
+
+async def _read_notes(
+    memory: "MemoryProvider", ctx: RunContext, user_id: str, window: Sequence[Message]
+) -> ContextBlock | None:
+    from shirube.memory.recall import recall
+
+    async with _best_effort(ctx, "memory.search") as trace:
+        recalled = await recall(memory, query=ctx.run.prompt, user_id=user_id, window=window)
+        trace.data["hits"] = recalled.count
+        return ContextBlock(recalled.text, "memory")
+    return None
+
+
+async def _read_facts(graph: "GraphRuntime", ctx: RunContext, user_id: str) -> ContextBlock | None:
+    async with _best_effort(ctx, "graph.read") as trace:
+        facts = await graph.context_for(ctx.run.prompt, user_id)
+        trace.data["characters"] = len(facts)
+        return ContextBlock(facts, "graph")
+    return None
+
+
+async def _add_notes(
+    memory: "MemoryProvider", ctx: RunContext, user_id: str, turn: list[Message]
+) -> Event | None:
+    from shirube.memory.recall import remember
+
+    async with _best_effort(ctx, "memory.add"):
+        await remember(
+            memory,
+            messages=turn,
+            user_id=user_id,
+            agent_id=ctx.agent_name,
+            run_id=ctx.run_id,
+            session_id=ctx.session_id,
+        )
+        return MemoryUpdated(user_id)
+    return None
+
+
+async def _queue_turn(
+    graph: "GraphRuntime", ctx: RunContext, user_id: str, turn: list[Message]
+) -> Event | None:
+    async with _best_effort(ctx, "graph.queue"):
+        await graph.add(
+            messages=turn, user_id=user_id, run_id=ctx.run_id, session_id=ctx.session_id
+        )
+        return GraphUpdated(user_id, "queue")
+    return None
 
 
 @asynccontextmanager

@@ -98,7 +98,8 @@ async def _save(run: Run, finish: Finish, *, keep_session: bool) -> RunResult[An
     session, state = run.log, run.state
     answer = session.messages[-1] if session.messages else None
     if answer and run.entry.recall and not finish.replayed:
-        await session.check_lease()
+        if not run.entry.recall.is_fenced:
+            await session.check_lease()
         said = [state.rewritten.get(id(message), message) for message in state.said]
         # Before the answer is saved. A retry after a crash then adds again, which counts once.
         with session.fencing():

@@ -56,6 +56,8 @@ class Matches(NamedTuple):
         postings: For each term asked for, the notes that hold it.
         present: Those of the probed terms that some note holds.
         tagged: The places of the newest notes that hold any of the tags asked for.
+        all_notes: Every note of the user's, if they are so few that this is cheaper than a second
+            round trip for the best.
     """
 
     notes: int
@@ -63,7 +65,12 @@ class Matches(NamedTuple):
     postings: dict[str, list[Posting]]
     present: set[str]
     tagged: set[int]
+    all_notes: list[Note] | None = None
 
+
+_ALL_IF_FEW = f"""
+SELECT {_COLUMNS} FROM memory_notes WHERE user_id = ? ORDER BY place LIMIT coalesce(
+    (SELECT notes FROM memory_users WHERE user_id = ? AND notes <= 50 AND length <= 2500), 0)"""
 
 _LOCK_USER = """
 INSERT INTO memory_users (user_id, notes, length, seq) VALUES (?, 0, 0, ?)
@@ -149,8 +156,9 @@ class Notes:
         user = self._user
         holding = "FROM memory_terms WHERE user_id = ? AND term"
         probes, tags = probes or [""], tags or [""]
-        totals, present, tagged, *postings = await self._db.read(
+        totals, few, present, tagged, *postings = await self._db.read(
             Statement("SELECT notes, length FROM memory_users WHERE user_id = ?", (user,)),
+            Statement(_ALL_IF_FEW, (user, user)),
             Statement(
                 f"SELECT column1 FROM (VALUES {_marks(probes, '(?)')}) AS probes"
                 f" WHERE (SELECT 1 {holding} = column1 LIMIT 1) = 1",
@@ -164,7 +172,14 @@ class Notes:
         )
         notes, length = totals[0] if totals else (0, 0)
         found = {term: rows for term, rows in zip(terms, postings, strict=True) if rows}
-        return Matches(notes, length, found, {r[0] for r in present}, {r[0] for r in tagged})
+        return Matches(
+            notes,
+            length,
+            postings=found,
+            present={row[0] for row in present},
+            tagged={row[0] for row in tagged},
+            all_notes=[*map(Note._make, few)] if len(few) == notes else None,
+        )
 
     async def at(self, places: Collection[int]) -> list[Note]:
         """The notes at these places. Empty places are passed over."""
