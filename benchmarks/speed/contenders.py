@@ -33,7 +33,7 @@ def tools(count):
 
 
 class Shirube:
-    def __init__(self, url, tool_count=5):
+    def __init__(self, url, tool_count=5, **options):
         from shirube import Agent, Message
 
         self.message = Message
@@ -46,6 +46,7 @@ class Shirube:
             tools=tools(tool_count),
             max_turns=1000,
             max_history_tokens=10**7,
+            **options,
         )
 
     async def run(self, history=(), prompt=PROMPT):

@@ -9,8 +9,9 @@ import resource
 import socket
 import subprocess
 import sys
+import uuid
 
-USAGE = {"prompt_tokens": 50, "completion_tokens": 8}
+USAGE = {"prompt_tokens": 50, "completion_tokens": 8, "total_tokens": 58}
 
 
 @contextlib.contextmanager
@@ -39,16 +40,25 @@ async def complete(request):
     calls, words, wait_ms = (int(request.match_info[key]) for key in ("calls", "words", "wait"))
     body = await request.json()
     await asyncio.sleep(wait_ms / 1000)
-    made = sum(message["role"] == "tool" for message in body["messages"])
+    messages = body["messages"]
+    prompts = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    number = re.search(r"This is message (\d+)", str(messages[prompts[-1]]["content"]))
+    if number and int(number[1]) != len(prompts):
+        raise web.HTTPBadRequest(text="The session's earlier turns were not sent.")
+    made = sum(message["role"] == "tool" for message in messages[prompts[-1] :])
+    if made and "left the warehouse" not in str(messages[-1]["content"]):
+        raise web.HTTPBadRequest(text="The tool did not run.")
     if made < calls:
         function = {"name": "lookup_order", "arguments": f'{{"order_id": "{made}"}}'}
-        message = {"tool_calls": [{"id": f"call_{made}", "type": "function", "function": function}]}
+        call = {"id": f"call_{len(messages)}", "type": "function", "function": function}
+        message, reason = {"content": None, "tool_calls": [call]}, "tool_calls"
     elif body.get("stream"):
         return stream(words)
     else:
-        message = {"content": " soon" * words}
-    choice = {"message": {"role": "assistant", **message}, "finish_reason": "stop"}
-    return web.json_response({"model": body["model"], "choices": [choice], "usage": USAGE})
+        message, reason = {"content": " soon" * words}, "stop"
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}
+    about = {"id": uuid.uuid4().hex, "object": "chat.completion", "model": body["model"]}
+    return web.json_response({**about, "created": 0, "choices": [choice], "usage": USAGE})
 
 
 def stream(words):
