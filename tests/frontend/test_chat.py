@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from shirube import Knowledge, ModelError, StoreError
+from shirube.conversations import Conversation
 from tests.frontend.actions import click, expect, log, same_as_a_fresh_load, say, shows
 from tests.serve.desk import ENDING, OPENING, Chat, Desk
 from tests.serve.shop import signed, until
@@ -76,6 +78,30 @@ async def test_a_refusal_is_said_and_the_message_is_kept(site):
     await expect(log(page).get_by_role("alert")).to_contain_text("Please sign in")
     await page.evaluate("document.querySelector('shirube-chat').token = async () => 'ada'")
     await log(page).get_by_role("button", name="Try again").click()
+    await shows(page, "Hi", "Heard: Hi")
+    await expect(page.get_by_role("status")).to_be_empty()
+
+
+async def test_a_failed_answer_can_be_asked_for_again(site):
+    page = await site.open()
+    site.desk.model.error = ModelError("No credit.", kind="quota")
+    await say(page, "Hi")
+    await expect(page.locator(".notice.failed")).to_be_visible()
+    site.desk.model.error = None
+    await click(page, "Try again")
+    await shows(page, "Hi", "Heard: Hi")
+
+
+async def test_a_feed_that_fails_after_it_has_opened_is_reported(site, monkeypatch):
+    async def failing(self, **_):
+        raise StoreError("The database is down.")
+        yield
+
+    page = await site.open()
+    with monkeypatch.context() as patch:
+        patch.setattr(Conversation, "follow", failing)
+        await say(page, "Hi")
+        await expect(page.get_by_role("status")).to_contain_text("Reconnecting")
     await shows(page, "Hi", "Heard: Hi")
     await expect(page.get_by_role("status")).to_be_empty()
 
@@ -169,6 +195,23 @@ async def test_markdown_is_drawn_but_runs_nothing_and_loads_nothing(site):
     await expect(answer.get_by_role("link")).to_have_text(["safe", "photo"])
     await expect(log(page).locator("img, script, style")).to_have_count(0)
     assert await page.evaluate("window.ran") is None
+
+
+async def test_a_citation_opens_its_page_or_shows_its_passage(site, tmp_path, check_accessibility):
+    await site.stop()
+    await site.start(Desk(tmp_path / "desk.db", knowledge=(knowledge := Knowledge())))
+    await knowledge.add("a.md", "Returns take 30 days.", title="Returns", url=f"{site.url}/health")
+    await knowledge.add("b.md", "Returns labels are free.", title="Labels")
+    page = await site.open()
+    await say(page, "say Returns take 30 days [1], and labels are free [2]. `[1]` is code.")
+    await expect(page.locator(".sources > *")).to_have_count(2)
+    await expect(page.locator(".markdown code")).to_have_text("[1]")
+    await page.get_by_role("button", name=re.compile("^Source .: Labels")).click()
+    await expect(page.get_by_text("Returns labels are free.")).to_be_visible()
+    await check_accessibility(page)
+    async with page.context.expect_page() as opened:
+        await page.get_by_role("link", name=re.compile("^Source .: Returns")).click()
+    await expect(await opened.value).to_have_url(f"{site.url}/health")
 
 
 async def test_the_bubble_works_on_another_origin_by_keyboard_and_keeps_its_styles(site):

@@ -27,13 +27,16 @@ class Model(ScriptedProvider):
     """To `call NAME`, it calls that tool. To `say TEXT`, it says that. Otherwise it echoes.
 
     To `slowly`, it streams `OPENING`, and waits for `go` before `ENDING`.
+    If `error` is set, it fails.
     """
 
     def __init__(self, go):
         super().__init__(self._reply)
-        self._go = go
+        self._go, self.error = go, None
 
     def _reply(self, request):
+        if self.error:
+            return self.error
         last = request.messages[-1]
         verb, _, rest = last.text.partition(" ")
         if last.role == "user" and verb == "call":

@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+from starlette.exceptions import HTTPException
 
 from shirube import ConfigError, Store
 from shirube.serve import Identity, create_app
@@ -180,6 +181,15 @@ async def test_a_form_on_another_site_cannot_use_a_cookie(client):
         path = f"{ada.path}/take-over?user_id=ada"
         assert failure(await client.post(path, headers=headers, content=content))[0] == 415
     assert (await ada.read())["status"] == "waiting_for_staff"
+
+
+async def test_auth_can_send_staff_from_the_inbox_to_a_sign_in_page(desk):
+    def redirect(request):
+        raise HTTPException(303, headers={"Location": "/sign-in"})
+
+    async with calling(desk.app(auth=redirect)) as client:
+        response = await client.get("/inbox")
+    assert (response.status_code, response.headers["location"]) == (303, "/sign-in")
 
 
 async def test_the_inbox_is_for_staff_and_cannot_be_framed(client):

@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from shirube.middleware import Limit
 from shirube.serve import feed_stream
 from tests.serve.desk import ENDING, OPENING, Chat, Desk, said
 from tests.serve.shop import OWN_EMAIL, calling, failure, serving, signed, until
@@ -156,8 +157,6 @@ async def test_one_user_cannot_fill_the_process_with_runs(desk):
 
 
 async def test_a_spent_limit_is_a_429():
-    from shirube.middleware import Limit
-
     async with serving(Desk(middleware=[Limit(runs=1)]).app()) as client:
         await Chat(client, "ada").ask("One")
         refused = await Chat(client, "ada").post("messages", prompt="Two")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
@@ -64,12 +65,14 @@ class FeedStream(Response):
             pass
         except Exception as error:
             # A comment, as it is no part of the conversation. The reader resumes from its cursor.
-            await _write(send, f": {problem_for(error).code}\n\n")
+            await _write(send, f": failed with {problem_for(error).code}\n\n")
 
 
 async def _keep_alive(send: Send) -> None:
+    every = limiter.KEEP_ALIVE_SECONDS
     while True:
-        await asyncio.sleep(limiter.KEEP_ALIVE_SECONDS)
+        # On the same beat as every other feed, so that the loop wakes once for all of them.
+        await asyncio.sleep(every - time.monotonic() % every)
         await _write(send, ": keep-alive\n\n")
 
 

@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
@@ -53,14 +54,18 @@ async def _chat_page(request: Request, settings: Settings) -> Response:
 
 async def _inbox_page(request: Request, settings: Settings) -> Response:
     """Someone who is refused gets the page all the same, and it asks them to sign in."""
+    headers = _page_headers("'none'")
     try:
         caller, _ = await admit(request, settings)
         status = 200 if caller.staff or caller.approver else 403
     except Problem as problem:
         status = problem.status
+    except HTTPException as refusal:  # From the app's `auth`. It may redirect, or challenge.
+        status = refusal.status_code
+        headers.update(refusal.headers or {})
     element = "<shirube-inbox count-in-title></shirube-inbox>"
     html = _HTML.format(title="Inbox", style=_STYLE, script="inbox", body=element)
-    return HTMLResponse(html, status, _page_headers("'none'"))
+    return HTMLResponse(html, status, headers)
 
 
 def _page_headers(*may_frame: str) -> dict[str, str]:

@@ -75,7 +75,7 @@ export class History {
     ];
   }
 
-  deleting({ id }) {
+  deleting({ id, title }) {
     const remove = () =>
       this.change(() =>
         this.api
@@ -84,7 +84,12 @@ export class History {
           .then(() => this.deleted(id)),
       );
     return [
-      h("span", { class: "grow" }, this.t("deleteQuestion")),
+      h(
+        "span",
+        { class: "grow" },
+        this.t("deleteQuestion"),
+        h("small", { class: "clip", dir: "auto" }, title),
+      ),
       button(this.t("deleteYes"), remove, { class: "danger error" }),
       button(this.t("cancel"), () => this.show()),
     ];

@@ -1,7 +1,16 @@
 // The chat as the customer sees it. It draws a `ChatSession`, and turns clicks into requests.
 
 import { Composer } from "../shared/composer.js";
-import { button, h, icon, iconButton, languageOf, oncePerFrame, sync } from "../shared/dom.js";
+import {
+  button,
+  h,
+  icon,
+  iconButton,
+  languageOf,
+  oncePerFrame,
+  setText,
+  sync,
+} from "../shared/dom.js";
 import { markdown } from "../shared/markdown.js";
 import { translator } from "../shared/texts.js";
 import { noticeText, TranscriptView } from "../shared/transcript.js";
@@ -27,7 +36,7 @@ export class Panel {
     });
 
     const shared = { language: languageOf(host), attempt: (work) => this.attempt(work) };
-    const deleted = (id) => id === this.session.id && this.session.open();
+    const deleted = (id) => this.session.forget(id);
     this.history = new History(t, this.session.api, {
       ...shared,
       open: (id) => this.open(id),
@@ -73,6 +82,7 @@ export class Panel {
       this.session.begin();
       this.post("escalate", { reason: t("escalateReason") });
     };
+    this.subtitle = h("small", { class: "clip" });
     this.escalateButton = iconButton("person", t("escalate"), escalate, { hidden: true });
     this.historyButton = iconButton(
       "history",
@@ -84,12 +94,7 @@ export class Panel {
       "header",
       { class: "row", part: "header" },
       h("slot", { name: "logo" }, h("div", { class: "avatar" }, icon("chat"))),
-      h(
-        "div",
-        { class: "grow" },
-        h("h2", { class: "clip" }, t("title")),
-        h("small", { class: "clip" }, t("subtitle")),
-      ),
+      h("div", { class: "grow" }, h("h2", { class: "clip" }, t("title")), this.subtitle),
       this.escalateButton,
       this.historyButton,
       iconButton("plus", t("newChat"), () => this.open()),
@@ -132,6 +137,7 @@ export class Panel {
           this.host.hasAttribute("suggestions") && ["suggestions", 0, () => this.suggestions()],
       ],
       after: [
+        this.retryRow(feed.state),
         ...pending.map((request) => this.requestRow(request)),
         ...unsent.map((entry) => [
           `unsent ${entry.id}`,
@@ -141,6 +147,7 @@ export class Panel {
       ],
     });
     const isEscalated = status.endsWith("staff");
+    setText(this.subtitle, status === "with_staff" ? feed.state.staff : t("subtitle"));
     this.stopButton.hidden = status !== "working";
     this.escalateButton.hidden = isEscalated || !this.host.hasAttribute("escalation");
     this.transcript.element.classList.toggle("escalated", isEscalated);
@@ -191,6 +198,20 @@ export class Panel {
         : error && banner("feed", t("reconnecting"), { kind: "error" }),
       complaint && banner("complaint", complaint, { kind: "error" }),
     ];
+  }
+
+  /** After a failure, the last message can be taken back and sent again. */
+  retryRow({ messages, status }) {
+    const asked = messages.findLast(({ role }) => role === "user");
+    const hasFailed = status === "idle" && messages.at(-1)?.code === "failed";
+    if (!hasFailed || !asked || asked.attachments.length || this.session.unsent.length) return null;
+    const retry = async ({ target }) => {
+      target.disabled = true;
+      if (await this.post("rewind", { message_id: asked.id })) this.send(asked.text);
+      target.disabled = false;
+      this.focus();
+    };
+    return ["retry", asked.id, () => button(this.t("retry"), retry, { class: "again" })];
   }
 
   suggestions() {

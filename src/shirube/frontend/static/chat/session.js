@@ -15,7 +15,12 @@ export class ChatSession {
   constructor(element, base, signal, { changed, updated }) {
     Object.assign(this, { changed, updated });
     this.saved = new Saved(base, element.getAttribute("user"));
-    this.api = apiFor(element, base, this.saved, () => this.feed.state.cursor && this.open(this.id));
+    this.api = apiFor(
+      element,
+      base,
+      this.saved,
+      () => this.feed.state.cursor && this.open(this.id),
+    );
     this.outbox = new Outbox(this.api, this.saved, signal, {
       changed,
       delivered: (entry) => this.delivered(entry),
@@ -49,6 +54,13 @@ export class ChatSession {
   send(text, images) {
     this.begin();
     this.outbox.add(this.id, text, images);
+  }
+
+  /** Drop what this browser has of a conversation that was deleted. */
+  forget(id) {
+    for (const entry of this.outbox.entries)
+      if (entry.conversation === id) this.outbox.remove(entry);
+    if (id === this.id) this.open();
   }
 
   begin() {

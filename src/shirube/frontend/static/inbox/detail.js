@@ -26,7 +26,7 @@ export class Detail {
       attempt: (work) => this.attempt(work),
     });
     this.composer = new Composer(t, (text) => this.reply(text));
-    this.reason = h("small", { dir: "auto" });
+    this.reason = h("small", { dir: "auto", tabindex: 0 });
     this.messages = h("div", { role: "status" });
     this.controls = h("div", { class: "controls" });
     const name = h("h2", { class: "clip", tabindex: -1 }, h("bdi", {}, customerName(item, t)));
@@ -62,7 +62,8 @@ export class Detail {
       item &&
       this.queue.you.staff &&
       (item.status ? "escalated" : item.approvals.map(({ id }) => id).join());
-    if (version !== this.version) {
+    // A feed is refused after a hand-back, but the customer may have asked again since.
+    if (version !== this.version || feed.error?.retryable === false) {
       feed.stop();
       feed.set({ error: null });
       if (version === "escalated") feed.start();

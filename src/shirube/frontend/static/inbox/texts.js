@@ -25,7 +25,7 @@ export const TEXTS = {
   replace: "Take over from {name}",
   decline: "Return to the assistant",
   handBack: "Hand back",
-  note: "Note for the assistant (optional)",
+  note: "Note for the assistant",
   closed: "This conversation is back with the assistant.",
   unreadable: "You can decide this customer's requests, but not read their conversation.",
   approvalHeading: "Needs approval",

@@ -2,6 +2,7 @@
 
 // The server sends a comment every 15 s, so a longer silence means that the connection is dead.
 const SILENCE_MS = 40_000;
+const SETTLE_MS = 500;
 
 /**
  * A request that failed. `status` is 0 if no reply came, and then it may or may not have arrived.
@@ -75,7 +76,7 @@ export class Api {
   async *events(path, query, signal, opened) {
     const connection = new AbortController();
     const watch = () => setTimeout(() => connection.abort(), SILENCE_MS);
-    let [timer, unread] = [watch(), ""];
+    let [timer, unread, opening] = [watch(), "", 0];
     addEventListener("offline", () => connection.abort(), { signal: connection.signal });
     try {
       const response = await this.request("GET", path, {
@@ -83,19 +84,22 @@ export class Api {
         signal: AbortSignal.any([signal, connection.signal]),
       });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      opened();
+      // A server whose store is down accepts the request, and reports that a moment later.
+      opening = setTimeout(opened, SETTLE_MS);
       for (let chunk; !(chunk = await reader.read().catch(unreachable)).done;) {
         clearTimeout(timer);
         timer = watch();
         const frames = (unread + chunk.value).split("\n\n");
         unread = frames.pop();
         for (const frame of frames) {
+          if (frame.startsWith(": failed")) throw new ApiError(503);
           const data = /^data: (.*)/m.exec(frame);
           if (data) yield { cursor: /^id: (.*)/m.exec(frame)?.[1], update: JSON.parse(data[1]) };
         }
       }
     } finally {
       clearTimeout(timer);
+      clearTimeout(opening);
       connection.abort();
     }
   }

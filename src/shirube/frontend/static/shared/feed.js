@@ -52,11 +52,16 @@ export class Feed extends EventTarget {
       try {
         if (mustRead) await this.read(signal);
         mustRead = false;
-        for await (const { cursor, update } of this.routes.events(this.state.cursor, signal, () =>
-          this.set({ error: null }),
+        const opened = () => {
+          failures = 0;
+          this.set({ error: null });
+        };
+        for await (const { cursor, update } of this.routes.events(
+          this.state.cursor,
+          signal,
+          opened,
         )) {
           if (signal.aborted) return;
-          failures = 0;
           this.set({ state: applied(this.state, cursor, update) });
           this.dispatchEvent(new CustomEvent("update", { detail: update }));
         }

@@ -15,6 +15,7 @@ export const SHARED_TEXTS = {
   send: "Send",
   earlier: "Show earlier messages",
   typing: "Writing an answer",
+  cutShort: "This answer was cut short.",
   source: "Source {number}: {title}",
   page: "page {page}",
   restricted: "This source's text cannot be shown here.",

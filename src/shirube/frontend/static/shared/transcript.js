@@ -68,7 +68,9 @@ export class TranscriptView {
           ? photo(feed.routes.file({ message_id: id, index }), t)
           : h("small", {}, t("document")),
       ),
-      role === "user" ? h("div", { class: "line" }, bar, bubble) : [bubble, bar],
+      role === "user"
+        ? h("div", { class: "line" }, bar, bubble)
+        : [bubble, code === "cut_short" && h("small", {}, t("cutShort")), bar],
     );
   }
 
