@@ -7,10 +7,13 @@ const { HttpAgent } = createRequire(`${modules}/`)("@ag-ui/client");
 const agent = new HttpAgent({ url, threadId: "chat" });
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const { say, resume, headers } = JSON.parse(line);
+  const { say, resume, results = {}, headers } = JSON.parse(line);
   const events = [];
   let error = null;
   agent.headers = headers;
+  for (const [toolCallId, content] of Object.entries(results)) {
+    agent.addMessage({ id: crypto.randomUUID(), role: "tool", toolCallId, content });
+  }
   if (say) agent.addMessage({ id: crypto.randomUUID(), role: "user", content: say });
   try {
     await agent.runAgent(resume ? { resume } : {}, { onEvent: ({ event }) => void events.push(event) });

@@ -31,7 +31,7 @@ values = ["chat"]
 "path.conversation_id" = {{ dictionary = "sessions", probability = 0.5 }}
 # These have thousands of boundary cases, which are left to the full form.
 [[operations]]
-include-path-regex = "^/(ag-ui|conversations/)"
+include-path-regex = "^/(ag-ui|vercel|v1/chat|conversations/)"
 phases.coverage.enabled = {full}
 """
 EXAMPLES = os.environ.get("SHIRUBE_TEST_EXAMPLES")

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Identity", "create_app", "visitors"]
 
+_MIB = 2**20
+
 
 def create_app(
     agent: Agent[Any] | AgentFor,
@@ -22,7 +24,8 @@ def create_app(
     deps: Deps | None = None,
     allowed_origins: Iterable[str] = (),
     tool_details: bool = True,
-    max_body_bytes: int = 2**20,
+    max_body_bytes: int = _MIB,
+    max_file_bytes: int | None = None,
     max_runs: int = 256,
     max_runs_per_user: int = 32,
     drain_timeout: float = 25,
@@ -42,6 +45,8 @@ def create_app(
             They can send a bearer token, but never this app's cookies.
         tool_details: Whether users see the arguments and results of tools, or only their names.
         max_body_bytes: A larger request gets 413.
+        max_file_bytes: Further room for files in base64, on the routes that a chat sends its
+            messages to. It is 32 MiB, or none if you have changed `max_body_bytes`.
         max_runs: How many runs this process has under way at once. One more gets 429.
         max_runs_per_user: Likewise, for any one user.
         drain_timeout: Seconds that runs under way get at shutdown, before they are cancelled.
@@ -49,6 +54,8 @@ def create_app(
     Raises:
         ConfigError: An option is impossible, or the `serve` extra is not installed.
     """
+    if max_file_bytes is None:
+        max_file_bytes = 32 * _MIB if max_body_bytes == _MIB else 0
     settings = Settings(
         agent=agent,
         auth=auth,
@@ -56,6 +63,7 @@ def create_app(
         allowed_origins=parse_origins(allowed_origins),
         tool_details=tool_details,
         max_body_bytes=max_body_bytes,
+        max_file_bytes=max_file_bytes,
         max_runs=max_runs,
         max_runs_per_user=max_runs_per_user,
         drain_timeout=drain_timeout,

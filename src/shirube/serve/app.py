@@ -19,6 +19,7 @@ from shirube.agent import Agent
 from shirube.messages import Document, Image
 from shirube.serve import inputs, openapi, pages, replies
 from shirube.serve.access import admit, check_local
+from shirube.serve.chat_completions import CONVERSATION_HEADER
 from shirube.serve.conversation_operations import Operation
 from shirube.serve.conversations import FILE_HEADERS
 from shirube.serve.feed_stream import FeedStream
@@ -63,7 +64,7 @@ class AgentApp(Starlette):
             allow_origins=settings.allowed_origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["Retry-After"],
+            expose_headers=["Retry-After", "X-Should-Retry", CONVERSATION_HEADER],
         )
         super().__init__(
             routes=routes,
@@ -97,10 +98,11 @@ class AgentApp(Starlette):
 
     async def _operate(self, operation: Operation, request: Request) -> object:
         settings = self._settings
-        request = inputs.within_limit(request, settings.max_body_bytes)
+        room = settings.max_file_bytes if operation.takes_files else 0
+        request = inputs.within_limit(request, settings.max_body_bytes + room)
         caller, agent = await admit(request, settings)
         scope = CallerScope(settings, self._traffic, request, caller=caller, agent=agent)
-        reply = await operation.handle(scope)
+        reply = await operation.handle(scope, besides_files=settings.max_body_bytes)
         if isinstance(reply, Image | Document):
             return Response(reply.data, headers=FILE_HEADERS, media_type=reply.media_type)
         return FeedStream(reply, self._traffic) if isinstance(reply, AsyncGenerator) else reply

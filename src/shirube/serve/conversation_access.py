@@ -4,6 +4,7 @@ A conversation's id is unique only among one user's, so an id alone can never na
 add `user_id` to the query. What they may not read is not found, whether or not it exists.
 """
 
+from shirube._options import check_id
 from shirube.conversations import Conversation, ConversationInfo, Status
 from shirube.serve import inputs
 from shirube.serve.problems import Problem
@@ -14,13 +15,16 @@ NO_SUCH_CONVERSATION = "There is no such conversation."
 _NOT_STAFF = "Only staff may do this."
 
 
-def own(scope: CallerScope) -> Conversation:
-    """The caller's own. Only these requests may start a run, since only they can supply `deps`."""
+def own(scope: CallerScope, id: str | None = None) -> Conversation:
+    """The caller's own. Only these requests may start a run, since only they can supply `deps`.
+
+    Without `id`, it is the one in the path.
+    """
     user_id = scope.caller.user_id
     if _owner(scope) != user_id:
         raise Problem("forbidden", "Only a conversation's own user may do this.")
     return scope.agent.conversation(
-        _id(scope), user_id=user_id, deps=scope.own_deps, tool_details=scope.tool_details
+        _id(scope, id), user_id=user_id, deps=scope.own_deps, tool_details=scope.tool_details
     )
 
 
@@ -70,8 +74,10 @@ def _owner(scope: CallerScope) -> str | None:
     return inputs.query_of(scope.request, inputs.OwnerQuery).user_id or scope.caller.user_id
 
 
-def _id(scope: CallerScope) -> str:
-    id = inputs.path_id(scope.request, "conversation_id")
+def _id(scope: CallerScope, given: str | None = None) -> str:
+    id: str = given or scope.request.path_params["conversation_id"]
+    with inputs.validating():
+        check_id("conversation_id", id)
     if id.startswith("run:"):  # What the store calls the session of a run that named none.
         raise Problem("invalid_request", "A conversation's id cannot begin with 'run:'.")
     return id

@@ -14,7 +14,8 @@ Handler = Callable[[Any, Any], Awaitable[Any]]
 class Operation(NamedTuple):
     """`takes` is the body of a POST, which may also have a `query`, or else the query.
 
-    With no `gives`, it streams. With `bytes`, it sends a file.
+    With no `gives`, it streams. With `bytes`, it sends a file. If it `takes_files`, its body has
+    room for them.
     """
 
     method: str
@@ -24,10 +25,12 @@ class Operation(NamedTuple):
     gives: type | None
     status: int = 200
     query: type[BaseModel] = inputs.EmptyQuery
+    takes_files: bool = False
 
-    async def handle(self, scope: CallerScope) -> object:
+    async def handle(self, scope: CallerScope, *, besides_files: int | None = None) -> object:
         if self.method == "POST":
-            return await self.handler(scope, await inputs.body_of(scope.request, self.takes))
+            body = await inputs.body_of(scope.request, self.takes, besides_files)
+            return await self.handler(scope, body)
         return await self.handler(scope, inputs.query_of(scope.request, self.takes))
 
 
@@ -59,7 +62,9 @@ CONVERSATION_OPERATIONS = [
         inputs.ConversationsQuery,
         replies.ConversationList,
     ),
-    _user_action("messages", conversations.send, inputs.MessageBody, replies.Accepted, status=202),
+    _user_action(
+        "messages", conversations.send, inputs.MessageBody, replies.Accepted, status=202
+    )._replace(takes_files=True),
     _user_action("stop", conversations.stop, inputs.EmptyBody),
     _user_action("escalate", conversations.escalate, inputs.EscalateBody),
     _user_action("cancel-escalation", conversations.cancel_escalation, inputs.EmptyBody),

@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from typing import cast
 
-from shirube.conversations import Update
+from shirube.conversations import Conversation, Update
 from shirube.errors import BudgetError, RunConflictError
-from shirube.messages import Document, Image
+from shirube.messages import Content, Document, Image
 from shirube.serve import conversation_access as access
 from shirube.serve import inputs, replies
 from shirube.serve.problems import Problem
@@ -102,14 +102,20 @@ async def send(scope: CallerScope, body: inputs.MessageBody) -> replies.Accepted
 
     An `Idempotency-Key` header serves as the `id` if the body has none.
     """
-    chat, prompt = access.own(scope), body.content()
+    chat, id = access.own(scope), body.id or inputs.message_id_from_key(scope.request)
+    return {"id": await accept_message(scope, chat, body.content(), id)}
+
+
+async def accept_message(
+    scope: CallerScope, chat: Conversation, prompt: Content, id: str | None
+) -> str:
+    """How a message is sent, whatever the protocol."""
     scope.check_prompt(prompt, None)
-    id = body.id or inputs.message_id_from_key(scope.request)
     scope.check_room()
     # Made now, so that the app's function can still refuse the request.
     deps = await scope.own_deps() if scope.own_deps else None
-    with _refusing(conflict=_ID_REUSED):
-        return {"id": await chat.send(prompt, id=id, deps=deps)}
+    with refusing(conflict=_ID_REUSED):
+        return await chat.send(prompt, id=id, deps=deps)
 
 
 async def stop(scope: CallerScope, body: inputs.EmptyBody) -> replies.Done:
@@ -132,9 +138,13 @@ async def cancel_escalation(scope: CallerScope, body: inputs.EmptyBody) -> repli
 
 async def rewind(scope: CallerScope, body: inputs.RewindBody) -> replies.Done:
     """Take back one of the user's messages and all after it. No side effect is undone."""
-    with _refusing(conflict="Nothing can be taken back while the conversation is escalated."):
-        await access.own(scope).rewind(body.message_id)
+    await take_back(access.own(scope), body.message_id)
     return {}
+
+
+async def take_back(chat: Conversation, message_id: str) -> None:
+    with refusing(conflict="Nothing can be taken back while the conversation is escalated."):
+        await chat.rewind(message_id)
 
 
 async def rename(scope: CallerScope, body: inputs.RenameBody) -> replies.Done:
@@ -159,7 +169,7 @@ async def confirm(scope: CallerScope, body: inputs.RequestBody) -> replies.Done:
     """Confirm a call whose `decider` is the user. Its outcome arrives on the feed."""
     chat = access.own(scope)
     scope.check_room()
-    with _refusing():
+    with refusing():
         await chat.confirm(body.request_id)
     return {}
 
@@ -168,7 +178,7 @@ async def resolve(scope: CallerScope, body: inputs.ResolveBody) -> replies.Done:
     """Give an external tool's result, once. What the agent makes of it arrives on the feed."""
     chat = access.own(scope)
     scope.check_room()
-    with _refusing():
+    with refusing():
         await chat.resolve(body.request_id, body.result)
     return {}
 
@@ -182,7 +192,7 @@ async def withdraw(scope: CallerScope, body: inputs.RequestBody) -> replies.Done
 async def take_over(scope: CallerScope, body: inputs.TakeOverBody) -> replies.Done:
     """For staff: take an escalated conversation. If a colleague has it, that needs `force`."""
     chat, caller = await access.escalated(scope), scope.caller
-    with _refusing(conflict="A colleague has taken this conversation, or it no longer waits."):
+    with refusing(conflict="A colleague has taken this conversation, or it no longer waits."):
         await chat.take_over(
             by=caller.staff_id, name=caller.name, force=body.force, escalated_only=True
         )
@@ -192,26 +202,30 @@ async def take_over(scope: CallerScope, body: inputs.TakeOverBody) -> replies.Do
 async def reply(scope: CallerScope, body: inputs.ReplyBody) -> replies.Accepted:
     """For the member of staff who has the conversation: write to its user."""
     chat = await access.escalated(scope)
-    with _refusing(conflict=_NOT_YOURS):
+    with refusing(conflict=_NOT_YOURS):
         return {"id": await chat.reply(body.text, by=scope.caller.staff_id, id=body.id)}
 
 
 async def hand_back(scope: CallerScope, body: inputs.HandBackBody) -> replies.Done:
     """For staff: return a conversation to the agent, be it their own or one that still waits."""
     chat = await access.escalated(scope)
-    with _refusing(conflict=_NOT_YOURS):
+    with refusing(conflict=_NOT_YOURS):
         await chat.hand_back(by=scope.caller.staff_id, note=body.note)
     return {}
 
 
 @contextmanager
-def _refusing(conflict: str | None = None) -> Iterator[None]:
+def refusing(conflict: str | None = None) -> Iterator[None]:
     """On these routes a `Limit` refuses before anything runs, and a conflict has its own words."""
     try:
         yield
     except RunConflictError:
         raise Problem("run_conflict", conflict) from None
     except BudgetError:
-        problem = Problem("budget_exceeded", "The limit on use has been reached for now.")
-        problem.status = 429
-        raise problem from None
+        raise spending_refusal() from None
+
+
+def spending_refusal() -> Problem:
+    problem = Problem("budget_exceeded", "The limit on use has been reached for now.")
+    problem.status = 429
+    return problem

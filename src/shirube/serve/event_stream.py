@@ -18,11 +18,18 @@ class EventStream(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(self, failure: Callable[[Problem], Mapping[str, Any]], *, named: bool) -> None:
-        """If `named`, each event's `type` is also its name in the stream."""
+    def __init__(
+        self,
+        failure: Callable[[Problem], Mapping[str, Any]],
+        *,
+        named: bool,
+        headers: Mapping[str, str] = {},
+        last: str | None = None,
+    ) -> None:
+        """If `named`, an event's `type` is also its name. `last` is data that ends the stream."""
         self.status_code, self.background = 200, None
-        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
-        self._failure, self._named = failure, named
+        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no", **headers})
+        self._failure, self._named, self._last = failure, named, last
         self._frames: list[str] = []
         self._news = asyncio.Event()
 
@@ -56,6 +63,8 @@ class EventStream(Response):
             await outcome_of(self._task, receive)
         except Exception as error:
             self.emit(self._failure(problem_for(error)))
+        if self._last:
+            self._frames.append(f"data: {self._last}\n\n")
 
     async def _next_frames(self) -> bytes:
         if not self._frames:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
@@ -33,6 +33,12 @@ BODY_SECONDS = 30
 _MOST_PARTS = 100
 # In JSON text: an escaped backslash, a surrogate pair or, as group 1, half of one.
 _SURROGATES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.IGNORECASE)
+_DATA_URL = re.compile(r"data:([^;,]{0,128})(?:;[^;,]{0,256}){0,8};base64,")
+# In JSON text: a file in base64, as any of the protocols carries one. Some encoders escape slashes.
+_FILE_DATA = re.compile(
+    rb'(?:"data"\s?:\s?"|"value"\s?:\s?"|;base64,)(?:[A-Za-z0-9+/=]|\\[/nr]){64}'
+    rb"(?:[A-Za-z0-9+/=]++|\\[/nr][A-Za-z0-9+/=]*+)*+"
+)
 
 
 def _id(value: str) -> str:
@@ -214,6 +220,23 @@ class AttachmentQuery(OwnerQuery):
     index: int = Field(0, ge=0, lt=_MOST_PARTS)
 
 
+def prompt_of(parts: Sequence[str | dict[str, str]]) -> Content:
+    """The prompt in another protocol's message. Each part is text, or the fields of a `File`."""
+    said = [part for part in parts if part]  # A photo with no caption comes with empty text.
+    is_text = len(said) == 1 and isinstance(said[0], str)
+    with validating():
+        return _PromptBody.model_validate({"prompt": said[0] if is_text else said}).content()
+
+
+def file_in_url(url: str, media_type: str = "") -> dict[str, str]:
+    """The fields of the `File` that a `data:` URL holds."""
+    if not (found := _DATA_URL.match(url)):
+        raise Problem("invalid_request", "A file must be a data: URL in base64. None is fetched.")
+    media_type = media_type or found[1]
+    type = "image" if media_type.startswith("image/") else "document"
+    return {"type": type, "media_type": media_type, "data": url[found.end() :]}
+
+
 def within_limit(request: "Request", limit: int) -> "Request":
     """`request`, refused as soon as its body is known to pass `limit`, whoever is reading it."""
     too_large = f"The request is over the limit of {limit:,} bytes."
@@ -234,7 +257,8 @@ def within_limit(request: "Request", limit: int) -> "Request":
     return type(request)(request.scope, counting)
 
 
-async def body_of(request: "Request", shape: type[M]) -> M:
+async def body_of(request: "Request", shape: type[M], besides_files: int | None = None) -> M:
+    """`besides_files` is a limit on the bytes that are not a file's, which cost more to parse."""
     if _may_omit_body(request, shape):
         return shape()
     # A browser sends this type to another site only after a preflight, so cookies are safe as auth.
@@ -246,6 +270,13 @@ async def body_of(request: "Request", shape: type[M]) -> M:
             body = await request.body()
     except TimeoutError:
         raise Problem("body_timeout") from None
+    if besides_files and len(body) > besides_files:
+        files = sum(found.end() - found.start() for found in _FILE_DATA.finditer(body))
+        if len(body) - files > besides_files:
+            too_large = (
+                f"Besides its files, the request is over the limit of {besides_files:,} bytes."
+            )
+            raise Problem("body_too_large", too_large)
     # JavaScript cuts an emoji in two with ease, and an AG-UI client would send it with every turn.
     body = _SURROGATES.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
     with validating():
@@ -279,13 +310,6 @@ def message_id_from_key(request: "Request") -> str | None:
     key = idempotency_key(request)
     with validating():
         return key and _MESSAGE_ID.validate_python(key)
-
-
-def path_id(request: "Request", name: str) -> str:
-    id: str = request.path_params[name]
-    with validating():
-        check_id(name, id)
-    return id
 
 
 @contextmanager

@@ -32,6 +32,7 @@ class RunLimiter:
         self.draining = False
         self._max_runs, self._max_runs_per_user = max_runs, max_runs_per_user
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._relays: set[asyncio.Task[Any]] = set()
         self._by_user = Counter[Hashable]()
         self.followers: set[asyncio.Task[None]] = set()
 
@@ -62,18 +63,25 @@ class RunLimiter:
         self._by_user[user] += 1
         return task
 
+    def start_relay(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start passing on a conversation's answer. It drains as a run does, but takes no place."""
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._relays.discard)
+        self._relays.add(task)
+        return task
+
     async def drain(self, seconds: float) -> None:
         self.draining = True
         await asyncio.gather(self._drain_requests(seconds), conversations.drain(seconds))
         self.end_feeds()
 
     async def _drain_requests(self, seconds: float) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=seconds)
+        if under_way := self._tasks | self._relays:
+            await asyncio.wait(under_way, timeout=seconds)
         for task in self._tasks:
             _cancel(task)
             task.cancel()  # A second time, so that not even a tool that is writing goes on.
-        await stop(*self._tasks)
+        await stop(*self._tasks, *self._relays)
 
     def end_feeds(self) -> None:
         """A feed never ends by itself. Its reader loses nothing, and resumes on another replica."""

@@ -9,15 +9,23 @@ from ag_ui.core import RunAgentInput
 from pydantic import BaseModel, TypeAdapter
 
 from shirube.serve import inputs, replies
+from shirube.serve.chat_completions import CONVERSATION_HEADER, CompletionBody
 from shirube.serve.conversation_operations import Operation
 from shirube.serve.operations import OPERATIONS
 from shirube.serve.problems import KINDS
+from shirube.serve.vercel import ChatBody, ResumeQuery
 
 _ID = {"type": "string", "minLength": 1, "maxLength": 256}
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
     "description": "Makes the request safe to retry: a known key resumes or replays its run.",
+    "schema": _ID,
+}
+_CONVERSATION_ID = {
+    "name": CONVERSATION_HEADER,
+    "in": "header",
+    "description": "The conversation to continue. Without it, the message begins a new one.",
     "schema": _ID,
 }
 _EVENT_DATA = {"type": "object", "required": ["type"], "properties": {"type": {"type": "string"}}}
@@ -38,6 +46,11 @@ _EXAMPLES: dict[type, object] = {
     inputs.RunBody: {"prompt": "Where is order 9?", "session_id": "chat_9"},
     inputs.MessageBody: {"prompt": "Where is order 9?", "id": "message_1"},
     inputs.DecisionBody: {"approved": True},
+    ChatBody: {
+        "id": "chat_9",
+        "messages": [{"id": "2", "role": "user", "parts": [{"type": "text", "text": "Thanks"}]}],
+    },
+    CompletionBody: {"messages": [{"role": "user", "content": "Where is order 9?"}]},
     RunAgentInput: {
         "threadId": "chat_9",
         "runId": "1",
@@ -45,6 +58,10 @@ _EXAMPLES: dict[type, object] = {
     },
 }
 _STREAM = {"text/event-stream": {"schema": _EVENT}}
+# The last event's data is `[DONE]`, which is not JSON.
+_STREAM_WITH_DONE = {
+    "text/event-stream": {"schema": {"type": "object", "properties": {"data": {"type": "string"}}}}
+}
 _FILE = {"*/*": {"schema": {"type": "string", "format": "binary"}}}
 
 
@@ -102,11 +119,19 @@ def _describe(
     if operation.takes is inputs.RunBody:
         parameters.append(_IDEMPOTENCY_KEY)
     success = {"description": "Done.", "content": content[operation.gives]}
+    responses = {str(operation.status): success}
+    if operation.takes is CompletionBody:
+        parameters += [_IDEMPOTENCY_KEY, _CONVERSATION_ID]
+        success["content"] = content[operation.gives] | _STREAM_WITH_DONE
+    elif operation.takes in (ChatBody, ResumeQuery):
+        success["content"] = _STREAM_WITH_DONE
+    if operation.takes is ResumeQuery:
+        responses["204"] = {"description": "No answer is under way."}
     described: dict[str, Any] = {
         "operationId": operation.handler.__name__,
         "description": inspect.getdoc(operation.handler),
         "parameters": parameters,
-        "responses": {str(operation.status): success, **errors},
+        "responses": responses | errors,
     }
     query = operation.query if operation.method == "POST" else operation.takes
     parameters += _query_parameters(query)

@@ -36,6 +36,7 @@ KINDS: dict[str, tuple[int, bool, str]] = {
     "output_validation": (502, False, _UNANSWERED),
     "max_turns": (502, False, _UNANSWERED),
     "budget_exceeded": (502, False, _UNANSWERED),
+    "text_reset": (502, True, "The text that was sent has been taken back. Discard it."),
     "store_error": (503, True, _UNAVAILABLE),
     "memory_error": (503, True, _UNAVAILABLE),
     "mcp_error": (503, True, _UNAVAILABLE),

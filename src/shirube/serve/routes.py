@@ -40,7 +40,7 @@ async def stream_run(scope: CallerScope, body: inputs.RunBody) -> Response:
         run = await scope.new_run(prompt, body.session_id, run_id, stream=True)
         async with aclosing(run.events()) as happening:
             async for event in happening:
-                if (shown := await _as_seen(scope, run, event)) is not None:
+                if (shown := await as_seen(scope, run, event)) is not None:
                     stream.emit({"type": event.type, **shown})
 
     return stream.following(scope.limiter.start(scope.caller.key, work))
@@ -141,9 +141,7 @@ def _run_id(scope: CallerScope) -> str | None:
     return scope.caller.run_id(scope.spec.name, key) if key else None
 
 
-async def _as_seen(
-    scope: CallerScope, run: RunHandle, event: events.Event
-) -> dict[str, Any] | None:
+async def as_seen(scope: CallerScope, run: RunHandle, event: events.Event) -> dict[str, Any] | None:
     """An event for the user. What is not listed here is the operator's business."""
     view = scope.view_of_run(run)
     match event:

@@ -28,6 +28,7 @@ class Settings:
     allowed_origins: tuple[str, ...]
     tool_details: bool
     max_body_bytes: int
+    max_file_bytes: int = 0
     max_runs: int
     max_runs_per_user: int
     drain_timeout: float
@@ -47,6 +48,7 @@ class Settings:
             raise ConfigError("deps must be a function of the request and the user's id.")
         for name in ("max_body_bytes", "max_runs", "max_runs_per_user"):
             check_number(name, getattr(self, name), least=1, whole=True)
+        check_number("max_file_bytes", self.max_file_bytes, whole=True)
         check_number("drain_timeout", self.drain_timeout)
 
 
