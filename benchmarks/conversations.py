@@ -110,6 +110,40 @@ async def latency(agent, url, turns=3):
     return [statistics.quantiles(each, n=20)[-1] for each in both]
 
 
+def stop_elsewhere(location, url, pipe):
+    async def stop():
+        async with desk(location, url) as agent:
+            pipe.send("ready")
+            while session_id := await asyncio.to_thread(pipe.recv):
+                pipe.send(time.monotonic())
+                await agent.conversation(session_id).stop()
+
+    asyncio.run(stop())
+
+
+async def stop_delay(agent, url, tries=5):
+    """The most milliseconds from a `stop` in another process to the end of the run."""
+    ours, theirs = multiprocessing.Pipe()
+    arguments = (agent.store.location, url, theirs)
+    multiprocessing.Process(target=stop_elsewhere, args=arguments, daemon=True).start()
+    await asyncio.to_thread(ours.recv)
+    found = []
+    for number in range(tries):
+        chat, asked = agent.conversation(f"stopped {number}"), False
+        await chat.send("paced")
+        async with contextlib.aclosing(chat.follow()) as updates:
+            async for update in updates:
+                assert update.type != "run.completed"
+                if update.type == "text.streamed" and not asked:
+                    asked = True
+                    ours.send(f"stopped {number}")
+                elif update.type == "run.failed":
+                    found.append((time.monotonic() - ours.recv()) * 1000)
+                    break
+    ours.send(None)
+    return max(found)
+
+
 def resident_bytes():
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
@@ -184,6 +218,8 @@ async def main(options, url):
         near, far = await latency(agent, url)
         report("Delta to a follower in the same process, p95", near, 20, " ms")
         report("Delta to a follower in another process, p95", far, 300, " ms")
+        slowest = await stop_delay(agent, url)
+        report("From a stop in another process to the run's end, at most", slowest, 1000, " ms")
         ratio, plain = await turn_ratio(agent, "quick", options.rounds, 10, 1)
         report(f"CPU of a turn, against run_stream's {plain:.1f} ms", ratio, 1.5, " times")
         ratio, plain = await turn_ratio(agent, "paced", 3, 1, 10)
