@@ -11,7 +11,7 @@ from shirube.testing import ScriptedProvider
 from tests.conversations.support import Client
 from tests.promises.ledger import Action
 from tests.promises.operations import STAFF, answers_for, pending_requests
-from tests.promises.world import SESSION
+from tests.promises.world import SESSION, TOO_LATE
 from tests.store.samples import dump
 from tests.support.vendor import FORMATS, MODELS
 
@@ -56,7 +56,7 @@ class Invariants:
             assert request.id not in customer.used, "A request whose call has run is pending."
         calls = [(request.tool, Action.of(request)) for request in pending]
         assert len(set(calls)) == len(calls), "One call has two requests."
-        if not (world.pause or world.rewound):
+        if not world.is_disturbed:
             assert {it.id for it in world.given} <= {it.id for it in pending}
         return pending
 
@@ -69,6 +69,7 @@ class Invariants:
         escalated = False
         for message in messages:
             assert set(re.findall(r"of (\w+/\w+)", message.text)) <= {str(customer)}
+            assert TOO_LATE not in message.text, "A run spoke after it had lost the session."
             assert not (escalated and message.role == "assistant"), "The agent spoke over staff."
             if message.code in ("escalated", "staff_joined"):
                 escalated = True

@@ -50,6 +50,7 @@ class Customer:
         sent: The ids of the messages that `send` accepted.
         answer_taken_back: A message that may have shared its answer with one that was rewound.
         interruptions: How often a run has been told to end. A reply begun before one is void.
+        fences: How often a run has lost its right to speak. A reply begun before is never shown.
     """
 
     tenant: str
@@ -67,6 +68,7 @@ class Customer:
     sent: list[str] = field(default_factory=list)
     answer_taken_back: str | None = None
     interruptions: int = 0
+    fences: int = 0
     escalated: bool = False
     forgotten: bool = False
 
@@ -115,8 +117,12 @@ class Customer:
         self.interruptions += 1
         self.asked = [call for call in self.asked if call[0].kind != "ship"]
 
-    def erase(self):
+    def fence(self):
         self.interrupt()
+        self.fences += 1
+
+    def erase(self):
+        self.fence()
         self.escalated = False
         for kept in (self.finished, self.unsaved, self.doubts, self.runs, self.sent):
             kept.clear()

@@ -93,7 +93,7 @@ async def decide(world, customer):
     answer = world.draw.choices(answers, [8, 1, 2, 1, 1])[0]
     stored = await world.store(customer).approvals.pending(decider=None)
     was_open = request.id in [each.id for each in stored]
-    rivals = world.draw.choice([1, 1, 2])
+    rivals = world.draw.choice([1, 2])
     world.note(f"{answer} {request.id} {request.kind} {Action.of(request)}, {rivals} at once")
     outcomes = await asyncio.gather(
         *(_answer(world, customer, request, answer) for _ in range(rivals)), return_exceptions=True
@@ -106,7 +106,7 @@ async def decide(world, customer):
     if None in outcomes:
         # Any agent can withdraw a request, even one that a former name made.
         assert is_due or (answer == "withdraw" and was_open), "It was not refused."
-    elif is_due and not world.pause:
+    elif is_due and not world.is_disturbed:
         raise outcomes[0]
 
 
@@ -177,7 +177,7 @@ async def take_over(world, customer):
 
 
 def _silence(customer):
-    customer.interrupt()
+    customer.fence()
     customer.escalated = True
 
 
@@ -206,7 +206,7 @@ async def rewind(world, customer):
     if ids := [it.id for it in (await chat.read(limit=1000)).messages if it.role == "user"]:
         id = world.draw.choice(ids[-3:])
         world.note(f"from {id}")
-        accepted, world.rewound = customer.sent, True
+        accepted = customer.sent
         with _refused_if(RunConflictError, lambda: True):  # The model may call for a person.
             await chat.rewind(id)
             customer.sent = [it for it in accepted if it not in ids[ids.index(id) :]]
@@ -233,7 +233,7 @@ async def lose_lease(world, customer):
     """The holder seemed dead for a while, and another process has had the session since."""
     sql = "UPDATE sessions SET holder = NULL, held_until = 0 WHERE user_id = ?"
     await world.store(customer)._db.write(Statement(sql, (customer.user,)))
-    customer.interrupt()
+    customer.fence()
     await world.doubt_unsaved_effects(customer)
 
 

@@ -17,8 +17,8 @@ STARTING_RUNS = {ops.prompt: 10, ops.send: 8, ops.decide: 10, ops.retry: 6, ops.
 OTHERS = {ops.plain_prompt: 2, ops.expire: 1, ops.trim: 2, ops.rewind: 2, ops.trespass: 1.5}
 OTHERS |= {ops.rename_tool: 1.5, ops.rename_agent: 1, ops.escalate: 0.4, ops.take_over: 0.4}
 OTHERS |= {ops.clear: 0.2, ops.delete: 0.2, ops.forget: 0.3, ops.stop: 0.2}
-INTERRUPTING = {ops.abort: 6, ops.stop: 4, ops.send: 4, ops.notify: 1, ops.lose_lease: 2}
-INTERRUPTING |= {ops.take_over: 2, ops.escalate: 1, ops.rewind: 2}
+INTERRUPTING = {ops.abort: 5, ops.stop: 4, ops.send: 4, ops.notify: 1, ops.lose_lease: 4}
+INTERRUPTING |= {ops.take_over: 3, ops.escalate: 1, ops.rewind: 2}
 INTERRUPTING |= {ops.forget: 1, ops.clear: 0.5, ops.delete: 0.5}
 
 
@@ -32,17 +32,15 @@ async def take_step(world):
     world.log.append(f"{world.step}. {customer}: {operation.__name__}")
     trouble = draw.random() if operation in STARTING_RUNS else 1
     world.unknown_outcomes = draw.random() < 0.2
-    if trouble < 0.35:
+    if trouble < 0.45:
         await _interrupted(world, customer, operation)
-    elif trouble < 0.55:
+    elif trouble < 0.62:
         await _with_failed_writes(world, customer, operation)
-    elif trouble < 0.65:
+    elif trouble < 0.7:
         await _with_a_model_error(world, customer, operation)
     else:
         await operation(world, customer)
-    if world.pause:
-        world.pause.released.set()
-        world.pause.reached.set()
+    world.pause = None
     await _settle(world, customer)
     return customer
 
@@ -69,13 +67,8 @@ async def _to_the_end(world, customer, operation):
 
 async def _interrupted(world, customer, operation):
     """Hold the run in the model, a tool or the embedder, and do something else meanwhile."""
-    draw, other = world.draw, _pick(world, INTERRUPTING)
-    place = draw.choice(["model", "tool", *(["embedder"] if world.remembers else [])])
-    if place == "embedder" and draw.random() < 0.5:  # Memory is about to be written.
-        other = ops.forget
-    pause = world.pause = Pause(
-        place, draw.randrange({"model": 3, "tool": 1, "embedder": 2}[place])
-    )
+    draw = world.draw
+    pause = world.pause = Pause(draw.choice(["model", "tool", "embedder"]), draw.randrange(4))
     first = asyncio.create_task(_to_the_end(world, customer, operation))
     reached = asyncio.create_task(pause.reached.wait())
     await asyncio.wait([first, reached], return_when=asyncio.FIRST_COMPLETED)
@@ -83,7 +76,11 @@ async def _interrupted(world, customer, operation):
     if first.done():
         await first
         return
-    world.note(f"in the {place}: {other.__name__}")
+    world.is_disturbed = True
+    other = draw.choices(list(INTERRUPTING), list(INTERRUPTING.values()))[0]
+    if pause.place == "embedder" and draw.random() < 0.5:  # Memory may be about to be written.
+        other = ops.forget
+    world.note(f"in the {pause.place}: {other.__name__}")
     second = asyncio.create_task(other(world, customer))
     await asyncio.wait([second], timeout=0.1 if other is ops.rewind else None)  # It waits for runs.
     pause.released.set()
@@ -118,7 +115,7 @@ async def _with_failed_writes(world, customer, operation):
 
         return wrapper
 
-    world.pause = Pause("nowhere")
+    world.is_disturbed = True
     with contextlib.ExitStack() as patches:
         for each in (SqliteConnection, PostgresConnection):
             patches.enter_context(mock.patch.object(each, "write", failing(each.write)))

@@ -14,6 +14,7 @@ from shirube.testing import Reply, ScriptedProvider, call
 from tests.promises.ledger import Action, Customer, Doubt, Wish
 
 SESSION = "chat"
+TOO_LATE = "this comes too late."
 TOOLS = {
     "pay": {},
     "ship": {"sequential": True},
@@ -28,10 +29,10 @@ _UNGATED = ("pay", "ship")
 
 @dataclass
 class Pause:
-    """Holds up whatever first comes to `place`, after letting `skip` others through."""
+    """Holds up a run at `place`, or wherever it is once it has passed `patience` other places."""
 
     place: str
-    skip: int = 0
+    patience: int
     reached: asyncio.Event = field(default_factory=asyncio.Event)
     released: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -47,6 +48,7 @@ class World:
         emphasis: How much more or less often than usual this sequence draws each operation.
         requests: What the model has been sent in this step.
         model_errors: The kind of error that the model gives, by the number of the request.
+        is_disturbed: Whether this step was interrupted, or had a write fail.
         versions: How many releases have renamed each tool and agent.
         faults: Broken promises that a tool or the model has seen, and could not raise.
         unknown_outcomes: How many of the next effects end without a known outcome.
@@ -66,16 +68,16 @@ class World:
         self.step = self.turn = self.unknown_outcomes = 0
         self.active, self.pause, self.faults, self.log = None, None, [], []
         self.tried, self.numbers = [], itertools.count(1)
-        self.given, self.rewound, self.of_former_specialists = [], False, set()
-        self.model_errors = {}
+        self.given, self.of_former_specialists = [], set()
+        self.model_errors, self.is_disturbed = {}, False
         self.abort_signal, self.requests, self._agents = None, [], {}
 
     def begin_step(self):
         """Returns the customer whose step it is. Most are the first one's, to go deep."""
         customer = self.active = self.draw.choices(self.customers, [12, 1, 1])[0]
         self.step += 1
-        self.pause, self.abort_signal, self.rewound = None, asyncio.Event(), False
-        self.model_errors = {}
+        self.abort_signal = asyncio.Event()
+        self.model_errors, self.is_disturbed = {}, False
         for kept in (self.tried, self.given, self.requests, customer.asked, customer.allowed):
             kept.clear()
         return customer
@@ -140,9 +142,10 @@ class World:
         self.log.append(f"    {what}")
 
     async def reach(self, place):
-        if (pause := self.pause) and pause.place == place and not pause.reached.is_set():
-            pause.skip -= 1
-            if pause.skip < 0:
+        if (pause := self.pause) and not pause.reached.is_set():
+            pause.patience -= 1
+            if place == pause.place or pause.patience < 0:
+                pause.place = place
                 pause.reached.set()
                 await pause.released.wait()
 
@@ -216,7 +219,7 @@ class Model(ScriptedProvider):
     async def stream(self, request):
         world = self._world
         customer, wish, said = self._read(request)
-        interruptions = customer.interruptions
+        interruptions, fences = customer.interruptions, customer.fences
         world.requests.append(request)
         if not request.messages or request.messages[-1].role == "assistant":
             world.faults.append("The model was sent nothing to answer.")
@@ -234,8 +237,9 @@ class Model(ScriptedProvider):
                 customer.call_again(action.kind, renamed=any(world.versions.values()))
             if not (calls or customer.escalated):
                 customer.hear_answer(world.step)
-        yield "here you are."
-        yield self._finish(Reply("Well, here you are.", calls), request)
+        ending = "here you are." if customer.fences == fences else TOO_LATE
+        yield ending
+        yield self._finish(Reply(f"Well, {ending}", calls), request)
 
     def _read(self, request):
         """Whose request it is, the latest wish in it, and all that its history says."""
