@@ -354,3 +354,10 @@ async def test_mistakes_are_named(local):
         chat.follow(after="yesterday")
     with pytest.raises(ConfigError, match="status"):
         await agent.conversations(status="asleep")
+
+
+async def test_a_message_that_is_too_long_is_told_the_limit(local):
+    chat, _, _ = desk(local, [])
+    await chat.send("word " * 24_000)
+    [notice] = (await chat.read()).messages
+    assert notice.code == "blocked" and "the limit is 100,000" in notice.text

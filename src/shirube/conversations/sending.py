@@ -43,9 +43,12 @@ async def send(
         try:
             masked = await viewer.check_prompt(prompt, deps, metadata or {})
         except (Blocked, GuardrailTripwireError) as block:
-            # A tripwire's reason is for the developer.
-            text = block.reason if isinstance(block, Blocked) else None
-            notice = edits.notice("blocked", text=text, guardrail=getattr(block, "guardrail", None))
+            # A tripwire's reason is for the developer, unless it only says how long is too long.
+            name = getattr(block, "guardrail", None)
+            for_user = isinstance(block, Blocked) or name == "max_input_chars"
+            notice = edits.notice(
+                "blocked", text=block.reason if for_user else None, guardrail=name
+            )
             notice = notice._replace(id=id)
             await _add(stored, viewer, notice, lambda _: Edit({}, [notice]))
             return id
