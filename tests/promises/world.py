@@ -172,7 +172,8 @@ class World:
         return next(it for it in self.customers if (it.tenant, it.user) == (tenant, user))
 
     async def _embed(self, texts):
-        await self.reach("embedder")
+        if self.requests:  # It is embedding a note, and not a query.
+            await self.reach("embedder")
         return [[1.0, 0.0] for _ in texts]
 
     def _effect_in(self, tenant):
