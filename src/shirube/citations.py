@@ -1,8 +1,8 @@
 """Passages of knowledge, and an answer's references to them."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from shirube.messages import Message
@@ -33,6 +33,11 @@ class Passage:
     url: str | None = None
     score: float = field(default=0.0, compare=False)
     restricted: bool = False
+
+    def _with_texts(self, change: Callable[[str], str]) -> Self:
+        names = ("text", "source", "title", "heading", "url")
+        texts: dict[str, Any] = {name: change(it) for name in names if (it := getattr(self, name))}
+        return replace(self, **texts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +73,10 @@ class Citation:
             if passage.pop("restricted"):
                 passage["text"] = None
         return data
+
+    def _with_texts(self, change: Callable[[str], str]) -> Self:
+        passage = self.passage and self.passage._with_texts(change)
+        return replace(self, passage=passage, problems=[*map(change, self.problems)])
 
 
 def without_restricted(result: str) -> str:

@@ -19,7 +19,7 @@ Marks are the keys of `Message.extra`. They are part of the stored format.
 | a reply or result | `untrusted` | Strangers wrote it, or wrote context that it answers |
 | a result | `status` | Unless `ok`: `error`, `invalid`, `blocked`, `denied`, `pending`, `unknown` |
 | a result | `doubted`, `doubts` | It was called despite a doubt; of which tools, if others |
-| a result | `read_only` | Its outcome is unknown, but it changes nothing, so it leaves no doubt |
+| a result | `read_only` | Its tool changes nothing. Only if in doubt, or not in `tools=` itself |
 | a result | `redacted`, `public` | A secret was taken out of it; it is the company's own content |
 | a result | `handoff`, `approval` | The agent that took over; the deferred request's id |
 | any | `rewound` | It was taken back, or came after a takeover. It is neither sent nor shown |

@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeAlias
 from typing_extensions import TypeVar
 
 from shirube.approvals import ApprovalRequest
-from shirube.citations import Citation, citations_of
+from shirube.citations import Citation
 from shirube.events import Event, RunCompleted
 from shirube.messages import Message
 from shirube.traces import Trace, Verdict
@@ -57,6 +57,7 @@ class RunResult(Generic[OutputT]):
     _parsed: OutputT | Exception = field(repr=False)
     _cost: Callable[[], float | None] = field(repr=False)
     finish_reason: FinishReason = "stop"
+    _citations: tuple[Citation, ...] = field(default=(), repr=False)
 
     @property
     def events(self) -> list[Event]:
@@ -67,8 +68,7 @@ class RunResult(Generic[OutputT]):
     @property
     def citations(self) -> list[Citation]:
         """A citation for each marker in the answer, if the agent has knowledge."""
-        last = self.messages[-1] if self.messages else None
-        return citations_of(last) if last and last.run_id == self.run_id else []
+        return list(self._citations)
 
     @property
     def output_parsed(self) -> OutputT:

@@ -130,3 +130,17 @@ async def test_what_other_middleware_spends_after_the_answer_is_counted(local):
     await agent.run("Hi", user_id="ada")
     await agent.close()
     assert await spent(agent) == [(1, 0.5)]
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+async def test_a_consulted_agents_limit_counts_in_its_callers_tenant(local, has_store):
+    def ask(request):
+        last = request.messages[-1]
+        return last.text if last.role == "tool" else call("ask_expert", input="Well?")
+
+    expert = priced(local if has_store else None, answer, Limit(runs=1), name="expert")
+    agent = Agent("desk", provider=ScriptedProvider(ask), store=local, tools=[expert.as_tool()])
+    one, other = (agent.replace(store=local.tenant(name)) for name in ("one", "other"))
+    outputs = [(await each.run("Hi", user_id="ada")).output for each in (one, other, one)]
+    assert outputs[:2] == ["Yes.", "Yes."] and "has been reached" in outputs[2]
+    assert [await spent(each) for each in (one, other, agent)] == [[(1, 0)], [(1, 0)], []]

@@ -2,8 +2,10 @@
 
 import pytest
 
-from shirube import ModelError, Store, tool
+from shirube import Knowledge, ModelError, Store, tool
 from shirube.messages import ToolCall
+from shirube.middleware import Summarize
+from shirube.testing import ScriptedProvider, call
 from tests.conversations.support import desk, said
 
 
@@ -75,3 +77,38 @@ async def test_a_retry_of_a_run_whose_prompt_was_rewound_puts_the_prompt_again()
     await chat.rewind([it.id for it in (await chat.read()).messages if it.role == "user"][-1])
     assert (await agent.run("What time is it?", **options)).output == "Noon."
     assert model.requests[-1].messages[-1].text == "What time is it?"
+
+
+async def test_look_ups_and_markers_of_the_part_taken_back_go_with_it():
+    class Orders:
+        def tools(self, ctx):
+            return [tool(lambda: "Order A-1234", name="find", description="Find.", read_only=True)]
+
+    store = Store()
+    knowledge = Knowledge(store=store)
+    await knowledge.add("returns", "A kettle can be returned for 30 days.")
+    look_ups = [call("search_knowledge", query="kettle"), call("find")]
+    replies = [look_ups, "For 30 days [1].", "Yes [1]."]
+    chat, _, model = desk(store, replies, knowledge=knowledge, tools=[Orders()])
+    await say(chat, "Oops")
+    await chat.rewind("Oops")
+    await say(chat, "Hello")
+    assert model.heard() == "Hello"
+    assert (await chat.read()).messages[-1].citations[0].passage is None
+
+
+async def test_a_summary_goes_though_the_last_message_that_it_covers_stays():
+    writer = ScriptedProvider(lambda request: "parrot" * ("parrot" in request.messages[0].text))
+    options = {"middleware": [Summarize(writer)], "max_history_tokens": 1000}
+    chat, agent, model = desk(Store(), lambda request: "I see.", **options)
+    await say(chat, "Hi")
+    await chat.take_over(by="maria")
+    await say(chat, "parrot")
+    await chat.reply("Noted.", by="maria")
+    await chat.hand_back(by="maria")  # Its notice outlasts the rewind.
+    await agent.run("word " * 440, user_id="ada", session_id="chat")
+    await agent.run("Go on", user_id="ada", session_id="chat")
+    assert "Notes on this conversation" in model.heard() and "parrot" in model.heard()
+    await chat.rewind("parrot")
+    await say(chat, "Again")
+    assert "parrot" not in model.heard()

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from shirube import AbortError, Agent, Pii, Security, Store, StoreError, guardrail
+from shirube import AbortError, Agent, Knowledge, Pii, Security, Store, StoreError, guardrail
 from shirube.conversations import answering
 from shirube.conversations.stored import Stored
 from shirube.guardrails import allow, block
@@ -161,3 +161,37 @@ async def test_a_follower_does_not_bring_a_dropped_tenant_back(location):
                 await root.drop_tenant("acme")
                 await client.task
         assert await root.tenants() == []
+
+
+async def test_a_search_of_the_conversation_does_not_show_the_user_a_staff_note(local):
+    def model(request):
+        asked = request.messages[-1].text == "Look"
+        return call("search_conversation", query="fraud") if asked else "I see."
+
+    options = {"middleware": [Summarize(ScriptedProvider(model))], "max_history_tokens": 600}
+    chat, _, provider = desk(local, model, **options)
+    async with following(chat) as client:
+        await chat.take_over(by="maria")
+        await chat.hand_back(by="maria", note="We suspect fraud by a ring.")
+        for prompt in [*["word " * 100] * 5, "Look"]:
+            await chat.send(prompt)
+            await chat.wait()
+        await client.agrees_with(chat)
+    assert "by a ring" in provider.requests[-1].messages[-1].text
+    assert [it["result"] for it in client.of("tool.completed")] == ['{"status": "ok"}']
+
+
+async def test_a_citation_hides_personal_data_as_an_answer_does(local):
+    reviews = Knowledge(store=local, untrusted=True)
+    await reviews.add("review", "A fine kettle, says bob@gmail.com to ada@gmail.com")
+    chat, agent, _ = desk(local, ["It is fine [1]."], knowledge=reviews)
+    asked = {"user_id": "ada", "session_id": "chat", "run_id": "first"}
+    shown = "A fine kettle, says b••••@gmail.com to ada@gmail.com"
+    async with following(chat) as client:
+        for _ in ("run", "replay"):
+            result = await agent.run("Which kettle? I am ada@gmail.com", **asked)
+            assert result.citations[0].passage.text == shown
+        await until(lambda: client.of("run.completed"))
+    assert client.of("run.completed")[0]["result"]["citations"][0]["passage"]["text"] == shown
+    assert (await chat.read()).messages[-1].citations == result.citations
+    assert "gmail" not in json.dumps({**await agent.export("ada"), "vault": None})

@@ -177,3 +177,15 @@ async def test_detectors_read_a_history_that_the_caller_gives(go):
     agent, provider = scripted([lambda request: request.messages[1].text], security=security)
     assert (await go(agent, "Again", history=history)).output == "Hello, Ada Lovelace"
     assert "Lovelace" not in repr(provider.requests[0].messages)
+
+
+async def test_a_public_value_stays_public_after_memory_has_recalled_the_answer(path):
+    text = "Ask Ada Lovelace at jane@acme.com, on 415-555-0132."
+    branch = tool(lambda: text, name="branch", description="Find a branch.", public=True)
+    replies = [call("branch"), text, "Hello.", call("branch"), text]
+    security = Security(pii=Pii(detectors=[NAMES]))
+    agent, model = scripted(replies, tools=[branch], store=path, memory=True, security=security)
+    async with agent:
+        outputs = [(await agent.run("Whom do I ask?", user_id="ada")).output for _ in range(3)]
+    assert "Assistant: Ask (omitted) at" in model.requests[2].messages[0].text
+    assert outputs == [text, "Hello.", text]

@@ -168,3 +168,24 @@ async def test_a_summary_goes_with_the_turns_that_are_cleared():
     await agent.store.sessions.clear("ada", "chat")
     await talk(agent, "Hello")
     assert sent(model.requests[-1]) == "Hello"
+
+
+async def test_a_summary_written_with_masking_off_is_masked_once_it_is_on():
+    writer = ScriptedProvider(lambda request: "Write to bob@gmail.com.")
+    options = {"middleware": [Summarize(writer)], "max_history_tokens": 600}
+    agent, model = scripted(lambda request: "I see.", store=Store(), security=False, **options)
+    for each in [*[agent] * 6, agent.replace(security=True)]:
+        await each.run("word " * 100, session_id="chat")
+    assert "Write to [EMAIL_" in sent(model.requests[-1])
+
+
+async def test_a_specialist_that_summarises_too_is_sent_the_notes_once():
+    def summarize():
+        return [Summarize(ScriptedProvider(lambda request: "A parrot."))]
+
+    billing, model = scripted(lambda request: "I see.", "billing", middleware=summarize())
+    options = {"handoffs": [billing], "middleware": summarize(), "max_history_tokens": 600}
+    agent, _ = scripted(lambda request: call("transfer_to_billing"), store=Store(), **options)
+    for _ in range(6):
+        await agent.run("word " * 100, session_id="chat")
+    assert sent(model.requests[-1]).count("A parrot.") == 1

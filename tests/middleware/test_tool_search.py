@@ -122,3 +122,19 @@ def test_a_mistake_is_named():
             ToolSearch(**bad)
     with pytest.raises(ConfigError, match="search_tools"):
         scripted([], tools=[tool(lambda: 1, name="search_tools")], middleware=[ToolSearch()])
+
+
+async def test_a_specialist_with_its_own_search_can_still_find_every_tool():
+    replies = [call("search_tools", query="wishlist"), "Done."]
+    billing, model = scripted(replies, "billing", tools=tools(), middleware=[ToolSearch(2)])
+    agent, _ = scripted(
+        [call("transfer_to_billing")], handoffs=[billing], middleware=[ToolSearch()]
+    )
+    await agent.run("Cancel my parcel")
+    assert "getWishlist" in names(model.requests[-1])
+
+
+def test_a_specialists_tool_that_clashes_is_refused_when_the_entry_agent_is_built():
+    own = tool(lambda: "", name="search_tools", description="Find a drill.")
+    with pytest.raises(ConfigError, match="search_tools"):
+        scripted([], handoffs=[scripted([], "shop", tools=[own])[0]], middleware=[ToolSearch()])

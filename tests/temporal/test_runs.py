@@ -215,3 +215,11 @@ async def test_a_run_waits_while_staff_have_its_conversation(temporal, shared_st
         await chat.hand_back(by="maria")
         assert (await handle.result()).output == "Done."
     assert "Sorted." in str(provider.requests[0].messages)
+
+
+async def test_the_result_has_the_answers_citations(temporal, shared_store, tmp_path):
+    (tmp_path / "returns.md").write_text("A refund takes 3 days.")
+    agent, _ = scripted(["3 days [1]."], knowledge=tmp_path / "returns.md", store=shared_store)
+    async with temporal.worker(agent):
+        result = await (await temporal.start(agent)).result()
+    assert [each.passage.text for each in result.citations] == ["A refund takes 3 days."]

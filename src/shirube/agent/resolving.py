@@ -318,9 +318,13 @@ def _middleware(
 
 
 def _check_names(spec: AgentSpec) -> None:
-    """A stored approval knows its agent only by name."""
+    """A stored approval knows its agent only by name. Specialists get the tools of middleware."""
     routes: dict[str, str] = {}
+    owners = (getattr(method, "__self__", None) for method in spec.middleware.prepare)
+    added = [name for each in owners for name in getattr(each, "_tool_names", ())]
     for path in spec.reachable():
+        if clash := next((name for name in added if name in path[-1].tools), None):
+            raise name_clash(clash)
         route = " -> ".join(agent.name for agent in path)
         if (other := routes.setdefault(path[-1].name, route)) != route:
             raise ConfigError(

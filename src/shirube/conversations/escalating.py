@@ -71,6 +71,8 @@ def check_names(agent: str, tools: Collection[str]) -> None:
 class Escalation:
     """The middleware behind `escalation=True`. With no session, a person has nothing to join."""
 
+    _tool_names = (transfer_to_human.name,)
+
     def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
         run = ctx.run
         if not (isinstance(run, Run) and run.control.has_conversation):

@@ -197,8 +197,7 @@ def _side_effects(spec: AgentSpec, messages: Sequence[Message]) -> list[Message]
         return []
     said = "The user took back part of this conversation. These calls in it were not undone:"
     marks: dict[str, object] = {"notice": "rewind"}
-    if any(mark(result, "untrusted") for result in results):
-        marks["untrusted"] = True
+    marks |= {key: True for key in ("untrusted", "public") for it in results if mark(it, key)}
     text = "\n".join([f"{inbox.NOTICE} {said}", *lines])
     return [Message("user", text, created_at=datetime.now(UTC), extra=marks)]
 
@@ -208,7 +207,7 @@ def _had_effect(spec: AgentSpec, result: Message) -> bool:
         return False
     tool = spec.agent_named(result.agent or "").tools.get(result.name or "")
     held = mark(result, "status") in ("invalid", "denied", "pending")
-    return not (held or (tool and tool.read_only))
+    return not (held or mark(result, "read_only") or (tool and tool.read_only))
 
 
 async def _delete_memories(

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from shirube.citations import citations_of
 from shirube.conversations import notices, timeline
 from shirube.conversations.stored import Stored
 from shirube.conversations.timeline import Cursor, Item, Logged
@@ -93,7 +92,7 @@ async def shown(viewer: Viewer, item: Item) -> TranscriptMessage:
         seen,
         role="assistant",
         author=said.agent,
-        citations=citations_of(said),
+        citations=await viewer.citations(said),
         code="cut_short" if cut_short else None,
     )
 

@@ -6,7 +6,6 @@ started, and none writes anything twice.
 
 from typing import Any, TypeAlias
 
-from shirube.citations import citations_of
 from shirube.conversations import notices, transcript
 from shirube.conversations.stored import Stored
 from shirube.conversations.timeline import Item, Logged
@@ -100,6 +99,6 @@ async def _result(stored: Stored, viewer: Viewer, answer: Message) -> dict[str, 
         "output": await viewer.text(answer),
         "agent_name": answer.agent,
         "usage": (usage or Usage()).to_dict(),
-        "citations": [citation.to_public() for citation in citations_of(answer)],
+        "citations": [citation.to_public() for citation in await viewer.citations(answer)],
         "approvals": [request.to_dict() for request in requests],
     }

@@ -15,6 +15,7 @@ from shirube.guardrails.masking import Masked, rewrite
 from shirube.guardrails.options import KIND_NAME, KINDS, Detector
 from shirube.guardrails.pii import merged
 from shirube.guardrails.placeholders import Placeholders, find_placeholders
+from shirube.guardrails.public import is_shared_contact
 from shirube.guardrails.scanner import Scanner
 from shirube.messages import Message
 
@@ -80,6 +81,18 @@ def mask_known(text: str, placeholders: Placeholders, in_json: bool) -> str:
     spans = _beside(view, [*find_placeholders(view)], _find_again(view, placeholders.kinds))
     masked = rewrite(text, view, spans, placeholders, False, False if in_json else None)
     return masked.text if masked.kinds else text
+
+
+def without_public(text: str, scanner: Scanner, placeholders: Placeholders) -> str:
+    """`text` with `(omitted)` for each value that passes only for being public in this run."""
+    view = view_of(text)
+    found = scanner.find(view, 0, {}) if scanner.suspects(view) else []
+    spans = _beside(view, found, _find_again(view, placeholders.public_kinds))
+    for start, end, kind in reversed(spans):
+        value = text[start:end]
+        if placeholders.is_public(kind, value) and not is_shared_contact(kind, value):
+            text = f"{text[:start]}(omitted){text[end:]}"
+    return text
 
 
 async def _detect(

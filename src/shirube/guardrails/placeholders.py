@@ -39,6 +39,7 @@ class Placeholders:
         entries: Every placeholder that this run can resolve.
         wanted: Placeholders to look up in the vault, and then pass to `learn`.
         kinds: The kind of each value in `entries`.
+        public_kinds: The kind of each value that has been allowed as the company's own.
         public_texts: The company's own texts that this run has met, kept only for detectors.
         deferred: Placeholders of the history whose values are fetched only if they are needed.
         anonymous: Whether the owner is the one that all runs with no user or session share.
@@ -50,6 +51,7 @@ class Placeholders:
         self.entries: dict[str, VaultEntry] = {}
         self.kinds: dict[str, str] = {}
         self.wanted: set[str] = set()
+        self.public_kinds: dict[str, str] = {}
         self.public_texts: set[str] = set()
         self.deferred: list[str] = []
         self._public: set[str] = set()  # These three hold spellings.
@@ -73,6 +75,7 @@ class Placeholders:
     def allow(self, kind: str, value: str) -> None:
         """Make `value` public, unless the next look-up finds it in the vault."""
         self._public.add(_spelling(kind, value))
+        self.public_kinds[value] = kind
         if kind != "secret":
             self.want(self._name(kind, value))
 

@@ -12,6 +12,7 @@ from dataclasses import asdict
 from typing import Any
 
 from shirube.citations import SEARCH_TOOL, Passage, citations_of
+from shirube.history import mark
 from shirube.messages import Message
 
 
@@ -38,13 +39,15 @@ class Markers:
         return self._by_passage[passage]
 
     def read(self, messages: Iterable[Message]) -> None:
-        """Take in the passages that these messages hold."""
+        """Take in the passages that these messages hold, unless they have been taken back."""
         for message in messages:
+            self.last = max(self.last, mark(message, "markers") or 0)
+            if mark(message, "rewound"):
+                continue
             if message.role == "tool" and message.name == SEARCH_TOOL:
                 for marker, passage in _from_result(message.text):
                     self._note(marker, passage)
-            elif message.extra and "citations" in message.extra:
-                self.last = max(self.last, message.extra.get("markers", 0))
+            elif mark(message, "citations"):
                 for citation in citations_of(message):
                     if citation.passage:
                         self._note(citation.marker, citation.passage)

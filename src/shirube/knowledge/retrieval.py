@@ -171,7 +171,8 @@ class _Citing:
         if any(markers.was_given(each) and each not in markers.passages for each in used):
             markers.read(await run.history(0, run.window_start))
         passages = {each: markers.passages[each] for each in used if each in markers.passages}
-        passages |= {each: _masked(ctx, passages[each]) for each in markers.unmasked & {*used}}
+        # As the model saw them. A trusted document's values are public by now, so they stay.
+        passages |= {it: passages[it]._with_texts(run.mask) for it in markers.unmasked & {*used}}
         citations = cite(prose, passages, _said(await run.history(run.window_start)))
         return {"citations": [each.to_dict() for each in citations], "markers": markers.last}
 
@@ -197,13 +198,6 @@ def _shown(marker: str, passage: Passage) -> str:
     path = " > ".join(dict.fromkeys(filter(None, (passage.title, passage.heading))))
     details = filter(None, (f"page {passage.page}" if passage.page else None, passage.url))
     return f"{marker} {', '.join([without_markers(path), *details])}\n{passage.text}"
-
-
-def _masked(ctx: RunContext, passage: Passage) -> Passage:
-    """As the model saw it. The values of a trusted document are public by now, so they stay."""
-    names = ("text", "source", "title", "heading", "url")
-    texts: dict[str, Any] = {n: ctx.run.mask(it) for n in names if (it := getattr(passage, n))}
-    return replace(passage, **texts)
 
 
 def _said(messages: Sequence[Message]) -> Iterator[str]:

@@ -65,12 +65,13 @@ def transcript(messages: Sequence[Message], size: int) -> list[str]:
 
 
 def values(messages: Sequence[Message]) -> Iterator[str]:
-    """A line for each placeholder that the user gave, and for each result's identifiers."""
+    """A line for each placeholder of a prompt or a notice, and for each result's identifiers."""
     for message, label, text in _labelled(messages):
         if message.role == "user":
             for found in PLACEHOLDER.finditer(text):
                 lead = text[max(found.start() - 80, 0) : found.start()].split()[-6:]
-                yield _USER_SAID + " ".join([*lead, found[0]])
+                said = f"{label}: " if is_from_runtime(message) else _USER_SAID
+                yield said + " ".join([*lead, found[0]])
         elif message.role == "tool" and not mark(message, "status"):
             new = [*dict.fromkeys(_identifiers(_parsed(text), ""))][:_MOST_A_RESULT]
             if new:
@@ -108,7 +109,7 @@ class Exchanges:
         bounds = pairwise([*exchange_starts(messages), len(messages)])
         for turn, (start, end) in enumerate(bounds, 1):
             for piece in _pieces(messages[start:end]):
-                self._found.append({"turn": turn, "text": piece})
+                self._found.append({"earlier_turn": turn, "text": piece})
                 texts.append(before | Counter(_terms(piece)))
             prompt = terms(cut(messages[start].text, _PROMPT_BYTES))
             before = dict.fromkeys(prompt, _EARLIER_PROMPT)

@@ -130,7 +130,7 @@ class Limit:
     def _ledger(self, ctx: RunContext) -> _Ledger:
         callers = _callers.get({}) if ctx.run.nested else {}
         if self not in ctx.run.scratch:
-            counter = self._counter(ctx.run.store, ctx.user_id)
+            counter = self._counter(_store_for(ctx), ctx.user_id)
             ctx.run.scratch[self] = callers.get(self) or _Ledger(counter)
         ledger: _Ledger = ctx.run.scratch[self]
         return ledger
@@ -149,3 +149,11 @@ class Limit:
             f"The limit of {' or '.join(amounts)} for each {self.per} has been reached. "
             f"Try again after {until:%Y-%m-%d %H:%M:%S} UTC."
         )
+
+
+def _store_for(ctx: RunContext) -> Store:
+    """A consulted agent is built once, often with no store, and serves the runs of every tenant."""
+    top, own = ctx, ctx.run.store
+    while top.run.caller:
+        top = top.run.caller
+    return own._beside(top.run.store, "This limit") if own.persistent else top.run.store

@@ -47,10 +47,11 @@ class _Summary:
     Attributes:
         text: The summariser's words. They cover the messages up to `written`.
         tried: How far it was last asked to go. What it failed at waits for the next cut.
-        last: The place of the last message that it covers, so that a rewind of it is noticed.
+        last: The places of its last messages. A rewind of any that it covers takes one of these.
         values: Lines with the placeholders and identifiers that the messages held, oldest first.
         unsettled: Lines about calls, by the id of a pending request or the name of a tool in doubt.
         untrusted: Whether a stranger wrote any of those messages.
+        public: Whether any of them held the company's own content, which is not masked.
     """
 
     start: int = 0
@@ -58,10 +59,11 @@ class _Summary:
     written: int = 0
     tried: int = 0
     text: str = ""
-    last: int = 0
+    last: list[int] = field(default_factory=list)
     values: list[str] = field(default_factory=list)
     unsettled: dict[str, str] = field(default_factory=dict)
     untrusted: bool = False
+    public: bool = False
 
 
 class _View(NamedTuple):
@@ -91,9 +93,10 @@ class Summarize:
         self._model = model
 
     async def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
-        if ctx.run.nested:
-            return call
         scratch = ctx.run.scratch
+        # A session has one summary, so the entry agent's stands in for a specialist's.
+        if ctx.run.nested or scratch.setdefault(Summarize, self) is not self:
+            return call
         if self not in scratch:
             scratch[self] = await _view(ctx, call.messages)
         if scratch[self] is None:
@@ -158,10 +161,18 @@ def _room(budget: int) -> int:
 async def _stored(ctx: RunContext) -> _Summary:
     """The session's summary, unless some of what it covers has been taken back."""
     summary = _Summary(**ctx.state.get(SUMMARY_KEY, {}))
-    if summary.end and not _not_rewound(await ctx.run.history(summary.last, summary.last + 1), 0):
-        del ctx.state[SUMMARY_KEY]
-        return _Summary()
+    if last := summary.last:
+        left = _not_rewound(await ctx.run.history(last[0], last[-1] + 1), last[0])
+        if any(at not in left for at in last):
+            del ctx.state[SUMMARY_KEY]
+            return _Summary()
     return summary
+
+
+def _last_places(before: list[int], places: dict[int, Message]) -> list[int]:
+    """A rewind may spare the copy of a conversation's entry, but takes every other message."""
+    others = [at for at, message in places.items() if not mark(message, "entry")]
+    return [at for at in places if at >= others[-1]] if others else [*before, *places]
 
 
 def _not_rewound(messages: Sequence[Message], start: int) -> dict[int, Message]:
@@ -179,10 +190,11 @@ async def _extended(ctx: RunContext, summary: _Summary, end: int) -> _Summary:
     return replace(
         summary,
         end=end,
-        last=max(places, default=summary.last),
+        last=_last_places(summary.last, places),
         values=excerpts.most_useful([*summary.values, *excerpts.values(messages)], size),
         unsettled={key: line for key, line in unsettled.items() if key in run.unsettled},
         untrusted=summary.untrusted or any(mark(message, "untrusted") for message in messages),
+        public=summary.public or any(mark(m, "public") or mark(m, "citations") for m in messages),
     )
 
 
@@ -204,8 +216,8 @@ async def _view(ctx: RunContext, messages: Sequence[Message]) -> _View | None:
     size = _size(run.history_budget, _KEPT_SHARE)
     kept = excerpts.latest(unsettled, size)
     kept += excerpts.most_useful(summary.values, size - len("\n".join(kept).encode()))
-    # It was masked as it was written, so the values left in it are the company's own.
-    await run.allow_public("\n".join([summary.text, *summary.values, *unsettled]))
+    if summary.public:  # It was masked as it was written, so the values left are the company's.
+        await run.allow_public("\n".join([summary.text, *summary.values, *unsettled]))
     # Apart, so that a guardrail that withholds the summariser's words leaves the rest.
     texts = filter(None, (summary.text, "\n".join(kept)))
     blocks = [ContextBlock(text, "summary", summary.untrusted) for text in texts]

@@ -65,6 +65,8 @@ class ToolSearch:
         self._tool = built_in(self._search_tools, TOOL_NAME)
 
     async def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
+        if any(each._built_in and each.name == TOOL_NAME for each in call.tools):
+            return call  # The entry agent's has chosen, and only it knows the tools left out.
         always = {*self._always, call.settings.tool_choice}
         fixed = [each for each in call.tools if each._built_in or each.name in always]
         rest = {each.name: each for each in call.tools if each not in fixed}

@@ -8,18 +8,23 @@ import asyncio
 import itertools
 from collections.abc import AsyncGenerator, Coroutine
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 
 from shirube._concurrency import settle
 from shirube._observers import log, log_failure, notify
 from shirube.errors import PartialRun, ShirubeError
 from shirube.events import ApprovalRequested, Event, RunCompleted, RunFailed, TextReset
+from shirube.guardrails.detectors import without_public
+from shirube.history import mark
+from shirube.messages import Message
 from shirube.results import RunResult
 from shirube.runtime.answers import left_to_staff
 from shirube.runtime.loop import run_steps
 from shirube.runtime.records import final_record
 from shirube.runtime.run import Run
 from shirube.runtime.steps import Finish
+from shirube.runtime.viewing import shown_citations
 from shirube.store import Store
 
 _SECONDS_TO_CLOSE = 3  # A store that is locked or frozen must not hold up a run that has failed.
@@ -103,8 +108,10 @@ async def _save(run: Run, finish: Finish, *, keep_session: bool) -> RunResult[An
         said = [state.rewritten.get(id(message), message) for message in state.said]
         # Before the answer is saved. A retry after a crash then adds again, which counts once.
         with session.fencing():
-            for event in await run.entry.recall.remember(run.context, said, answer):
+            for event in await run.entry.recall.remember(run.context, said, _note(run, answer)):
                 run.outlet.add(event)
+    cites = answer and answer.run_id == run.id and mark(answer, "citations")
+    citations = await shown_citations(run.guard, answer) if answer and cites else []
     if answer and run.recorder.mirror:
         run.recorder.mirror.describe(run.span.trace, output=[answer])
     if not run.nested and (problem := session.save_values(run.guard)):
@@ -118,7 +125,7 @@ async def _save(run: Run, finish: Finish, *, keep_session: bool) -> RunResult[An
         await session.close(lambda: final_record(run, finish))
     if lease and lease.silenced and finish.reason != "escalated":
         run.outlet.add(TextReset("escalated"))
-        finish = left_to_staff(run)
+        finish, citations = left_to_staff(run), []
     _announce_requests(run)
     return RunResult(
         output=finish.shown,
@@ -138,7 +145,20 @@ async def _save(run: Run, finish: Finish, *, keep_session: bool) -> RunResult[An
         _events=tuple(run.outlet.events),
         _parsed=finish.parsed,
         _cost=state.cost_usd,
+        _citations=tuple(citations),
     )
+
+
+def _note(run: Run, answer: Message) -> Message:
+    """The answer as memory keeps it, which is without the company's own addresses and numbers.
+
+    The run that recalled one would take it for personal, and so hide it from this user for good.
+    """
+    guard = run.guard
+    if not guard.placeholders.has_public:
+        return answer
+    text = without_public(answer.text, guard.rails.scanner, guard.placeholders)
+    return replace(answer, content=text)
 
 
 def _start_after_run(run: Run, finish: Finish, result: RunResult[Any]) -> asyncio.Task[None]:

@@ -182,7 +182,8 @@ class ToolBatch:
         marks = {**outcome.marks, **(marks or {})}
         if outcome.status != "ok":
             marks["status"] = outcome.status
-        if outcome.status == "unknown" and self._step.offered[call.name].read_only:
+        tool, own = self._step.offered.get(call.name), self._run.state.agent.tools
+        if tool and tool.read_only and (outcome.status == "unknown" or call.name not in own):
             marks["read_only"] = True  # The tool may be gone by the time that this is read.
         del self._unanswered[call.id]
         result = self._run.say("tool", outcome.content, marks, answering=call)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from shirube.citations import citations_of, without_restricted
+from shirube.citations import Citation, citations_of, without_restricted
 from shirube.context import RunContext
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
@@ -23,6 +23,8 @@ from shirube.store.records import Owner, StoredApproval
 from shirube.store.vault import Vault
 
 _FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTALL)
+# How a result of `search_conversation` begins. It quotes staff's notes, events and tools' errors.
+_EXCERPTS = '[{"earlier_turn":'
 
 
 class RunView:
@@ -67,7 +69,7 @@ class SessionView:
             for message, following in zip(stored[:limit], [*stored[1:], None], strict=False)
             if not self._is_internal(message) and not (following and mark(following, "repair"))
         ]
-        texts = [message.text for message in kept]
+        texts = [text for message in kept for text in (message.text, *_cited_texts(message))]
         await self.learn([*texts, *(call.arguments for each in kept for call in each.tool_calls)])
         seen = map(self._message, kept)
         return [each for each in seen if each["role"] != "assistant" or _says_something(each)]
@@ -84,6 +86,11 @@ class SessionView:
         """What a message says. For a tool's result, it is as much as the user may read."""
         await self.learn([message.text])
         return self._text(message)
+
+    async def citations(self, reply: Message) -> list[Citation]:
+        if texts := _cited_texts(reply):
+            await self.learn(texts)
+        return self._citations(reply)
 
     async def call_arguments(self, call: ToolCall, agent: str | None) -> str:
         return await self._show(call.arguments, agent, in_json=True) if self._tool_details else "{}"
@@ -136,6 +143,9 @@ class SessionView:
         in_json = message.role != "user" and _looks_like_json(text)
         return self._guard(message.agent).show(text, in_json=in_json)
 
+    def _citations(self, reply: Message) -> list[Citation]:
+        return [each._with_texts(self._guard(reply.agent).show) for each in citations_of(reply)]
+
     def _message(self, message: Message) -> dict[str, Any]:
         assert message.role != "system"
         guard, status = self._guard(message.agent), mark(message, "status")
@@ -157,7 +167,7 @@ class SessionView:
                 for p in message.content
                 if not isinstance(p, str)
             ]
-        if cited := citations_of(message):
+        if cited := self._citations(message):
             seen["citations"] = [citation.to_public() for citation in cited]
         if calls := [call for call in message.tool_calls if call.name not in self._transfers]:
             seen["tool_calls"] = [self._call(call, guard) for call in calls]
@@ -176,8 +186,22 @@ def _result_text(masked: str, status: str, tool_details: bool) -> str:
     """Any result but `ok` is an exception's text or a note to the model, so it is not shown."""
     if status != "ok" or not tool_details:
         return json.dumps({"status": status})
-    fenced = _FENCED.fullmatch(masked)
-    return without_restricted(fenced[2] if fenced else masked)
+    text = fenced[2] if (fenced := _FENCED.fullmatch(masked)) else masked
+    if text.startswith(_EXCERPTS):
+        return json.dumps({"status": status})
+    return without_restricted(text)
+
+
+async def shown_citations(guard: GuardrailRunner, reply: Message) -> list[Citation]:
+    """A reply's citations, with personal data as its own text shows it."""
+    for text in _cited_texts(reply):
+        guard.notice(text)
+    await guard.look_up()
+    return [citation._with_texts(guard.show) for citation in citations_of(reply)]
+
+
+def _cited_texts(reply: Message) -> list[str]:
+    return [json.dumps(cited)] if (cited := mark(reply, "citations")) else []
 
 
 def _says_something(message: dict[str, Any]) -> bool:

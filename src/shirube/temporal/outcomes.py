@@ -8,7 +8,7 @@ import itertools
 from typing import Any
 
 from shirube import errors
-from shirube.agent.service import AgentSpec, describe_request, vault_owner
+from shirube.agent.service import AgentSpec, SessionView, describe_request, vault_owner
 from shirube.approvals import ApprovalRequest
 from shirube.errors import OutputValidationError, PartialRun, ShirubeError, StoreError
 from shirube.guardrails.placeholders import Placeholders, UnknownPlaceholder, placeholders_in
@@ -56,7 +56,9 @@ async def result_from(spec: AgentSpec, run_id: str, outcome: dict[str, Any]) -> 
     if record is None:
         raise erased(run_id)
     details = record.details
-    unparsed = outcome.get("unparsed")
+    unparsed, messages = outcome.get("unparsed"), await _messages(spec, record)
+    view = SessionView(spec, record.user_id, record.session_id, tool_details=True)
+    answered = messages and messages[-1].run_id == run_id
     return RunResult(
         output=outcome["output"],
         agent_name=details["agent_name"],
@@ -69,12 +71,13 @@ async def result_from(spec: AgentSpec, run_id: str, outcome: dict[str, Any]) -> 
         run_id=run_id,
         guardrails=[Verdict(**verdict) for verdict in details["guardrails"]],
         traces=list(record.traces),
-        messages=await _messages(spec, record),
+        messages=messages,
         approvals=await _approvals(spec, record),
         finish_reason=details.get("finish_reason", "stop"),
         _events=(),
         _parsed=error_from(unparsed) if unparsed else await _parsed(spec, record),
         _cost=lambda: record.cost_usd,
+        _citations=tuple(await view.citations(messages[-1])) if answered else (),
     )
 
 
