@@ -13,9 +13,10 @@ import pytest
 from yarl import URL
 
 from shirube import Store
-from tests.cli.program import refusal, started
+from tests.cli.program import refusal, shirube, started
 from tests.serve.shop import serving
 from tests.support import needs
+from tests.support.vendor import FakeVendor
 
 EXAMPLE = needs.ROOT / "examples/support"
 DEV = "dev", str(EXAMPLE / "agent.py"), "--page", str(EXAMPLE / "index.html"), "--port", "0"
@@ -28,8 +29,9 @@ def desk():
         yield [URL(process.stdout.readline().split()[-1]) for _ in range(3)]
         process.send_signal(signal.SIGINT)
         _, errors = process.communicate()
-    assert process.returncode == 0 and "Traceback" not in errors
-    assert "keyword matching stands in for a model" in errors
+    stand_in, how_to_stop = errors.splitlines()
+    assert "keyword matching stands in for a model" in stand_in and "Ctrl-C" in how_to_stop
+    assert process.returncode == 0
 
 
 def bearer(token):
@@ -87,7 +89,7 @@ async def test_the_whole_story_can_be_played_in_one_browser():
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = await driver.chromium.launch(executable_path=chromium, args=[only_loopback])
         profile = await browser.new_context()
-        chat, inbox = await profile.new_page(), await profile.new_page()
+        chat, inbox, studio = pages = [await profile.new_page() for _ in range(3)]
 
         async def press(page, name):
             await page.get_by_role("button", name=name).first.click()
@@ -101,7 +103,8 @@ async def test_the_whole_story_can_be_played_in_one_browser():
             await chat.locator("[part~=panel]").get_by_text(text).first.wait_for()
 
         with desk() as addresses:
-            await asyncio.gather(chat.goto(str(addresses[0])), inbox.goto(str(addresses[1])))
+            await asyncio.gather(*(p.goto(str(a)) for p, a in zip(pages, addresses, strict=True)))
+            await studio.get_by_text("Say something to support").wait_for()
             await say("How long do I have to return an item?", "within 30 days")
             await chat.get_by_label(re.compile("Source 1: Returns")).first.wait_for()
 
@@ -130,3 +133,11 @@ def test_a_taken_port_and_a_missing_page_are_one_line():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
         assert "already in use" in refusal("dev", "shop.py", "--port", port, code=1)
+
+
+def test_with_a_key_the_example_asks_the_vendor():
+    with FakeVendor() as vendor:
+        vendor.script("It is $5 [1].")
+        done = shirube("run", DEV[1], "What does shipping cost?", "-u", "ada", **vendor.environ)
+    assert [sent.model for sent in vendor.requests] == ["gpt-6-luna"] and not vendor.rejected
+    assert "shipping.md" in done.stderr and "stands in" not in done.stderr

@@ -14,6 +14,7 @@ from shirube.evals import Case, Decide, escalated, evaluate, find_sessions, load
 from shirube.evals.made_up import MadeUp
 from shirube.guardrails import find_pii
 from shirube.sessions import InMemorySession
+from shirube.testing import ScriptedProvider
 from tests.evals import dialogues
 from tests.evals.shop import Shop, model, obey, order
 from tests.support import needs
@@ -303,3 +304,26 @@ async def test_sessions_are_picked_by_user_status_and_date(store):
         assert await find_sessions(agent.replace(name="other")) == []
     with pytest.raises(ConfigError, match="escalated"):
         await find_sessions(agent, status="bad")
+
+
+async def test_a_case_reaches_the_answer_that_was_rated_down_and_names_it(store):
+    agent = Agent("desk", provider=ScriptedProvider(lambda request: "No idea."), store=store)
+    chat = agent.conversation("chat", user_id="ann")
+
+    async def say(text):
+        await chat.send(text)
+        await chat.wait()
+
+    await say("Hello")
+    await chat.escalate("Upset")
+    await chat.take_over(by="sam")
+    await chat.reply("Sorted.", by="sam")
+    await chat.hand_back(by="sam")
+    await say("Thanks")
+    await say("Why no mail to ann@gmail.com?")
+    assert (await Case.from_session(agent, "chat", user_id="ann")).turns == ["Hello"]
+
+    await chat.rate((await chat.read()).messages[-1].id, -1, comment="Tell bob@gmail.com")
+    case = await Case.from_session(agent, "chat", user_id="ann")
+    assert case.turns == ["Thanks", "Why no mail to person1@example.com?"]
+    assert f'to "{case.turns[1]}", saying "Tell person2@example.com"' in case.notes[-1]

@@ -42,6 +42,7 @@ def agent(tmp_path):
         ("What is the weather in New York?", "- **city**: New York\n- **celsius**: 21"),
         ("Book a table: ann@gmail.com, 4 of us", "Booked for 4, by ann@gmail.com."),
         ("Book a table for 12, ann@gmail.com", "I could not do that."),
+        ("Thanks!", "You are welcome."),
         ("Who won the cup?", "I am a stand-in"),
     ],
 )

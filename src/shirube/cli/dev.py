@@ -1,5 +1,6 @@
 """`shirube dev`: the customer's chat, the staff's inbox and the studio at once, on loopback."""
 
+import asyncio
 import contextlib
 import hmac
 import secrets
@@ -68,7 +69,9 @@ async def _serve(
             f"Studio           {studio_url}\n"
         )
         output.note("Ctrl-C stops it. Start it again after you change the agent or its documents.")
-        await Server(app).serve([listener])
+        # uvicorn raises Ctrl-C again as it ends, which cancels this task. With a task of its own,
+        # that happens here, and not in the middle of closing the studio.
+        await asyncio.create_task(Server(app).serve([listener]))
 
 
 async def _app(

@@ -26,6 +26,7 @@ from shirube.guardrails.placeholders import find_placeholders, kind_of
 from shirube.guardrails.public import is_shared_contact
 from shirube.history import is_from_runtime, mark, paired
 from shirube.messages import Message, ToolCall
+from shirube.store import ratings
 from shirube.tools import Tool
 
 NAMES_NOTE = (
@@ -69,12 +70,18 @@ async def case_from_session(
 
 
 async def read_session(
-    agent: Agent[Any], session_id: str, user_id: str | None, name: str | None = None
+    agent: Agent[Any],
+    session_id: str,
+    user_id: str | None,
+    name: str | None = None,
+    *,
+    from_start: bool = False,
 ) -> tuple[Case, list[Exchange]]:
+    """Unless `from_start`, the case begins late enough to reach an answer that was rated down."""
     check_id("session_id", session_id)
     spec = agent._spec
     messages = paired(await service.read_session(spec, user_id, session_id))
-    first = next((m for m in messages if m.role == "user" and not is_from_runtime(m)), None)
+    first = next((m for m in messages if _is_prompt(m)), None)
     if first is None:
         whose = f"The user {user_id!r} has no session" if user_id else "There is no session"
         advice = "" if user_id else " If it is a user's, give their id."
@@ -82,10 +89,20 @@ async def read_session(
     record = await agent.store.runs.get(first.run_id) if first.run_id else None
     metadata = json.dumps(record.details.get("metadata", {}) if record else {}, ensure_ascii=False)
     instructions = [each.instructions for each in spec.involved()]
-    stand_ins = _StandIns(messages, [session_id, user_id or "", metadata], instructions)
+    disliked = await ratings.rated_down(agent.store._db, user_id or "", session_id)
+    prompts = _prompts_of(messages, {rating.run_id for rating in disliked})
+    comments = [rating.comment for rating in disliked if rating.comment]
+    stand_ins = _StandIns(messages, [session_id, user_id or "", metadata, *comments], instructions)
     tools = {name: tool for each in spec.involved() for name, tool in each.tools.items()}
     reader = _Reader(tools, built_in_tools(agent), stand_ins)
-    exchanges = reader.read(messages)
+    start = 0 if from_start or not prompts else _start_for(messages, max(prompts.values()))
+    if start:
+        reader.notes["The case begins after what staff or the app said earlier."] = None
+    exchanges = reader.read(messages[start:])
+    for rating in disliked:
+        if rating.run_id in prompts:
+            note = _rating_note(messages[prompts[rating.run_id]].text, rating.comment)
+            reader.notes[stand_ins.put(note)] = None
     if not exchanges:
         raise ConfigError(f"The session {session_id!r} has no message with text.")
     calls = [call for exchange in exchanges for call in exchange.calls]
@@ -100,6 +117,42 @@ async def read_session(
         notes=[NAMES_NOTE, *reader.notes, *stand_ins.notes()],
     )
     return case, exchanges
+
+
+def _is_prompt(message: Message) -> bool:
+    return message.role == "user" and not (is_from_runtime(message) or mark(message, "retry"))
+
+
+def _interruption(message: Message) -> Any:
+    """The kind of notice, if this message tells of staff or of an event that the app sent."""
+    return mark(message, "entry") and mark(message, "notice")
+
+
+def _prompts_of(messages: Sequence[Message], runs: set[str | None]) -> dict[str | None, int]:
+    """For each of these runs, the position of the last prompt before its answer."""
+    found, prompt = {}, None
+    for at, message in enumerate(messages):
+        if _is_prompt(message):
+            prompt = at
+        elif message.role == "assistant" and message.run_id in runs and prompt is not None:
+            found[message.run_id] = prompt
+    return found
+
+
+def _start_for(messages: Sequence[Message], prompt: int) -> int:
+    """The earliest position from which a case gets to that prompt without being ended."""
+    last = max((at for at in range(prompt) if _interruption(messages[at])), default=None)
+    if last is None:
+        return 0
+    return next(at for at in range(last, prompt + 1) if _is_prompt(messages[at]))
+
+
+def _rating_note(prompt: str, comment: str | None) -> str:
+    saying = f', saying "{comment}"' if comment else ""
+    return (
+        f'The user rated down the answer to "{prompt}"{saying}. '
+        "`expect` has what the agent did, so change it to what it should have done."
+    )
 
 
 class _StandIns:
@@ -178,7 +231,7 @@ class _Reader:
 
     def _ends_at(self, message: Message) -> str | None:
         """A case has no way to play what staff or the app said in a conversation."""
-        kind = mark(message, "entry") and mark(message, "notice")
+        kind = _interruption(message)
         if self._exchanges[-1].escalated or (kind and kind != "event"):
             return "a person was asked for"
         return "the app sent an event" if kind else None
@@ -190,7 +243,7 @@ class _Reader:
             if outcome in _APPROVED:
                 self._exchanges.append(Exchange(Decide(tool, _APPROVED[outcome])))
                 self._deciding = True
-        elif not (is_from_runtime(message) or mark(message, "retry")):
+        elif _is_prompt(message):
             if not isinstance(message.content, str):
                 self.notes["Attached files are left out."] = None
             text = self._put(message.text)

@@ -135,7 +135,9 @@ async def replay(
     cases: list[Case] = []
     for index, session in enumerate(named):
         try:
-            case, exchanges = await read_session(source or agent, *session, name=str(index))
+            case, exchanges = await read_session(
+                source or agent, *session, name=str(index), from_start=True
+            )
         except ConfigError as error:
             replayed[index] = replace(replayed[index], now=str(error))
             continue

@@ -38,3 +38,10 @@ async def latest(
         Statement(f"{SELECT} {where} ORDER BY rated_at DESC LIMIT ?", (*values, limit))
     )
     return [StoredRating(*row) for row in rows]
+
+
+async def rated_down(db: Database, user_id: str, session_id: str) -> list[StoredRating]:
+    """One conversation's ratings of -1, oldest first."""
+    sql = f"{SELECT} WHERE user_id = ? AND session_id = ? AND score = -1 ORDER BY rated_at"
+    [rows] = await db.read(Statement(sql, (user_id, session_id)))
+    return [StoredRating(*row) for row in rows]

@@ -26,6 +26,10 @@ _WAITING = {
     "awaiting confirmation": "Please confirm, and I will go ahead.",
     "awaiting approval": "I have asked our team to approve it, and will tell you here.",
 }
+_COURTESIES = (
+    (r"(hi|hello|hey)\W*$", "Hello! What can I do for you?"),
+    (r"(ok\W+)?thank(s| you)\b", "You are welcome."),
+)
 _NO_MATCH = (
     "I found nothing for that. I am a stand-in for a model, and only match your words to the "
     "documents, the tools and what you have told me."
@@ -89,7 +93,9 @@ def _answer(request: ModelRequest) -> str | ToolCall:
     best = max(matches, key=lambda match: match.score, default=_Match(0, _NO_MATCH))
     if _ABOUT_USER.search(prompt) and best.score < 2:
         return "Thank you, I have noted that."
-    return best.reply if best.score else _NO_MATCH
+    if best.score:
+        return best.reply
+    return next((reply for form, reply in _COURTESIES if re.match(form, prompt.lower())), _NO_MATCH)
 
 
 def _match_tool(tool: Schema, prompt: str, words: set[str]) -> _Match | None:
@@ -107,10 +113,8 @@ def _arguments(parameters: Mapping[str, Any], prompt: str) -> dict[str, Any] | N
     values = ["".join(groups) for groups in _VALUE.findall(prompt)] + _PROPER_NAME.findall(prompt)
     arguments = {}
     for name in parameters.get("required", ()):
-        is_number = parameters.get("properties", {}).get(name, {}).get("type") in (
-            "integer",
-            "number",
-        )
+        kind = parameters.get("properties", {}).get(name, {}).get("type")
+        is_number = kind in ("integer", "number")
         fitting = (v for v in values if not is_number or re.fullmatch(r"\d+(\.\d+)?", v))
         if (value := next(fitting, None)) is None:
             return None
