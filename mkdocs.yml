@@ -69,6 +69,7 @@ nav:
       - conversations.md
       - serving.md
       - chat.md
+      - protocols.md
       - deployment.md
   - About:
       - figures.md

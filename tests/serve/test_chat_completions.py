@@ -8,6 +8,7 @@ import openai
 import pytest
 
 from shirube import Image, ModelError
+from shirube.guardrails import allow, block, guardrail
 from shirube.testing import Reply, call
 from tests.serve.clients import PHOTO, PHOTO_DATA, help_centre
 from tests.serve.desk import ENDING, OPENING, Chat, Desk, said
@@ -126,6 +127,18 @@ async def test_a_block_is_a_content_filter_and_a_request_is_listed():
         await chat.do("confirm", request_id=reply.shirube["pending"][0]["id"])
         await chat.settled()
     assert len(desk.effects) == 1
+
+
+@pytest.mark.parametrize("tripwire", [True, False])
+async def test_an_answer_that_is_blocked_is_replaced_by_the_notice(tripwire):
+    @guardrail(stage="output")
+    def no_advice(check):
+        return block("No advice.", tripwire=tripwire) if "Sue" in check.text else allow()
+
+    async with real_client(Desk(output_guardrails=[no_advice]).app()) as (client, chat):
+        [choice] = (await client.chat.completions.create(**asking("say Sue them."))).choices
+        assert choice.message.content == (await chat.read())["messages"][-1]["text"]
+    assert choice.finish_reason == "content_filter" and "Sue" not in choice.message.content
 
 
 async def test_a_photo_is_taken_as_data_and_not_as_an_address():

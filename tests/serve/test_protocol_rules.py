@@ -78,6 +78,21 @@ async def test_a_drain_lets_an_answer_finish_or_says_that_it_did_not(path, secon
     assert len(desk.model.requests) == 1
 
 
+@pytest.mark.parametrize("path", ON_FEED)
+async def test_a_reply_does_not_wait_for_after_run(path):
+    class Slow:
+        async def after_run(self, ctx, result):
+            await desk.go.wait()
+
+    desk = Desk(middleware=[Slow()])
+    async with desk.agent, calling(desk.app()) as client:
+        try:
+            async with asyncio.timeout(30):
+                assert "Heard" in (await say(client, path, "Hi")).text
+        finally:
+            desk.go.set()
+
+
 @pytest.mark.parametrize("path", ALL)
 async def test_only_files_have_more_room_than_the_limit_on_a_body(path):
     desk, photos = Desk(), [{"data": PHOTO_DATA}, {"url": f"data:image/png;base64,{PHOTO_DATA}"}]

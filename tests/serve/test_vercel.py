@@ -1,15 +1,16 @@
 """`/vercel`, through the AI SDK's own client wherever it can show the behaviour."""
 
+import asyncio
 import contextlib
 import json
 
 import pytest
 
-from shirube import Image, ModelError, tool
+from shirube import Image, ModelError, Store, tool
 from shirube.testing import Reply, call
 from tests.serve.clients import PHOTO, PHOTO_DATA, help_centre, node_client
 from tests.serve.desk import ENDING, OPENING, Chat, Desk, said
-from tests.serve.shop import OTHER_EMAIL, OWN_EMAIL, Shop, calling, failure, serving, signed
+from tests.serve.shop import OTHER_EMAIL, OWN_EMAIL, Shop, calling, failure, serving, signed, until
 
 
 @contextlib.asynccontextmanager
@@ -150,6 +151,21 @@ async def test_an_answer_outlives_a_reload_and_ends_at_a_stop():
         state = await do(None)
         assert state["finishReason"] == "interrupted"
         assert said(await chat.read())[-2:] == [*texts(state), "stopped"]
+
+
+async def test_another_replica_finishes_an_answer_that_is_resumed(tmp_path):
+    first, second = (Desk(Store(tmp_path / "desk.db")) for _ in range(2))
+    second.go.set()
+    app = first.app(drain_timeout=0)
+    async with first.agent, second.agent, calling(app) as client, calling(second.app()) as other:
+        going = asyncio.create_task(post(client, message("slowly")))
+        await until(lambda: first.model.requests)
+        await app.drain()
+        cut, resumed = await going, await other.get("/vercel/chat/stream", headers=signed("ada"))
+    assert chunks(cut)[-1]["code"] == "shutting_down" and chunks(cut)[0] == chunks(resumed)[0]
+    kinds = [chunk["type"] for chunk in chunks(resumed)]
+    begins = max(place for place, kind in enumerate(kinds) if kind == "text-start")
+    assert "".join(it.get("delta", "") for it in chunks(resumed)[begins:]) == OPENING + ENDING
 
 
 async def test_editing_and_regenerating_rewind_the_conversation():

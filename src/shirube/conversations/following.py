@@ -17,6 +17,7 @@ from shirube.conversations.updates import Change, changes_for
 from shirube.conversations.values import ConversationLimitError, Update
 from shirube.conversations.viewer import Viewer
 from shirube.conversations.watching import Watch, watching
+from shirube.history import mark
 from shirube.store import feed, process
 from shirube.store.feed import Head, Status
 
@@ -46,7 +47,7 @@ class Follower:
     ) -> None:
         self._stored, self._cursor, self._staff = stored, cursor, staff
         self._tool_details, self._on_head = tool_details, on_head
-        self._until_idle = until_idle
+        self._until_idle, self._last_was_final = until_idle, False
         self._head = Head()
         self._ids: list[str] = []  # Of the messages given out, for if the conversation is deleted.
         self._live = self._over = False
@@ -120,7 +121,9 @@ class Follower:
             updates.append(self._text(text))
         self._head, self._live = head, True
         self._over = bool(self._staff) and not head.escalated
-        self._over |= self._until_idle and not (head.owes_answer or head.holder)
+        # A run that has given its answer still holds the session during `after_run`.
+        has_more_to_say = head.owes_answer or (head.holder and not self._last_was_final)
+        self._over |= self._until_idle and not has_more_to_say
         self._on_head(head)
         return watch.read_at(revision, head), updates[::-1]
 
@@ -154,7 +157,7 @@ class Follower:
     def _pass_message(
         self, item: Logged, changes: list[Change], added: dict[str, Any] | None
     ) -> Iterator[Update]:
-        told = self._cursor.part
+        told, self._last_was_final = self._cursor.part, bool(mark(item.message, "final"))
         if item.message.role == "assistant" and not told:
             is_reply = added and added["role"] == "assistant"
             yield from self._end_draft(added["text"] if added and is_reply else None)

@@ -36,7 +36,7 @@ _SURROGATES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))",
 _DATA_URL = re.compile(r"data:([^;,]{0,128})(?:;[^;,]{0,256}){0,8};base64,")
 # In JSON text: a file in base64, as any of the protocols carries one. Some encoders escape slashes.
 _FILE_DATA = re.compile(
-    rb'(?:"data"\s?:\s?"|"value"\s?:\s?"|;base64,)(?:[A-Za-z0-9+/=]|\\[/nr]){64}'
+    rb'(?:"data"\s?:\s?"|"value"\s?:\s?"|;base64,)(?=[A-Za-z0-9+/=\\]{1024})'
     rb"(?:[A-Za-z0-9+/=]++|\\[/nr][A-Za-z0-9+/=]*+)*+"
 )
 
