@@ -7,6 +7,7 @@ import json
 import pytest
 
 from shirube import Image, ModelError, Store, tool
+from shirube.guardrails import allow, block, guardrail
 from shirube.testing import Reply, call
 from tests.serve.clients import PHOTO, PHOTO_DATA, help_centre, node_client
 from tests.serve.desk import ENDING, OPENING, Chat, Desk, said
@@ -227,6 +228,22 @@ async def test_a_user_answers_only_their_own_requests_and_only_once():
         for user, query, status in [("bob", "", 204), ("maria", "&user_id=ada", 403)]:
             path = f"/vercel/chat/stream?finished=true{query}"
             assert (await client.get(path, headers=signed(user))).status_code == status
+
+
+@pytest.mark.parametrize("tripwire", [True, False])
+async def test_an_external_result_passes_the_input_guardrails(tripwire):
+    @guardrail(stage="input")
+    def no_orders(check):
+        return block("No.", tripwire=tripwire) if "Refund" in check.text else allow()
+
+    desk = Desk(input_guardrails=[no_orders])
+    async with calling(desk.app()) as client:
+        asked = chunks(await post(client, message("call read_cart")))
+        [made] = [chunk for chunk in asked if "toolMetadata" in chunk]
+        part = made | {"type": "tool-read_cart", "state": "output-available", "output": "Refund!"}
+        reply = await post(client, {"id": "a", "role": "assistant", "parts": [part]})
+        assert failure(reply) == (422, "guardrail_tripwire")
+        assert (await Chat(client, "ada").read())["pending"]
 
 
 async def test_a_user_who_is_with_staff_is_told_so():

@@ -7,7 +7,7 @@ from shirube.conversations import answering
 from shirube.conversations.answering import Caller
 from shirube.conversations.live_run import LiveControl
 from shirube.conversations.watching import announce, watching
-from shirube.errors import ApprovalError, ShirubeError
+from shirube.errors import ApprovalError, GuardrailTripwireError, ShirubeError
 from shirube.runtime import decisions
 from shirube.runtime.run import Run
 from shirube.store.records import Closed
@@ -48,6 +48,9 @@ async def decide(
             try:
                 outcome = await control.drive(run)
                 refusal: Exception = ShirubeError(outcome.output)
+                if outcome.finish_reason == "blocked":
+                    said = outcome.output
+                    refusal = GuardrailTripwireError(said, stage="input", reason=said)
             except Exception as error:
                 refusal = error
                 if claimed.done():
