@@ -35,6 +35,32 @@ async def test_an_overflow_or_a_smaller_budget_hides_nothing_from_later_runs(sto
     assert len(model.requests[-1].messages) == 44
 
 
+def holding(most):
+    """A model whose context holds so many tokens."""
+    overflow = ModelError("too long", kind="context_overflow")
+    return lambda request: overflow if sum(map(tokens, request.messages)) > most else "ok"
+
+
+async def test_one_oversized_prompt_costs_the_session_none_of_its_history(store):
+    agent, model = scripted(holding(2000), store=store)
+    await chat(agent, 20)
+    with pytest.raises(ModelError):
+        await agent.run("word " * 3000, session_id="s")
+    sent = len(model.requests)
+    await agent.run("again", session_id="s")
+    [request] = model.requests[sent:]
+    assert len(request.messages) == 42 and "left out" in texts(request)[-2]
+
+
+async def test_a_session_that_moves_to_a_much_smaller_model_recovers(store):
+    await chat(scripted(lambda request: "ok", store=store)[0], 40)
+    agent, _ = scripted(holding(80), store=store)
+    for _ in range(2):
+        with pytest.raises(ModelError):
+            await agent.run("hello", session_id="s")
+    assert (await agent.run("hello", session_id="s")).output == "ok"
+
+
 @settings(max_examples=25)
 @given(
     st.lists(st.tuples(st.integers(1, 900), st.integers(0, 9000)), max_size=14),

@@ -20,6 +20,7 @@ from shirube.store.sessions import Sessions
 
 MODULES = [
     "shirube",
+    "shirube.conversations",
     "shirube.decisions",
     "shirube.evals",
     "shirube.graph",

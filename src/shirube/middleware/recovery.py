@@ -39,22 +39,20 @@ class Recovery:
                 reply = await next(call)
             except ModelError as error:
                 if (retry := self._retry(ctx, call, error)) is None:
-                    if error.kind == "refusal" and not ctx.run.nested:
-                        known = [id for id in refused or () if id != ctx.run_id]
-                        ctx.state[REFUSED_KEY] = [*known, ctx.run_id][-_MOST_REMEMBERED:]
+                    if not ctx.run.nested:
+                        _spare_later_runs(ctx, call, error)
                     raise
                 call = retry
-                if ctx.run.scratch[self][-1] is _quarter:
-                    _move_window(ctx, call)
             else:
-                # An unknown error is taken for an overflow only once less history has mended it.
-                if (applied := ctx.run.scratch.get(self, [])) and applied[-1] is _quarter_if_long:
+                # History is given up for later runs only once less of it has mended the error.
+                applied = ctx.run.scratch.get(self, [])
+                if applied and (_quarter in applied or applied[-1] is _quarter_if_long):
                     _move_window(ctx, call)
                 return reply
 
     def _retry(self, ctx: RunContext, call: ModelCall, error: ModelError) -> ModelCall | None:
         applied: list[Remedy] = ctx.run.scratch.setdefault(self, [])
-        kinds = {cause.kind for cause in error.causes} or {error.kind}
+        kinds = _kinds(error)
         for kind, remedy, reason in _REMEDIES:
             if kind in kinds and remedy not in applied:
                 retry = _changed(call, remedy)
@@ -63,6 +61,23 @@ class Recovery:
                     with ctx.run.trace("history.trim", dropped=left_out, reason=reason):
                         return retry
         return None
+
+
+def _kinds(error: ModelError) -> set[str]:
+    return {cause.kind for cause in error.causes} or {error.kind}
+
+
+def _spare_later_runs(ctx: RunContext, call: ModelCall, error: ModelError) -> None:
+    """No remedy has mended `error`. Keep its likely cause from failing the next run too."""
+    at = last_exchange(call.messages)
+    earlier, own = call.messages[:at], call.messages[at:]
+    overflow = "context_overflow" in _kinds(error)
+    if error.kind == "refusal" or (overflow and total_tokens(own) > total_tokens(earlier)):
+        known = [id for id in ctx.state.get(REFUSED_KEY) or () if id != ctx.run_id]
+        ctx.state[REFUSED_KEY] = [*known, ctx.run_id][-_MOST_REMEMBERED:]
+    elif overflow and at - 1 in _unanswered(earlier):
+        # The run before failed too, so even a quarter of the history is too much for this model.
+        _move_window(ctx, call)
 
 
 def _changed(call: ModelCall, remedy: Remedy) -> ModelCall:
