@@ -66,11 +66,11 @@ async def _to_the_end(world, customer, operation):
 
 
 async def _interrupted(world, customer, operation):
-    """Hold the run in the model, a tool or the embedder, and do something else meanwhile."""
+    """Hold the run in the model, a tool or memory, and do something else meanwhile."""
     draw = world.draw
     pause = world.pause = Pause(draw.choice(["model", "tool"]), draw.randrange(4))
     if world.remembers and draw.random() < 0.25:
-        pause.place, pause.patience = "embedder", 100
+        pause.place, pause.patience = "memory", 100
     first = asyncio.create_task(_to_the_end(world, customer, operation))
     reached = asyncio.create_task(pause.reached.wait())
     await asyncio.wait([first, reached], return_when=asyncio.FIRST_COMPLETED)
@@ -80,7 +80,7 @@ async def _interrupted(world, customer, operation):
         return
     world.is_disturbed = True
     other = draw.choices(list(INTERRUPTING), list(INTERRUPTING.values()))[0]
-    if pause.place == "embedder" and draw.random() < 0.5:  # Memory is about to be written.
+    if pause.place == "memory" and draw.random() < 0.5:
         other = ops.forget
     world.note(f"in the {pause.place}: {other.__name__}")
     second = asyncio.create_task(other(world, customer))

@@ -1,4 +1,4 @@
-"""A shop with two tenants and two replicas, whose model, tools and embedder wait when told to."""
+"""A shop with two tenants and two replicas, whose model, tools and memory wait when told to."""
 
 import asyncio
 import itertools
@@ -95,7 +95,7 @@ class World:
         key = customer.tenant, self.draw.randrange(2) if replica is None else replica
         if key not in self._agents:
             store = self.replicas[key[1]].tenant(customer.tenant)
-            memory = LocalMemory(store, self._embed) if self.remembers else None
+            memory = Memory(self, store) if self.remembers else None
             model, effect = Model(self, customer.tenant), self._effect_in(customer.tenant)
             self._agents[key] = self.build(store, model, effect, memory=memory)
         return self._agents[key]
@@ -171,11 +171,6 @@ class World:
     def find(self, tenant, user):
         return next(it for it in self.customers if (it.tenant, it.user) == (tenant, user))
 
-    async def _embed(self, texts):
-        if self.requests:  # It is embedding a note, and not a query.
-            await self.reach("embedder")
-        return [[1.0, 0.0] for _ in texts]
-
     def _effect_in(self, tenant):
         async def effect(ctx, action, contact):
             customer, receipt = self.find(tenant, ctx.user_id), f"receipt {next(self.numbers)};"
@@ -205,6 +200,16 @@ def _tool(name, kind, effect, reach):
         return await effect(ctx, Action(kind, order), contact)
 
     return tool(act, name=name, description=f"Do it: {kind}.", **TOOLS[kind])
+
+
+class Memory(LocalMemory):
+    def __init__(self, world, store):
+        super().__init__(store)
+        self._world = world
+
+    async def add(self, **notes):
+        await self._world.reach("memory")
+        await super().add(**notes)
 
 
 class Model(ScriptedProvider):
