@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from shirube._concurrency import run_blocking
+from shirube._loopback import is_loopback
 from shirube._options import import_extra
 from shirube.agent import Agent
 from shirube.cli import importing, loading, options, output
@@ -72,7 +73,6 @@ def serve(
     Without --auth, only callers on this machine are answered. After Ctrl-C, runs under way get
     25 seconds to finish, unless you press it again.
     """
-    from shirube.mcp.serving import is_loopback
     from shirube.serve import create_app
 
     if auth is None and not is_loopback(host):
@@ -124,7 +124,6 @@ def serve_mcp(
     this machine's own needs it.
     """
     from shirube import mcp
-    from shirube.mcp.serving import is_loopback
 
     token = os.environ.get(_TOKEN_VARIABLE, "").strip() or None
     if transport is Transport.HTTP and not (token or is_loopback(host)):

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from shirube._concurrency import settle
 from shirube._secrets import strip_secrets
-from shirube.conversations import live_run
 from shirube.conversations.live_run import LiveControl
 from shirube.conversations.stored import Stored
 from shirube.conversations.viewer import Viewer
@@ -24,7 +23,7 @@ from shirube.history import mark
 from shirube.runtime import inbox
 from shirube.runtime.run import Run
 from shirube.runtime.spec import RunRequest
-from shirube.store import Store, edits, feed
+from shirube.store import Store, backlog, edits, feed
 from shirube.store.feed import Entry, Head, Key
 from shirube.store.leases import SessionLease
 from shirube.store.records import Changes
@@ -186,7 +185,7 @@ class _Answerer:
             self._news = True
             return
         try:
-            lease = await stored.hold(head, stored.read_head(), inbox.read(stored.key))
+            lease = await stored.hold(head, stored.read_head(), backlog.read(stored.key))
         except SessionErasedError:
             self._sent, self._news = [], True
             return
@@ -244,7 +243,7 @@ class _Answerer:
 
     async def _give_up(self, lease: SessionLease, code: str, answered: int) -> None:
         stored = self._caller.stored
-        statements = [live_run.settle(stored, answered), feed.drop_draft(stored.key)]
+        statements = [backlog.mark_answered(stored.key, answered), feed.drop_draft(stored.key)]
         entries = [Entry("text.reset"), edits.notice(code), Entry("status")]
         await lease.finish(Changes(statements=statements, entries=entries), None)
 

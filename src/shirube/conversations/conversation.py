@@ -27,8 +27,7 @@ from shirube.errors import ConfigError, RunConflictError
 from shirube.messages import Content, Document, Image, Message
 from shirube.runtime.control import HEARD_WITHIN_SECONDS
 from shirube.runtime.spec import AgentSpec
-from shirube.store import edits, feed, ratings
-from shirube.store.database import Statement
+from shirube.store import edits, feed, ratings, staff_reads, transcripts
 from shirube.store.edits import Edit
 from shirube.store.feed import Entry, Head
 
@@ -154,8 +153,8 @@ class Conversation:
         item, head = await self._find(message_id), await self._stored.head()
         if isinstance(item, Entry):
             return str(Cursor(head.epoch, item.seq, item.number - 1))
-        sql = f"SELECT coalesce(max(number), 0) FROM updates WHERE {feed.SESSION} AND seq <= ?"
-        [[(number,)]] = await self._stored.db.read(self._stored.select(sql, item.seq))
+        query = transcripts.last_number_before_message(self._stored.key, item.seq)
+        [[(number,)]] = await self._stored.db.read(query)
         return str(Cursor(head.epoch, item.seq, number))
 
     async def info(self) -> ConversationInfo | None:
@@ -318,8 +317,7 @@ class Conversation:
 
     async def staff_reads(self) -> list[StaffRead]:
         """Each time that staff have read or followed this conversation, oldest first."""
-        sql = f"SELECT staff, read_at FROM staff_reads WHERE {feed.SESSION} ORDER BY read_at"
-        [rows] = await self._stored.db.read(self._stored.select(sql))
+        rows = await staff_reads.read(self._stored.db, self._stored.key)
         return [StaffRead(by, datetime.fromtimestamp(at, UTC)) for by, at in rows]
 
     async def delete(self) -> None:
@@ -345,10 +343,7 @@ class Conversation:
     async def _record_read(self, by: str | None) -> None:
         if by is not None:
             check_id("by", by)
-            sql = f"""
-                INSERT INTO staff_reads (staff, read_at, user_id, session_id)
-                SELECT ?, ?, user_id, session_id FROM sessions WHERE {feed.SESSION}"""
-            await self._stored.db.write(Statement(sql, (by, time.time(), *self._stored.key)))
+            await staff_reads.add(self._stored.db, self._stored.key, by)
 
     async def _let_run_end(self, head: Head) -> None:
         """Give a run that was just interrupted time to end. A slow tool is not waited for."""

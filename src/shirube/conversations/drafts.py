@@ -9,25 +9,13 @@ import contextlib
 from shirube.conversations.stored import Stored
 from shirube.conversations.watching import Draft, Watch
 from shirube.errors import StoreError
-from shirube.store import feed
+from shirube.store import drafts, feed
 from shirube.store.database import Rows, Statement
 from shirube.store.feed import Entry
 from shirube.store.leases import SessionLease
 from shirube.store.records import Changes
 
 BATCH_SECONDS = 0.15
-
-_STILL_OPEN = f"{feed.SESSION} AND holder = ? AND length = ? AND escalated_at IS NULL"
-_COUNT = f"UPDATE sessions SET drafted = drafted + 1 WHERE {_STILL_OPEN} RETURNING 1"
-_ADD = f"""
-INSERT INTO drafts (start, sealed, user_id, session_id)
-SELECT ?, ?, user_id, session_id FROM sessions WHERE {_STILL_OPEN}"""
-_READ = f"SELECT start, sealed FROM drafts WHERE {feed.SESSION}"
-_READ_MORE = f"""
-{_READ} AND start >= (SELECT max(start) FROM drafts WHERE {feed.SESSION} AND start <= ?)
-    AND EXISTS (
-        SELECT 1 FROM sessions WHERE {feed.SESSION} AND epoch = ? AND length = ? AND updates = ?)
-ORDER BY start"""
 
 
 class DraftWriter:
@@ -82,26 +70,24 @@ class DraftWriter:
     async def _save(self, draft: Draft) -> None:
         stored, watch, start = self._stored, self._watch, self._saved
         vault, text, version = stored.spec.store._vault, draft.since(start), watch.version
-        open_at = (*stored.key, self._lease.token, draft.after.length)
+        holder, length = self._lease.token, draft.after.length
         # A batch that fails goes with the next one, or else with the message.
         with contextlib.suppress(StoreError):
             checks = await vault.key_checks()
-            row = (start, await vault.seal(text, _binding(stored)), *open_at)
-            batch = Statement(_COUNT, open_at), Statement(_ADD, row), *checks
-            if (await stored.db.write(*batch))[0] and draft is self._draft:
+            sealed = await vault.seal(text, _binding(stored))
+            batch = drafts.add(stored.key, start, sealed, holder=holder, length=length)
+            if (await stored.db.write(*batch, *checks))[0] and draft is self._draft:
                 self._saved = start + len(text)
                 if watch.version == version:  # Followers here have had this text already.
                     watch.version += feed.VERSION_STEP
 
 
 def read_draft(stored: Stored) -> Statement:
-    return stored.select(f"{_READ} ORDER BY start")
+    return drafts.read(stored.key)
 
 
 def read_more(stored: Stored, head: feed.Head, offset: int) -> Statement:
-    """The draft's rows from `offset` on, or none if anything else has been written since `head`."""
-    place = head.epoch, head.length, head.updates
-    return stored.select(_READ_MORE, *stored.key, offset, *stored.key, *place)
+    return drafts.read_more(stored.key, head, offset)
 
 
 async def text_after(stored: Stored, rows: Rows, offset: int) -> str:

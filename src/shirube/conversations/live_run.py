@@ -20,16 +20,11 @@ from shirube.runtime.delegation import check_joined
 from shirube.runtime.records import record_of
 from shirube.runtime.run import Run
 from shirube.runtime.spec import RunRequest
-from shirube.store import Store, feed, runs
-from shirube.store.database import Statement
+from shirube.store import Store, backlog, feed, runs
 from shirube.store.feed import Entry, Head, Key
 from shirube.store.leases import SessionLease
 from shirube.traces import Trace
 
-_ATTEMPT = f"UPDATE sessions SET attempts = attempts + 1 WHERE {feed.SESSION}"
-_SETTLE = f"""
-UPDATE sessions SET attempts = 0, answered = CASE WHEN answered > ? THEN answered ELSE ? END
-WHERE {feed.SESSION}"""
 _CARRY_ON = "[System notice] The user's earlier message still needs an answer. Answer it now."
 
 
@@ -40,11 +35,6 @@ def traces_so_far(stored: Stored) -> Sequence[Trace]:
     """Those of the run that this process has under way in a conversation, if there is one."""
     run = _driven.get((stored.spec.store, stored.key))
     return run.recorder.traces if run else ()
-
-
-def settle(stored: Stored, number: int) -> Statement:
-    """Marks every entry up to `number` as having had its ending."""
-    return Statement(_SETTLE, (number, number, *stored.key))
 
 
 class LiveControl(Control):
@@ -122,7 +112,7 @@ class LiveControl(Control):
         head, entries = self._found
         changes, key = run.log.changes, self._stored.key
         self._take(run, head, entries)
-        changes.statements += [Statement(_ATTEMPT, key), runs.begin(record_of(run), lease.token)]
+        changes.statements += [backlog.count_attempt(key), runs.begin(record_of(run), lease.token)]
         if head.attempts:
             changes.statements.append(feed.drop_draft(key))
             changes.entries.append(Entry("text.reset"))
@@ -152,7 +142,7 @@ class LiveControl(Control):
         super().end(run, error)
         stopped = self._latest.stopped if error and self.interrupted else 0
         if answered := max(self._joined, stopped, self._found[0].asked if self._found else 0):
-            run.log.changes.statements.append(settle(self._stored, answered))
+            run.log.changes.statements.append(backlog.mark_answered(self._stored.key, answered))
         run.log.changes.entries.append(Entry("status"))
 
     def owes_notice(self, run: Run, error: BaseException) -> bool:
@@ -199,7 +189,7 @@ class LiveControl(Control):
 
     async def _join(self, run: Run) -> None:
         stored, said = self._stored, len(run.state.said)
-        rows, entries = await stored.db.read(stored.read_head(), inbox.read(stored.key))
+        rows, entries = await stored.db.read(stored.read_head(), backlog.read(stored.key))
         self._hear(head := feed.head_from(rows))
         if not self.interrupted:
             self._take(run, head, feed.entries_from(entries))

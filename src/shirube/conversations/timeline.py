@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias, get_args
 
 from shirube.errors import ConfigError
 from shirube.messages import Message
-from shirube.store import feed
+from shirube.store import feed, transcripts
 from shirube.store.database import UNBOUNDED, Rows, Statement
 from shirube.store.encoding import message_from_json
 from shirube.store.feed import Entry, Head, Key, Status
@@ -16,7 +16,6 @@ PAGE = 100
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
 _CURSOR = re.compile(r"[0-9a-f]{13,15}(-[0-9a-f]{1,15}){4}-[0-3]")
-_MESSAGES = f"SELECT seq, body FROM messages WHERE {feed.SESSION}"
 
 
 class Cursor(NamedTuple):
@@ -87,13 +86,8 @@ class Page(NamedTuple):
 def read_after(key: Key, cursor: Cursor) -> list[Statement]:
     """The queries whose rows `page_after` takes."""
     return [
-        Statement(
-            f"{_MESSAGES} AND seq >= ? ORDER BY seq LIMIT {PAGE + 2}", (*key, cursor.seq - 1)
-        ),
-        Statement(
-            f"{feed.SELECT_ENTRIES} AND number > ? ORDER BY number LIMIT {PAGE + 1}",
-            (*key, cursor.number),
-        ),
+        transcripts.messages_from(key, cursor.seq - 1, PAGE + 2),
+        transcripts.entries_from(key, cursor.number + 1, PAGE + 1),
     ]
 
 
@@ -106,11 +100,8 @@ def read_before(key: Key, cursor: Cursor | None) -> list[Statement]:
     """The queries whose rows `page_before` takes. With no cursor, they read the end."""
     seq, number = (cursor.seq, cursor.number) if cursor else (UNBOUNDED, UNBOUNDED)
     return [
-        Statement(f"{_MESSAGES} AND seq <= ? ORDER BY seq DESC LIMIT {PAGE + 2}", (*key, seq)),
-        Statement(
-            f"{feed.SELECT_ENTRIES} AND number <= ? ORDER BY number DESC LIMIT {PAGE + 1}",
-            (*key, number),
-        ),
+        transcripts.messages_back_from(key, seq, PAGE + 2),
+        transcripts.entries_back_from(key, number, PAGE + 1),
     ]
 
 

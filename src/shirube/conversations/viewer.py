@@ -10,7 +10,7 @@ from shirube.guardrails.placeholders import UnknownPlaceholder
 from shirube.messages import Content, Message
 from shirube.runtime.requests import request_with
 from shirube.runtime.viewing import SessionView
-from shirube.store import approvals, feed, runs
+from shirube.store import approvals, runs
 from shirube.store.database import Statement
 from shirube.store.records import StoredApproval, VaultEntry
 from shirube.usage import Usage
@@ -56,9 +56,7 @@ class Viewer(SessionView):
             return masked_json
 
     def read_pending(self) -> Statement:
-        pending = f"status = 'pending' AND expires_at > {self._stored.db.now}"
-        sql = f"{approvals.SELECT} WHERE {feed.SESSION} AND {pending} ORDER BY created_at, id"
-        return self._stored.select(sql)
+        return approvals.pending_in(self._stored.key, self._stored.db.now)
 
     async def requests(self, rows: Iterable[tuple[Any, ...]]) -> list[ApprovalRequest]:
         return [await self.request(approvals.from_row(row)) for row in rows]
@@ -70,7 +68,6 @@ class Viewer(SessionView):
         """What a run used, if it has a record, and the requests that it made."""
         stored = self._stored
         usage, made = await stored.db.read(
-            stored.select(f"{runs.SELECT_USAGE} WHERE {feed.SESSION} AND id = ?", run_id),
-            stored.select(f"{approvals.SELECT} WHERE {feed.SESSION} AND run_id = ?", run_id),
+            runs.read_usage(stored.key, run_id), approvals.of_run(stored.key, run_id)
         )
         return Usage(*usage[0]) if usage else None, await self.requests(made)

@@ -13,27 +13,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from shirube.errors import StoreError
-from shirube.store import feed
-from shirube.store.database import Rows, Statement
-from shirube.store.encoding import to_json
+from shirube.store import listing
 from shirube.store.feed import Head, Key
 from shirube.store.workers import ThreadedDatabase
 
 POLL_SECONDS = 0.1
 _TRIES = 3
 _UNKNOWN = -2  # No row has this version, and a missing row has -1.
-
-# Rows of `name`, `whose`, `which` and `known`, from a JSON object of versions by `_name`.
-_WATCHED = {
-    "sqlite": """
-        SELECT key AS name, substr(key, 1, instr(key, '\n') - 1) AS whose,
-            substr(key, instr(key, '\n') + 1) AS which, value AS known
-        FROM json_each(?)""",
-    "postgres": """
-        SELECT key AS name, split_part(key, '\n', 1) AS whose,
-            split_part(key, '\n', 2) AS which, value::bigint AS known
-        FROM json_each_text(?::json)""",
-}
 
 _pollers: dict[tuple[asyncio.AbstractEventLoop, ThreadedDatabase], "_Poller"] = {}
 
@@ -176,27 +162,22 @@ class _Poller:
         self._next = self._loop.create_task(self._poll_for_ever())
 
     async def _poll_for_ever(self) -> None:
-        now = self._db.now
-        changed = f"""
-            SELECT name, {feed.head_sql(now)} FROM ({_WATCHED[self._db.dialect]}) watched
-            LEFT JOIN sessions ON user_id = whose AND session_id = which
-            WHERE coalesce({feed.version_sql(now)}, -1) <> known"""
         for everything in itertools.cycle([True, False]):  # What is idle can wait twice as long.
             due = {name: it.version for name, it in self.watches.items() if everything or it.busy}
-            rows = await self._read(Statement(changed, (to_json(due),))) if due else ()
-            for name, version, *rest in rows:
+            changed = await self._changed(due) if due else {}
+            for name, head in changed.items():
                 if watch := self.watches.get(name):
-                    watch.saw(Head() if version is None else Head(version, *rest))
+                    watch.saw(head)
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _read(self, query: Statement) -> Rows:
+    async def _changed(self, versions: dict[str, int]) -> dict[str, Head]:
         """A store that stays out of reach, or has been dropped, fails all who wait on it."""
         for _ in range(_TRIES):
             try:
-                return (await self._db.read(query))[0]
+                return await listing.changed_heads(self._db, versions)
             except StoreError as error:
                 reason = str(error)
             await asyncio.sleep(10 * POLL_SECONDS)
         for watch in self.watches.values():
             watch.fail(reason)
-        return []
+        return {}

@@ -12,9 +12,7 @@ from shirube.knowledge import Knowledge
 from shirube.knowledge.retrieval import Retrieval
 from shirube.middleware.types import ModelCall
 from shirube.store import Store, locations
-from shirube.store.database import Statement
-from shirube.store.migrations.knowledge import TABLES
-from shirube.store.workers import Connection
+from shirube.store.knowledge import copy_all
 
 
 class CopiedRetrieval(Retrieval):
@@ -30,7 +28,7 @@ class CopiedRetrieval(Retrieval):
     async def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
         async with self._copying:
             if self._source:
-                await _copy_index(self._source, self.knowledge.store)
+                await copy_all(self._source._db, self.knowledge.store._db)
                 self._source = None
         return await super().prepare(ctx, call)
 
@@ -49,19 +47,3 @@ def _exists(store: Store) -> bool:
     """To open a file that is not there would create it."""
     location = str(store.location)
     return bool(store.tenant_name) or locations.is_postgres(location) or Path(location).exists()
-
-
-async def _copy_index(source: Store, target: Store) -> None:
-    def read(connection: Connection) -> list[Statement]:
-        inserts = []
-        with connection.transaction(write=False):
-            for table in TABLES:
-                columns = connection.columns(table)
-                names, marks = ", ".join(columns), ", ".join("?" * len(columns))
-                [rows] = connection.read(Statement(f"SELECT {names} FROM {table}"))
-                sql = f"INSERT INTO {table} ({names}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-                inserts += [Statement(sql, rows, many=True)] if rows else []
-        return inserts
-
-    if inserts := await source._db.submit_read(read):
-        await target._db.write(*inserts)

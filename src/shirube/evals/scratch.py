@@ -13,8 +13,7 @@ from typing import Any
 
 from shirube.agent import Agent
 from shirube.agent.isolation import adapt_consulted, isolated, wait_for_after_runs, with_prepare
-from shirube.store import Store
-from shirube.store.database import Statement
+from shirube.store import Store, spending
 from shirube.store.records import Owner
 
 
@@ -66,7 +65,7 @@ class ScratchAgents:
         # After an exception the suite is over, so the store is never lent again.
         if self._exclusive:
             await wait_for_after_runs(store)
-            await store._db.write(Statement("DELETE FROM spending"))
+            await spending.clear(store._db)
         if user_id and self._agent.memory is not None:
             await store.forget(user_id)
         elif user_id:

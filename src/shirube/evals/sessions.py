@@ -7,18 +7,7 @@ from shirube._options import check_id, check_number
 from shirube.agent import Agent
 from shirube.errors import ConfigError
 from shirube.messages import timestamp
-from shirube.store import feed
-from shirube.store.database import UNBOUNDED, Statement
-
-_SAME = "user_id = sessions.user_id AND session_id = sessions.session_id"
-_STATUSES = {
-    "failed": f"EXISTS (SELECT 1 FROM runs WHERE {_SAME} AND status = 'failed')",
-    "escalated": f"EXISTS (SELECT 1 FROM updates WHERE {_SAME} AND status = 'waiting_for_staff')",
-}
-_OF_AGENT = (
-    f"(EXISTS (SELECT 1 FROM runs WHERE {_SAME} AND agent = ?) "
-    f"OR NOT EXISTS (SELECT 1 FROM runs WHERE {_SAME}))"
-)
+from shirube.store import feed, listing
 
 
 class StoredSession(NamedTuple):
@@ -48,33 +37,24 @@ async def find_sessions(
         until: The latest. A day counts whole.
     """
     check_number("limit", limit, whole=True)
-    db = agent.store._db
-    terms: dict[str, Any] = {_OF_AGENT: agent.name}
     if user_id is not None:
         check_id("user_id", user_id)
-        terms["user_id = ?"] = user_id
-    if rating is not None:
-        if rating not in (1, -1):
-            raise ConfigError(f"rating is 1 or -1, not {rating!r}.")
-        terms[f"EXISTS (SELECT 1 FROM ratings WHERE {_SAME} AND score = ?)"] = int(rating)
-    if since is not None:
-        terms["updated_at >= ?"] = _seconds("since", since, datetime.time.min)
-    if until is not None:
-        terms["updated_at <= ?"] = _seconds("until", until, datetime.time.max)
-    fixed = ["length > 0"]
-    if status in get_args(feed.Status):
-        terms[f"{feed.status_sql(db.now)} = ?"] = status
-    elif status in _STATUSES:
-        fixed.append(_STATUSES[status])
-    elif status is not None:
-        known = ", ".join([*_STATUSES, *get_args(feed.Status)])
-        raise ConfigError(f"status is one of {known}, not {status!r}.")
-    sql = (
-        f"SELECT session_id, user_id FROM sessions WHERE {' AND '.join([*fixed, *terms])} "
-        "ORDER BY updated_at DESC, user_id, session_id LIMIT ?"
+    if rating not in (None, 1, -1):
+        raise ConfigError(f"rating is 1 or -1, not {rating!r}.")
+    statuses = [*listing.PAST_STATUSES, *get_args(feed.Status)]
+    if status not in (None, *statuses):
+        raise ConfigError(f"status is one of {', '.join(statuses)}, not {status!r}.")
+    found = await listing.search(
+        agent.store._db,
+        agent.name,
+        user_id=user_id,
+        score=None if rating is None else int(rating),
+        status=status,
+        since=None if since is None else _seconds("since", since, datetime.time.min),
+        until=None if until is None else _seconds("until", until, datetime.time.max),
+        limit=limit,
     )
-    [rows] = await db.read(Statement(sql, (*terms.values(), min(limit, UNBOUNDED))))
-    return [StoredSession(session_id, user or None) for session_id, user in rows]
+    return [StoredSession(session_id, user or None) for user, session_id in found]
 
 
 def _seconds(name: str, when: object, time_of_day: datetime.time) -> float:

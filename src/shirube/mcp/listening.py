@@ -19,8 +19,8 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from shirube._loopback import is_loopback
 from shirube.errors import McpError
-from shirube.mcp.serving import is_loopback
 
 _log = logging.getLogger("shirube.mcp")
 

@@ -1,11 +1,11 @@
 """`serve`: its options, checked before anything is loaded or bound."""
 
-import ipaddress
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from shirube._concurrency import off_loop
+from shirube._loopback import is_loopback
 from shirube._options import check_number, import_extra
 from shirube.context import RunContext
 from shirube.errors import ConfigError
@@ -78,13 +78,6 @@ async def serve(
         else:
             app = listening.http_app(server, host, path, token, allowed_hosts)
             await listening.on_http(server, app, host, port, path)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _host_names(value: Any) -> tuple[str, ...]:

@@ -118,7 +118,7 @@ class Control:
 
     async def _catch_up(self, run: "Run") -> None:
         from shirube.runtime import inbox
-        from shirube.store import edits, feed
+        from shirube.store import backlog, edits, feed
 
         db, key = run.store._db, run.log.key
         if self.escalated:  # The wait may have run out.
@@ -129,7 +129,7 @@ class Control:
                 f"Session {run.log.id!r} is with staff, or waiting for them, so the agent is "
                 "silent. Write to it with agent.conversation(...).send(), or run again later."
             )
-        rows, found = await db.read(feed.read_head(key, db.now), inbox.read(key))
+        rows, found = await db.read(feed.read_head(key, db.now), backlog.read(key))
         head = feed.head_from(rows)
         # A message that still calls for an answer is left to the run that its sender began.
         settled = itertools.takewhile(

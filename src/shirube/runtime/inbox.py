@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from shirube.messages import Content, Message
-from shirube.store import feed
-from shirube.store.database import Statement
-from shirube.store.feed import Entry, Key
+from shirube.store import backlog
+from shirube.store.feed import Entry
 
 if TYPE_CHECKING:
     from shirube.runtime.run import Run
@@ -27,17 +26,6 @@ _NOTICES = {
     "nobody_available": "No member of staff was available. The user was told, and you are back.",
     "escalation_cancelled": "The request for a member of staff was called off, and you are back.",
 }
-_READ = f"""
-{feed.SELECT_ENTRIES} AND number > (
-    SELECT CASE WHEN asked > answered AND answered < taken THEN answered ELSE taken END
-    FROM sessions WHERE {feed.SESSION})
-ORDER BY number"""
-_TAKEN = f"UPDATE sessions SET taken = ? WHERE {feed.SESSION}"
-
-
-def read(key: Key) -> Statement:
-    """The entries that have not been copied, or have not been answered."""
-    return Statement(_READ, (*key, *key))
 
 
 def take(run: "Run", entries: Sequence[Entry], *, as_prompts: bool) -> None:
@@ -61,7 +49,7 @@ def take(run: "Run", entries: Sequence[Entry], *, as_prompts: bool) -> None:
         )
         log.append(*run.guard.history([message]))
     if entries:
-        log.changes.statements.append(Statement(_TAKEN, (entries[-1].number, *log.key)))
+        log.changes.statements.append(backlog.mark_taken(log.key, entries[-1].number))
 
 
 def content_of(entry: Entry) -> Content | None:

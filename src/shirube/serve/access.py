@@ -1,7 +1,6 @@
 """Decides who a request is from and which agent serves it, or refuses it."""
 
 import inspect
-import ipaddress
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -10,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from shirube._concurrency import settle
+from shirube._loopback import is_loopback, is_loopback_address
 from shirube.agent import Agent
 from shirube.errors import ConfigError
 from shirube.serve.identity import OPERATOR, Auth, Caller, Identity
@@ -82,7 +82,7 @@ def _is_local(request: Request) -> bool:
     headers = request.headers
     return (
         request.client is not None
-        and _is_loopback(request.client.host)
+        and is_loopback_address(request.client.host)
         and not any(name.startswith(_PROXY_HEADERS) for name in headers)
         # An nginx with no settings adds no header, but it is what still speaks HTTP/1.0.
         and request.scope.get("http_version") != "1.0"
@@ -96,11 +96,4 @@ def _names_loopback(url: str) -> bool:
         host = urlsplit(url).hostname or ""
     except ValueError:
         return False
-    return host == "localhost" or _is_loopback(host)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
-    except ValueError:
-        return False
+    return is_loopback(host)

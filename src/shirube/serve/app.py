@@ -29,7 +29,7 @@ from shirube.serve.problems import KINDS, Problem, problem_for
 from shirube.serve.scope import CallerScope
 from shirube.serve.settings import Settings
 from shirube.serve.visitor_auth import Visitors
-from shirube.store.database import Statement
+from shirube.store.database import ping
 
 _HEALTH_SECONDS = 3
 
@@ -135,7 +135,7 @@ class AgentApp(Starlette):
         store = agent.store
         try:
             await store._vault.key()
-            await store._db.read(Statement("SELECT 1"))
+            await ping(store._db)
         except Exception as error:
             return problem_for(error)
         return None

@@ -10,6 +10,7 @@ from shirube.store.records import Claim, StoredApproval
 
 _FIELDS = [field.name for field in dataclasses.fields(StoredApproval)]
 SELECT = f"SELECT {', '.join(_FIELDS)} FROM approvals"
+_OF_SESSION = f"{SELECT} WHERE user_id = ? AND session_id = ?"
 _ADD = (
     f"INSERT INTO approvals ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})"
     " ON CONFLICT (id) DO NOTHING"
@@ -63,6 +64,20 @@ class Approvals:
     async def _select(self, where: str, *values: Any) -> list[StoredApproval]:
         [rows] = await self._db.read(Statement(f"{SELECT} WHERE {where}", values))
         return [from_row(row) for row in rows]
+
+
+def of_session(key: tuple[str, str]) -> Statement:
+    return Statement(_OF_SESSION, key)
+
+
+def of_run(key: tuple[str, str], run_id: str) -> Statement:
+    return Statement(f"{_OF_SESSION} AND run_id = ?", (*key, run_id))
+
+
+def pending_in(key: tuple[str, str], now: str) -> Statement:
+    """A session's requests that can still be decided, oldest first."""
+    pending = f"status = 'pending' AND expires_at > {now}"
+    return Statement(f"{_OF_SESSION} AND {pending} ORDER BY created_at, id", key)
 
 
 def add(approval: StoredApproval) -> Statement:

@@ -65,3 +65,8 @@ class Database(Protocol):
     async def close(self) -> None:
         """Release connections and threads. A later call opens them again."""
         ...
+
+
+async def ping(db: Database) -> None:
+    """Raises `StoreError` if the database cannot be read."""
+    await db.read(Statement("SELECT 1"))

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from shirube.store.database import Rows, Statement
+from shirube.store.migrations.knowledge import TABLES
 from shirube.store.workers import Connection, ThreadedDatabase
 
 T = TypeVar("T")
@@ -89,6 +90,30 @@ def number_for(*parts: str) -> int:
     """A hash that fits a signed 64-bit column."""
     digest = hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest()
     return int.from_bytes(digest) >> 1
+
+
+async def base_names(db: ThreadedDatabase) -> list[str]:
+    """The names of the knowledge bases that have a document."""
+    [rows] = await db.read(Statement("SELECT DISTINCT name FROM knowledge_documents ORDER BY name"))
+    return [name for (name,) in rows]
+
+
+async def copy_all(source: ThreadedDatabase, target: ThreadedDatabase) -> None:
+    """Copy every knowledge base, from one snapshot. A row that `target` already has stays."""
+
+    def read(connection: Connection) -> list[Statement]:
+        inserts = []
+        with connection.transaction(write=False):
+            for table in TABLES:
+                columns = connection.columns(table)
+                names, marks = ", ".join(columns), ", ".join("?" * len(columns))
+                [rows] = connection.read(Statement(f"SELECT {names} FROM {table}"))
+                sql = f"INSERT INTO {table} ({names}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+                inserts += [Statement(sql, rows, many=True)] if rows else []
+        return inserts
+
+    if inserts := await source.submit_read(read):
+        await target.write(*inserts)
 
 
 class KnowledgeBase:

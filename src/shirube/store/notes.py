@@ -122,6 +122,16 @@ class Notes:
         self._db = db
         self._user = user_id
 
+    async def runs_of(self, digests: Sequence[str]) -> dict[str, str]:
+        """For each of these notes, a run in which it was said, if there was one."""
+        if not digests:
+            return {}
+        sql = f"""
+            SELECT digest, max(run_id) FROM memory_sources
+            WHERE user_id = ? AND run_id <> '' AND digest IN ({_marks(digests)})
+            GROUP BY digest"""
+        return dict((await self._db.read(Statement(sql, (self._user, *digests))))[0])
+
     async def add(
         self, notes: Sequence[NewNote], conversation: int, agent_id: str | None, run_id: str | None
     ) -> None:

@@ -21,7 +21,6 @@ _OUTCOME = [
 _COLUMNS = [*_IDENTITY, "end_seq", *_OUTCOME]
 
 SELECT = f"SELECT {', '.join(_COLUMNS)} FROM runs"
-SELECT_USAGE = f"SELECT {', '.join(_TOKENS)} FROM runs"
 _SELECT_WITHOUT_TRACES = SELECT.replace("traces", "'[]'")
 _INSERT = f"INSERT INTO runs ({', '.join(_COLUMNS)})"
 _SESSION = "FROM sessions WHERE user_id = ? AND session_id = ?"
@@ -104,6 +103,12 @@ class Runs:
 
 def find(run_id: str) -> Statement:
     return Statement(f"{SELECT} WHERE id = ?", (run_id,))
+
+
+def read_usage(key: tuple[str, str], run_id: str) -> Statement:
+    """The fields of a `Usage`, if the run is in that session."""
+    where = "user_id = ? AND session_id = ? AND id = ?"
+    return Statement(f"SELECT {', '.join(_TOKENS)} FROM runs WHERE {where}", (*key, run_id))
 
 
 def begin(record: RunRecord, holder: str) -> Statement:

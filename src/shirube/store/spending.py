@@ -50,3 +50,8 @@ class Counter(NamedTuple):
 
     def _window(self) -> tuple[str, str, float]:
         return self.user_id, self.name, self.ends_at
+
+
+async def clear(db: Database) -> None:
+    """Start every counter again from nothing."""
+    await db.write(Statement("DELETE FROM spending"))
