@@ -5,6 +5,7 @@ is a range `[start, end]` of the session's messages, the word `context` for the 
 text, or an index into the record's `unstored`: messages that the session does not hold as sent.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
@@ -43,9 +44,20 @@ class SentRequests:
     ) -> dict[str, Any]:
         """What the call's trace needs. There is no `log` for an agent that is consulted."""
         setup: dict[str, Any] = {"instructions": instructions, "tools": tools, "recalled": ""}
-        if chosen := {n: v for n in _SETTINGS if (v := getattr(settings, n)) is not None}:
+        if chosen := _chosen(settings):
             setup["settings"] = chosen
-        positions = log.positions() if log else {}
+        span, stored = ([log.window.start, log.end], log.in_window()) if log else ([0, 0], [])
+        if messages and len(messages) == len(stored) and all(map(operator.is_, messages, stored)):
+            parts = [span.copy()]
+        else:
+            positions = {id(message): seq for seq, message in enumerate(stored, span[0])}
+            parts = self._parts(messages, positions, setup)
+        return {"messages": span, "setup": _index(self.setups, setup), "sent": parts}
+
+    def _parts(
+        self, messages: Sequence[Message], positions: Mapping[int, int], setup: dict[str, Any]
+    ) -> list[Any]:
+        """`setup` gains the recalled text."""
         parts: list[Any] = []
         stretch = [-1, -1]
         for message in messages:
@@ -60,8 +72,11 @@ class SentRequests:
                 stretch[1] += 1
             else:
                 parts.append(stretch := [seq, seq + 1])
-        span = [log.window.start, log.end] if log else [0, 0]
-        return {"messages": span, "setup": _index(self.setups, setup), "sent": parts}
+        return parts
+
+
+def _chosen(settings: ModelSettings) -> dict[str, Any]:
+    return {name: value for name in _SETTINGS if (value := getattr(settings, name)) is not None}
 
 
 def _index(pool: list[dict[str, Any]], item: dict[str, Any]) -> int:

@@ -108,6 +108,7 @@ class SessionLog:
         self._view: list[Message] = []
         self._viewed = 0  # How many of `messages` it covers.
         self._saved_values = _EMPTY_STATE
+        self._is_new = request.run_id is None
         self._write_failed = False
 
     @property
@@ -142,11 +143,10 @@ class SessionLog:
             return self._view + paired(self.messages[self._viewed :])
         return [*self.window.system, *paired(self.messages[self.window.start - self.first_seq :])]
 
-    def positions(self) -> dict[int, int]:
-        """The place in the session of each message in the window, by its object's id."""
-        stored = (*self._stored, *self.messages[len(self._stored) :])
-        start = self.window.start
-        return {id(m): seq for seq, m in enumerate(stored[start - self.first_seq :], start)}
+    def in_window(self) -> list[Message]:
+        """The session's messages from the window's start on, as the very objects that it stores."""
+        stored = [*self._stored, *self.messages[len(self._stored) :]]
+        return stored[self.window.start - self.first_seq :]
 
     async def unlock(self) -> Placeholders:
         self.placeholders = Placeholders(await self.vault.key(), self.owner)
@@ -227,7 +227,10 @@ class SessionLog:
         if self.lease is None:
             try:
                 self.lease = await self.store._acquire(
-                    record, keep_record=self.keeps_record, load=type(self) is not BoundLog
+                    record,
+                    keep_record=self.keeps_record,
+                    load=type(self) is not BoundLog,
+                    is_new=self._is_new,
                 )
             except SessionErasedError:
                 self.keeps_record = False  # A record would write the forgotten user back.

@@ -6,10 +6,7 @@ commits before the erasure, which then takes its rows too, or finds no row and w
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from shirube.store.database import Statement
@@ -21,29 +18,29 @@ if TYPE_CHECKING:
 _HELD = "UPDATE sessions SET holder = holder WHERE user_id = ? AND session_id = ? AND holder = ?"
 
 
-@dataclass(slots=True)
 class Fence:
-    """A statement that fails in `db` once a lease has been lost."""
+    """Within this block, `write` on any store raises `StoreError` if the lease has been lost."""
 
-    db: ThreadedDatabase
-    check: Statement
-    active: bool = True
+    __slots__ = ("_holder", "_previous", "active", "db")
+
+    def __init__(self, db: ThreadedDatabase, user_id: str, session_id: str, token: str) -> None:
+        self.db, self._holder, self.active = db, (user_id, session_id, token), False
+
+    @property
+    def check(self) -> Statement:
+        """A statement that fails in `db` once the lease has been lost."""
+        session_id = self._holder[1]
+        return Statement(_HELD, self._holder, required=True, error=lambda: lost_lease(session_id))
+
+    def __enter__(self) -> None:
+        self.active, self._previous = True, _fence.set(self)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.active = False  # A task started in the block has a copy of the context.
+        _fence.reset(self._previous)
 
 
 _fence: ContextVar[Fence | None] = ContextVar("shirube_fence", default=None)
-
-
-@contextlib.contextmanager
-def fenced(db: ThreadedDatabase, user_id: str, session_id: str, token: str) -> Iterator[None]:
-    """Within this block, `write` on any store raises `StoreError` if the lease has been lost."""
-    holder = (user_id, session_id, token)
-    fence = Fence(db, Statement(_HELD, holder, required=True, error=lambda: lost_lease(session_id)))
-    previous = _fence.set(fence)
-    try:
-        yield
-    finally:
-        fence.active = False  # A task started in the block has a copy of the context.
-        _fence.reset(previous)
 
 
 def current_fence() -> Fence | None:

@@ -21,7 +21,7 @@ from shirube.messages import Message
 from shirube.store import approvals, feed, runs, waiting
 from shirube.store.database import Conflict, Rows, Statement
 from shirube.store.encoding import from_json, to_json
-from shirube.store.fencing import fenced
+from shirube.store.fencing import Fence
 from shirube.store.records import Changes, Owner, RunRecord, Window
 from shirube.store.renewal import Held, Renewal
 from shirube.store.vault import KeyMismatch, StoreVault
@@ -91,12 +91,14 @@ class Leases:
         record: RunRecord | None,
         *,
         load: bool,
+        is_new: bool = False,
         epoch: int | None = None,
         reads: Sequence[Statement] = (),
     ) -> "SessionLease":
         """Wait for the session, and mark `record`, if there is one, as running.
 
         Args:
+            is_new: The run's id has just been made up, so there is no earlier attempt to look for.
             epoch: That of the session's row, if it must exist already.
             reads: Queries for the same transaction. Their rows are in the lease's `found`.
 
@@ -115,7 +117,7 @@ class Leases:
             raise
         lease = SessionLease(self, key)
         lease._epoch = epoch
-        attempt = functools.partial(lease._take, record, load, reads)
+        attempt = functools.partial(lease._take, record, load, reads, is_new=is_new)
         try:
             if seen and (rows := await seen):
                 lease._epoch = rows[0][0]
@@ -191,7 +193,7 @@ class SessionLease:
 
     def fencing(self) -> contextlib.AbstractContextManager[None]:
         """Within this block, memory's and the graph's writes fail once the lease has been lost."""
-        return fenced(self._leases.db, *self._holder)
+        return Fence(self._leases.db, *self._holder)
 
     async def write(self, changes: Changes, record: RunRecord | None = None) -> None:
         """Write all of `changes` or none. Writes are applied in the order of the calls.
@@ -250,6 +252,8 @@ class SessionLease:
         load: bool,
         reads: Sequence[Statement],
         connection: Connection,
+        *,
+        is_new: bool,
     ) -> bool:
         leases = self._leases
         known = leases.windows.get(self._key)
@@ -262,7 +266,8 @@ class SessionLease:
             values = (token, seconds, *self._key, self._epoch)
             batch = [Statement(leases.take_awaited_lease, values)]
         if record:
-            batch += runs.find(record.id), runs.begin(record, self.token)
+            batch += () if is_new else [runs.find(record.id)]
+            batch.append(runs.begin(record, self.token))
         if load:
             batch.append(known.query(self._key))
         results = connection.write(*batch, *reads)
@@ -273,7 +278,7 @@ class SessionLease:
                 self._epoch = rows[0][0] if rows else None
             return False
         self._leased = True
-        if record and not results[2]:
+        if record and not results[1 if is_new else 2]:
             self._release(connection)
             raise RunConflictError(
                 f"The run id {record.id!r} was already used with another user, session or "
@@ -285,7 +290,7 @@ class SessionLease:
         self._hear(*control)
         if start:
             self.window = _window_from(start, doubts, carried)
-        if record and results[1]:
+        if record and not is_new and results[1]:
             self.earlier = runs.from_row(results[1][0])
         if load:
             known = known.updated(start, self.end, results[-1])
@@ -312,7 +317,8 @@ class SessionLease:
             batch.append(feed.drop_draft(key))
         batch += changes.statements
         added = [*changes.approvals, *filter(None, [changes.reopened])]
-        if entries := [*feed.entries_for(claims, added), *changes.entries]:
+        if claims or added or changes.entries:
+            entries = [*feed.entries_for(claims, added), *changes.entries]
             batch += feed.append(key, entries, self._leases.db.now)
         if self.on_write:
             batch.append(feed.read_head(key, self._leases.db.now))
