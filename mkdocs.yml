@@ -36,6 +36,7 @@ plugins:
 nav:
   - index.md
   - first-desk.md
+  - upgrading.md
   - Build:
       - agents.md
       - tools.md
@@ -79,6 +80,7 @@ nav:
       - contributing.md
   - API reference:
       - reference/shirube.md
+      - reference/conversations.md
       - reference/middleware.md
       - reference/guardrails.md
       - reference/providers.md
