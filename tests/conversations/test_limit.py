@@ -144,3 +144,22 @@ async def test_a_consulted_agents_limit_counts_in_its_callers_tenant(local, has_
     outputs = [(await each.run("Hi", user_id="ada")).output for each in (one, other, one)]
     assert outputs[:2] == ["Yes.", "Yes."] and "has been reached" in outputs[2]
     assert [await spent(each) for each in (one, other, agent)] == [[(1, 0)], [(1, 0)], []]
+
+
+@pytest.mark.parametrize("consulted", [True, False])
+async def test_two_limits_on_one_count_charge_a_run_once_and_the_lower_holds(local, consulted):
+    def ask(request):
+        last, tool = request.messages[-1], "ask_expert" if consulted else "transfer_to_expert"
+        reply = last.text if last.role == "tool" else ""
+        return Reply(reply, calls=[] if reply else [call(tool, input="Well?")], usage=Usage())
+
+    expert = priced(local, answer, Limit(runs=2, usd=1), name="expert")
+    options = {"tools": [expert.as_tool()]} if consulted else {"handoffs": [expert]}
+    agent = priced(local, ask, Limit(runs=9, usd=9), **options)
+    assert [(await agent.run("Hi", user_id="ada")).output for _ in range(2)] == ["Yes."] * 2
+    assert await spent(agent) == [(2, 0.5)]
+    try:
+        refusal = (await agent.run("Hi", user_id="ada")).output
+    except BudgetError as error:
+        refusal = str(error)
+    assert "The limit of 2 runs" in refusal

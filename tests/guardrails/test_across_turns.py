@@ -189,3 +189,15 @@ async def test_a_public_value_stays_public_after_memory_has_recalled_the_answer(
         outputs = [(await agent.run("Whom do I ask?", user_id="ada")).output for _ in range(3)]
     assert "Assistant: Ask (omitted) at" in model.requests[2].messages[0].text
     assert outputs == [text, "Hello.", text]
+
+
+async def test_detectors_read_the_reason_for_a_denial(path):
+    refund = tool(lambda: "Done.", name="refund", description="Refund.", require_approval=True)
+    security = Security(pii=Pii(detectors=[NAMES]))
+    agent, model = scripted(
+        [call("refund"), "Wait.", "No."], tools=[refund], store=path, security=security
+    )
+    async with agent:
+        [request] = (await agent.run("Refund it", approval="defer", **ADA)).approvals
+        await agent.deny(request.id, reason="Charles Babbage has the parcel.")
+    assert re.search(r"\[PERSON_\w+\] has the parcel", results(model.requests[-1])[-1])

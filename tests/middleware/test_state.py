@@ -148,3 +148,16 @@ def test_a_plugins_method_that_is_no_hook_points_to_middleware(caplog):
 
     scripted([], plugins=[Audit()])
     assert "Audit.on_before_tool is no hook" in caplog.text and "middleware=" in caplog.text
+
+
+async def test_an_export_has_the_state_that_forget_erases():
+    class Tiers:
+        def after_run(self, ctx, result):
+            ctx.state["tier"] = "gold"
+
+    agent, _ = scripted(["Hello."], store=Store(), middleware=[Tiers()])
+    async with agent:
+        await agent.run("Hi", user_id="ada", session_id="chat")
+    assert (await agent.export("ada"))["session_state"] == {"chat": {"tier": "gold"}}
+    await agent.forget("ada")
+    assert (await agent.export("ada"))["session_state"] == {}

@@ -189,3 +189,14 @@ async def test_a_specialist_that_summarises_too_is_sent_the_notes_once():
     for _ in range(6):
         await agent.run("word " * 100, session_id="chat")
     assert sent(model.requests[-1]).count("A parrot.") == 1
+
+
+async def test_a_summariser_that_hangs_does_not_keep_the_next_message_waiting(monkeypatch):
+    monkeypatch.setattr("shirube.middleware.summarize._PATIENCE_SECONDS", 0.01)
+    writer = ScriptedProvider(lambda request: asyncio.Event().wait())
+    options = {"middleware": [Summarize(writer)], "max_history_tokens": 600, "timeout": None}
+    agent, _ = scripted(lambda request: "I see.", store=Store(), **options)
+    async with asyncio.timeout(30), agent:
+        for _ in range(2):
+            assert (await agent.run("word " * 500, session_id="chat")).output == "I see."
+    assert writer.requests

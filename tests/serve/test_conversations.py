@@ -198,3 +198,11 @@ async def test_without_auth_the_operator_is_both_customer_and_staff(desk):
         await chat.do("reply", text="Hello")
         listed = (await client.get("/conversations")).json()["conversations"]
     assert [(each["id"], each["yours"]) for each in listed] == [("chat", True)]
+
+
+async def test_the_reason_for_an_escalation_is_not_sent_to_the_user(client, ada):
+    body = {"prompt": "call transfer_to_human", "session_id": "other"}
+    streamed = await client.post("/runs/stream", json=body, headers=ada.headers)
+    assert "transfer_to_human" in streamed.text and "A-9" not in streamed.text
+    [listed] = (await client.get("/conversations", headers=ada.headers)).json()["conversations"]
+    assert (listed["status"], listed["reason"]) == ("waiting_for_staff", None)

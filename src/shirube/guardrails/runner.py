@@ -183,6 +183,10 @@ class GuardrailRunner:
         masked = mask(text, self.rails.scrubber, self.placeholders, False, False)
         return self._mask_known(masked.text if masked else text, False)
 
+    async def remark(self, text: str) -> str:
+        """What staff wrote for the model, such as a denial's reason. The detectors read it too."""
+        return (await self.outside_history([Message("tool", self.scrub(text))]))[0].text
+
     async def arguments(self, tool: str, text: str) -> str:
         """A call's validated JSON arguments, with real values, after the custom tool rails."""
         check = GuardrailCheck(text, self.context, tool, "arguments")

@@ -74,6 +74,9 @@ class Limit:
     async def wrap_model(self, ctx: RunContext, call: ModelCall, next: ModelHandler) -> ModelReply:
         ledger = self._ledger(ctx)
         counter = ledger.counter
+        if ctx.run.scratch.setdefault(counter, self) is not self:
+            await self._check_only(ledger)
+            return await next(call)
         if not ledger.admitted:
             if not await counter.add_run(self.runs or UNBOUNDED, self._most_usd):
                 raise self._spent(counter)
@@ -112,8 +115,15 @@ class Limit:
             _callers.reset(token)
 
     async def after_run(self, ctx: RunContext, result: object) -> None:
-        if self.usd is not None:
+        if self.usd is not None and ctx.run.scratch.get(self._ledger(ctx).counter, self) is self:
             await self._charge(ctx, ctx.run.cost_usd or 0.0)
+
+    async def _check_only(self, ledger: _Ledger) -> None:
+        """An outer limit, such as the entry agent's, has the same counter and charges this run."""
+        runs, usd = await ledger.counter.read()
+        if usd >= self._most_usd or (not ledger.admitted and runs > (self.runs or UNBOUNDED)):
+            raise self._spent(ledger.counter)
+        ledger.admitted = True
 
     async def _charge(self, ctx: RunContext, before: float) -> None:
         """A run's own cost takes in side jobs and, once they end, the agents that it consulted."""

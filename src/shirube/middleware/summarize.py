@@ -30,6 +30,7 @@ _MOST_BYTES = 8_000  # Of either, however large the budget.
 _FRAME_TOKENS = 160  # Our own words around the two, and an untrusted block's fence.
 _LEAST_BYTES = 2_000  # Of the messages that the summariser is given.
 _HITS = 5
+_PATIENCE_SECONDS = 60  # The session is held meanwhile, so the user's next message waits.
 
 _INSTRUCTIONS = """\
 You keep the notes on a long conversation between a user and an assistant. Rewrite the notes so \
@@ -127,7 +128,8 @@ class Summarize:
         messages = paired(await run.history(summary.written, end))
         try:
             with run.trace("history.summarize", start=summary.written, end=end):
-                text = await self._write(ctx, summary.text, messages)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    text = await self._write(ctx, summary.text, messages)
         except Exception as error:
             log_failure("No summary was written, so old turns are only trimmed.", error, run.mask)
         else:

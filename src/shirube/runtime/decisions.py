@@ -112,7 +112,7 @@ async def carry_out(run: Run, decision: Decision, builder: CallBuilder) -> RunTo
         await hand_off(run, specialist, checked=True)
 
     call = ToolCall(f"call_{os.urandom(12).hex()}", stored.tool, stored.arguments)
-    note = decision.claim.note and run.guard.scrub(decision.claim.note)
+    note = decision.claim.note and await run.guard.remark(decision.claim.note)
     decision = decision._replace(claim=replace(decision.claim, note=note))
     if status == "denied":
         step = RunTools([call], {}, settled={call.id: denied(note)}, decision=decision)

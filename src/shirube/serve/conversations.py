@@ -53,6 +53,7 @@ async def list_conversations(
     summaries = [
         each.to_dict()
         | {
+            "reason": each.reason if caller.staff else None,  # It was written for staff.
             "staff": each.staff if caller.staff else None,
             "yours": caller.staff and each.staff == caller.staff_id,
         }

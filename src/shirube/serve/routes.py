@@ -151,6 +151,8 @@ async def as_seen(scope: CallerScope, run: RunHandle, event: events.Event) -> di
             return {}
         case events.ModelCalled():
             return {"agent": event.agent, "turn": event.turn}
+        case events.ToolStarted("transfer_to_human") if scope.agent.escalation:
+            return event.data | {"arguments": "{}"}  # Its reason is written for staff.
         case events.ToolStarted():
             return event.data | {"arguments": await view.arguments(event.arguments)}
         case events.ToolCompleted():

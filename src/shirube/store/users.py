@@ -53,6 +53,11 @@ def export(connection: Connection, user_id: str) -> dict[str, Any]:
             "format": EXPORT_FORMAT,
             "user_id": user_id,
             "sessions": sessions,
+            "session_state": {
+                id: values
+                for id, state in rows("SELECT session_id, state FROM sessions", "ORDER BY 1")
+                if (values := from_json(state))
+            },
             "runs": [
                 _plain(runs.from_row(row)) for row in rows(runs.SELECT, "ORDER BY started_at, id")
             ],
