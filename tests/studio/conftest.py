@@ -79,12 +79,12 @@ class Window:
         self.signals.append(asyncio.Event())
         return self.signals[-1]
 
-    async def start(self, agent=None, at="", **options):
+    async def start(self, agent=None, at="", port=0, **options):
         """Serve an agent or a `store`, and give a tab that is `at` a page's address."""
         if agent and agent.graph:
             self._stack.push_async_callback(agent.graph.stop)
         self.url = await self._server.enter_async_context(
-            serving(StudioContext.of(agent, **options))
+            serving(StudioContext.of(agent, **options), port)
         )
         return await self.tab(at)
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 
 import pytest
+from yarl import URL
 
 from shirube import Agent, ModelError, RunContext, guardrail, tool
 from shirube.guardrails import allow, block
@@ -46,7 +47,8 @@ async def test_two_tabs_approve_one_request_and_each_shows_the_run_to_its_end(wi
     paid.set()
     for tab in (winner, loser):
         await expect(tab.locator(".call .badge")).to_have_text(["approved", "ok"])
-        await expect(tab.get_by_role("log")).to_contain_text("It is refunded.")
+        story = re.compile("request was approved.*Refunded A-9.*It is refunded", re.S)
+        await expect(tab.get_by_role("log")).to_contain_text(story)
         await expect(button(tab, "Approve")).to_have_count(0)
     assert refunded == ["A-9"]
 
@@ -187,7 +189,11 @@ async def test_the_last_of_seven_fails_in_view_and_decisions_elsewhere_show(wind
 
     chat = await window.tab("chat?user=ada&id=s0")
     await expect(button(chat, "Approve")).to_have_count(1)
-    await agent.withdraw((await agent.pending_approvals())[0].id)
+    [first, *_] = await agent.store.approvals.pending()
+    run = await window.tab(f"run?id={first.run_id}")
+    await expect(run.locator(".waterfall .badge")).to_have_text(["deferred"])
+    await agent.withdraw(first.id)
+    await expect(run.locator(".waterfall .badge")).to_have_text(["withdrawn"])
     await expect(chat.locator(".call .badge")).to_have_text(["withdrawn"])
     await expect(button(chat, "Approve")).to_have_count(0)
     await expect(button(page, "Approve")).to_have_count(5)
@@ -197,6 +203,26 @@ async def test_the_last_of_seven_fails_in_view_and_decisions_elsewhere_show(wind
         await tab.get_by_label("Reason for denying").first.fill(reason)
         await tab.keyboard.press("Enter")
         await expect(decided).to_contain_text(reason)
+
+
+async def test_a_message_survives_a_cut_network_and_its_answer_a_restart(window, tmp_path):
+    never = asyncio.Event()
+    agent, _ = refunds(tmp_path, "Hello.", after(never, "Late."), "Still here.")
+    page = await window.start(agent, ADAS_CHAT)
+    await say(page, "Hi")
+    await expect(page.locator(".assistant .bubble")).to_have_text(["Hello."])
+    await page.context.set_offline(True)
+    await say(page, "Are you there?")
+    await expect(page.get_by_role("log")).to_contain_text("Not sent yet")
+    await page.context.set_offline(False)
+    await expect(page.get_by_role("link", name="Open run")).to_have_count(2)
+
+    await window.stop()
+    await expect(page.get_by_text("The studio is not answering").first).to_be_visible()
+    fresh = await window.start(agent, ADAS_CHAT, port=URL(window.url).port)
+    for tab in (fresh, page):
+        await expect(tab.locator(".assistant .bubble")).to_have_text(["Hello.", "Still here."])
+        await expect(tab.locator(".user .bubble")).to_have_text(["Hi", "Are you there?"])
 
 
 async def test_sessions_have_titles_and_dates_and_are_paged(window, tmp_path):

@@ -1,6 +1,9 @@
 """What the studio's pages are given, and what they are not."""
 
 import asyncio
+import base64
+import io
+import json
 import re
 from pathlib import Path
 
@@ -305,3 +308,27 @@ async def test_a_store_alone_shows_its_knowledge_and_only_reports_can_be_read(st
     [found] = await client.post("knowledge/search", query="return")
     assert found["passages"][0]["text"] == "Return it in 30 days."
     await client.get("evals/report", 404, report=str(tmp_path / "s.db"))
+
+
+async def test_a_decision_is_no_gap_in_the_knowledge(studio, tmp_path):
+    agent = host(tmp_path / "s.db", "Invited.", knowledge=Knowledge())
+    [request] = (await agent.run(f"Invite {EMAIL}", approval="defer", **ADA)).approvals
+    await agent.approve(request.id)
+    [gap] = (await (await studio(agent)).get("knowledge/gaps"))["gaps"]
+    assert gap["question"].startswith("Invite") and gap["asked"] == 1
+
+
+async def test_a_large_photo_goes_through_and_only_its_user_is_given_it(studio):
+    agent = Agent("plain", provider=ScriptedProvider(["A kettle."]), store=Store())
+    client, photo = await studio(agent), b"\x89PNG\r\n\x1a\n" + bytes(2**21)
+    image = {"type": "image", "media_type": "image/png", "data": base64.b64encode(photo).decode()}
+    url = client.origin / "api/as-user/conversations/chat"
+    as_ada = client.headers | {"X-Studio-User": "ad%C3%A1"}
+    body = io.BytesIO(json.dumps({"id": "m", "prompt": [image]}).encode())
+    sending = as_ada | {"Content-Type": "application/json"}
+    async with client.http.post(url / "messages", data=body, headers=sending) as response:
+        assert response.status == 202
+    async with client.http.get(url / "attachment" % {"message_id": "m"}, headers=as_ada) as file:
+        assert await file.read() == photo and "sandbox" in file.headers["Content-Security-Policy"]
+    await client.get("as-user/conversations/chat", 404)
+    assert await agent.store.users() == ["adá"]

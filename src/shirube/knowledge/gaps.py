@@ -49,6 +49,8 @@ async def find_gaps(store: Store, *, agent: str | None = None, runs: int = 10_00
         page = await store.runs.list(agent=agent, status="completed", before=last, limit=size)
         for last in page:
             uncited, rated_down = last.details.get(CITATIONS_DETAIL) == 0, last.id in disliked
+            # The run that carries out a decision has no fingerprint, as it has no question.
+            uncited = uncited and bool(last.fingerprint)
             if uncited or rated_down:
                 found.append((last, uncited, rated_down))
         if len(page) < size:

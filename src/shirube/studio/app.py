@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import time
 from pathlib import Path
 
 from aiohttp import web
@@ -29,6 +30,7 @@ from shirube.studio.queries import count_waiting_for_staff
 from shirube.studio.tenants import context_of
 
 _STATIC = Path(__file__).resolve().with_name("static")
+_LAUNCH = web.AppKey("launch", float)
 _MOST_BYTES = 1024**2
 _ELEMENTS = "elements/index.js"  # Sent with all that it imports from `shirube.frontend`.
 # Not `mimetypes`, which on Windows may call a script plain text, and then it will not run.
@@ -45,6 +47,7 @@ _TYPES = {
 def create_app(studio: StudioContext, token: str) -> web.Application:
     middlewares = [explain_failures, guard(token), tenants.open_tenant]
     app = web.Application(middlewares=middlewares, client_max_size=_MOST_BYTES)
+    app[_LAUNCH] = time.time()
     app[tenants.TENANTS] = tenants.Tenants(studio)
     app.cleanup_ctx.append(app[tenants.TENANTS].lifetime)
     app.cleanup_ctx.append(background.lifetime)
@@ -84,6 +87,7 @@ async def _overview(request: web.Request) -> web.Response:
             "store": location and locations.describe(location),
             "pending": await count_pending(studio.store._db),
             "escalated": await count_waiting_for_staff(studio.store._db),
+            "launch": request.app[_LAUNCH],  # A page that sees it change starts again.
             "forgetting": [*studio.erasures],
         }
     )

@@ -125,6 +125,13 @@ async def _decide_in_plain_run(
     return outcome or "unknown"
 
 
+def state_of(request: StoredApproval) -> str:
+    """What to call a deferred call now: `deferred`, `expired`, or how its request was closed."""
+    if request.status != "pending":
+        return request.status
+    return "deferred" if request.expires_at > time.time() else "expired"
+
+
 def request_to_json(request: ApprovalRequest) -> dict[str, Any]:
     data = request.to_dict()
     expires_at = request.expires_at.timestamp()

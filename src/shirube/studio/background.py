@@ -15,10 +15,23 @@ _TASKS = web.AppKey("tasks", set[asyncio.Task[Any]])
 
 async def shielded(request: web.Request, work: Coroutine[Any, Any, T]) -> T:
     """Closing the tab must not cut an approved call short, and leave its outcome unknown."""
+    return await asyncio.shield(_start(request, work))
+
+
+async def cancelled_with(request: web.Request, work: Coroutine[Any, Any, T]) -> T:
+    """The work is cancelled with its request, but only once, so that it can record how it ended."""
+    task = _start(request, work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        task.cancel()
+
+
+def _start(request: web.Request, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     task = asyncio.create_task(work)
     request.app[_TASKS].add(task)
     task.add_done_callback(request.app[_TASKS].discard)
-    return await asyncio.shield(task)
+    return task
 
 
 async def lifetime(app: web.Application) -> AsyncIterator[None]:

@@ -17,7 +17,7 @@ from shirube.history import mark
 from shirube.messages import Message
 from shirube.store.encoding import to_json
 from shirube.studio.approvals import request_to_json
-from shirube.studio.background import shielded
+from shirube.studio.background import cancelled_with, shielded
 from shirube.studio.http import Parameters, read, reply
 from shirube.studio.tenants import context_of
 
@@ -72,7 +72,7 @@ async def take_turn(request: web.Request) -> web.StreamResponse:
         # A store in memory records only the runs that are given an id.
         run_id=None if studio.store.persistent else f"run_{uuid.uuid4().hex}",
     )
-    return await _relay(request, events)
+    return await cancelled_with(request, _relay(request, events))
 
 
 @routes.post("/api/decide")

@@ -15,6 +15,7 @@ from shirube.store.activity import Activity, Period
 from shirube.store.ratings import StoredRating
 from shirube.store.records import RunRecord
 from shirube.studio import waterfall
+from shirube.studio.approvals import state_of
 from shirube.studio.http import Parameters, Refusal, read, reply
 from shirube.studio.queries import ratings_of
 from shirube.studio.tenants import context_of
@@ -108,6 +109,7 @@ async def show_run(request: web.Request) -> web.Response:
     store = context_of(request).store
     record = await _record(store, (await read(request, _Run)).id)
     recalled = (setup["recalled"] for setup in record.details.get("setups", ()))
+    requests = [await store.approvals.get(id) for id in record.details.get("approvals", ())]
     return reply(
         {
             **_summary(record, await ratings_of(store._db, [record])),
@@ -117,6 +119,7 @@ async def show_run(request: web.Request) -> web.Response:
             "metadata": record.details.get("metadata", {}),
             "recalled": next(filter(None, recalled), ""),
             "steps": waterfall.steps_of(record),
+            "requests": {it.call_id: state_of(it) for it in requests if it},
             "knowledge": await waterfall.passages_of(store, record),
         }
     )

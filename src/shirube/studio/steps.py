@@ -19,7 +19,7 @@ from shirube.store import approvals, feed, runs
 from shirube.store.database import Statement
 from shirube.store.feed import Entry
 from shirube.store.records import RunRecord, StoredApproval
-from shirube.studio.approvals import pending_to_json
+from shirube.studio.approvals import pending_to_json, state_of
 from shirube.studio.http import Parameters, read, reply
 from shirube.studio.tenants import context_of
 from shirube.traces import Trace
@@ -27,6 +27,8 @@ from shirube.traces import Trace
 routes = web.RouteTableDef()
 
 Step = dict[str, Any]
+
+_DECISIONS = ("approved", "confirmed", "denied")
 
 
 class _Conversation(Parameters):
@@ -51,7 +53,7 @@ async def show_steps(request: web.Request) -> web.Response:
             "requests": [
                 await pending_to_json(studio, each)
                 for each in requests
-                if each.decider == "staff" and _state_of(each) == "deferred"
+                if each.decider == "staff" and state_of(each) == "deferred"
             ],
             "progress": _progress(live_run.traces_so_far(stored)),
         }
@@ -87,9 +89,16 @@ def _steps(
     latest_run = next(filter(None, map(_run_of, reversed(items))), None)
     by_call = {request.call_id: request for request in requests}
     steps, calls, after = list[Step](), dict[str | None, Step](), None
+    decided_at = 0
     for item in items:
         if transcript.is_shown(item):
             after = transcript.message_id(item)
+        # A decision's notice is stored just behind its call, and reads better before it.
+        if isinstance(item, Logged) and mark(item.message, "outcome"):
+            decided_at = len(steps)
+        elif isinstance(item, Entry) and item.data.get("code") in _DECISIONS and decided_at:
+            for step in steps[decided_at:]:
+                step["after"] = after
         run_id, added = _run_of(item), [*_notes(item)]
         if isinstance(item, Logged):
             # A call with no result is under way only if its run still is.
@@ -132,18 +141,17 @@ def _result(item: Logged, request: StoredApproval | None) -> Step:
         return {"kind": "handoff", "from": result.agent, "to": specialist}
     status = mark(result, "status") or "ok"
     if status == "pending":
-        status = _state_of(request) if request else "deferred"
+        status = state_of(request) if request else "deferred"
     return {"status": status, "result": result.text}
 
 
-def _state_of(request: StoredApproval) -> str:
-    if request.status != "pending":
-        return request.status
-    return "deferred" if request.expires_at > time.time() else "expired"
-
-
 def _ending(record: RunRecord) -> list[Step]:
-    verdicts = [{**each, "kind": "guardrail"} for each in record.details.get("guardrails", ())]
+    verdicts: list[Step] = []
+    for each in record.details.get("guardrails", ()):
+        verdict = {name: each[name] for name in ("name", "stage", "action", "reason")}
+        is_masking = (each["name"], each["stage"], each["action"]) == ("pii", "input", "redact")
+        if not is_masking and (verdict := verdict | {"kind": "guardrail"}) not in verdicts:
+            verdicts.append(verdict)
     figures = ("id", "status", "turns", "cost_usd", "duration_ms")
     calls = [trace for trace in record.traces if trace.name == "model.call"]
     failures = [kind for call in calls if (kind := call.data.get("error_kind"))]

@@ -41,7 +41,7 @@ function Studio() {
   if (!overview) return null;
   return html`
     <${Sidebar} overview=${overview} section=${section} />
-    <main key=${page}>
+    <main key=${page + overview.launch}>
       <${Problem} error=${error} />
       <${page === "run" ? Run : MENU[SECTIONS[page]]} overview=${overview} parameters=${parameters} />
     </main>

@@ -141,10 +141,21 @@ function Request({ request, busy, onDecide }) {
 
 const wasRun = ({ outcome }) => outcome && outcome.status !== "denied";
 
+/** A failed call's result is `{"error": …}`, unless it was shortened. */
+function errorText(result) {
+  if (result == null) return "It was interrupted, so it may or may not have happened.";
+  try {
+    const { error } = JSON.parse(result);
+    return typeof error === "string" ? error : result;
+  } catch {
+    return result;
+  }
+}
+
 const Failure = ({ outcome }) =>
   FAILURES.includes(outcome?.status) &&
   html`<p class="bad">
-    <${Text} text=${outcome.result ?? "It was interrupted, so it may or may not have happened."} />
+    <${Text} text=${errorText(outcome.result)} />
   </p>`;
 
 function Outcome({ news, decision, onDismiss }) {

@@ -130,8 +130,8 @@ const Documents = ({ index, onFilter }) => html`
       <h2>
         Documents${" "}
         <small>
-          ${count(index.document_count)}, in ${counted(index.passage_count, "passage")}, with${" "}
-          ${counted(index.problem_count, "problem")}
+          ${counted(index.document_count, "document")} · ${counted(index.passage_count, "passage")}
+          ${index.problem_count > 0 && ` · ${counted(index.problem_count, "problem")}`}
         </small>
       </h2>
       <input

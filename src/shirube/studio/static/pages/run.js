@@ -1,6 +1,6 @@
 // One run, as a waterfall of its steps.
-import { useEffect, useState } from "preact/hooks";
-import { refresh, useData } from "../api.js";
+import { useState } from "preact/hooks";
+import { useData } from "../api.js";
 import { count, dollars, duration, moment } from "../format.js";
 import { Badge, Block, Empty, Pairs, Problem, Rating, Text, UserLink } from "../parts.js";
 import { html, moveBetweenRows } from "../parts.js";
@@ -13,11 +13,7 @@ export const Run = ({ overview, parameters: { id } }) =>
   html`<${Loaded} key=${id} id=${id} overview=${overview} />`;
 
 function Loaded({ id, overview }) {
-  const { data: run, error } = useData("run", { id });
-  useEffect(() => {
-    const timer = run?.status === "running" && setTimeout(refresh, 2000);
-    return () => clearTimeout(timer);
-  }, [run]);
+  const { data: run, error } = useData("run", { id }, 3);
   return html`
     <header class="top">
       <a class="plain faint" href=${sessionStorage.runs ?? to("runs")}>Runs</a>

@@ -24,7 +24,7 @@ const UNLISTED = new Set(
 );
 
 /** A step's `kind`, which gives its colour, its `title` and its `badges`. */
-export function describe({ name, data, error, depth, attempt }, { status: outcome }) {
+export function describe({ name, data, error, depth, attempt }, { status: outcome, requests }) {
   const step = (kind, title, ...badges) => ({ kind, title, badges: badges.filter(Boolean) });
   // A step that is cut short by a cancellation records an error too.
   const cancelled = outcome === "cancelled" && (name === "run" || error === "Interrupted");
@@ -39,7 +39,7 @@ export function describe({ name, data, error, depth, attempt }, { status: outcom
       return step("model", data.model, ...role, data.finish === "length" && "cut off", failure);
     }
     case "tool.call": {
-      const status = { ok: null, pending: "deferred" };
+      const status = { ok: null, pending: requests[data.call_id] ?? "deferred" };
       return step(
         "tool",
         data.tool,
