@@ -250,3 +250,16 @@ async def test_with_finish_tools_a_cancelled_run_lets_a_writer_finish_and_stops_
     stored = {m.name: m.extra for m in await store.sessions.read("ada", "s") if m.role == "tool"}
     assert task.cancelled() and log == ["first write", "second write"]
     assert stored == {"write": None, "read": {"status": "unknown", "read_only": True}}
+
+
+async def test_a_decision_that_is_overtaken_by_forget_does_not_write_the_user_back(store):
+    shop = Shop(store, require_approval=True)
+    [request] = await shop.ask(metadata={"plan": "gold"})
+
+    async def forget_first(event):
+        if event.type == "run.started":
+            await shop.agent.forget("ada")
+
+    with pytest.raises(ApprovalError):
+        await shop.agent.approve(request.id, on_event=forget_first)
+    assert (shop.made, await store.users()) == ([], [])

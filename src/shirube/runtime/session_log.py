@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from shirube.errors import ConfigError, RunConflictError, SessionErasedError
+from shirube.errors import ApprovalError, ConfigError, RunConflictError, SessionErasedError
 from shirube.guardrails.placeholders import Placeholders
 from shirube.guardrails.runner import GuardrailRunner
 from shirube.history import mark, missing_results, paired
@@ -104,6 +104,7 @@ class SessionLog:
         self.lease: SessionLease | None = request.lease
         self.placeholders: Placeholders | None = None
         self._spec, self._given, self._state = spec, request.history, state
+        self._decision = request.decision
         self._stored: Sequence[Message] = ()  # Those loaded, before any masking.
         self._view: list[Message] = []
         self._viewed = 0  # How many of `messages` it covers.
@@ -231,8 +232,9 @@ class SessionLog:
                     keep_record=self.keeps_record,
                     load=type(self) is not BoundLog,
                     is_new=self._is_new,
+                    deciding=self._decision.request.id if self._decision else None,
                 )
-            except SessionErasedError:
+            except (SessionErasedError, ApprovalError):
                 self.keeps_record = False  # A record would write the forgotten user back.
                 raise
             self.earlier = self.lease.earlier

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from typing import Any
 
+from shirube.errors import ApprovalError
 from shirube.store.database import UNBOUNDED, Database, Statement
 from shirube.store.encoding import from_json, to_json
 from shirube.store.records import Claim, StoredApproval
@@ -60,6 +61,12 @@ class Approvals:
         """The latest decisions, newest first."""
         order = "ORDER BY decided_at DESC LIMIT ?"
         return await self._select(f"decided_at IS NOT NULL {order}", max(limit, 0))
+
+    def _must_exist(self, id: str) -> Statement:
+        """Undoes its batch if the request has been erased."""
+        erased = f"The approval {id!r} was erased with its session or its user. Nothing was run."
+        sql = "SELECT 1 FROM approvals WHERE id = ?"
+        return Statement(sql, (id,), required=True, error=lambda: ApprovalError(erased))
 
     async def _select(self, where: str, *values: Any) -> list[StoredApproval]:
         [rows] = await self._db.read(Statement(f"{SELECT} WHERE {where}", values))

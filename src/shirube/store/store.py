@@ -90,7 +90,13 @@ class Store:
         return self._engine.approvals
 
     async def _acquire(
-        self, record: RunRecord, *, keep_record: bool, load: bool = True, is_new: bool = False
+        self,
+        record: RunRecord,
+        *,
+        keep_record: bool,
+        load: bool = True,
+        is_new: bool = False,
+        deciding: str | None = None,
     ) -> SessionLease:
         """Wait until no other run, in any process, holds the session of `record`, and hold it.
 
@@ -99,12 +105,17 @@ class Store:
             keep_record: Whether to store `record` as running, and look for an earlier attempt.
             load: Whether to read the session's window, which a run with a bound session does not.
             is_new: Whether the run's id has just been made up, so that no attempt came before.
+            deciding: The id of the request that the run is to decide.
 
         Raises:
+            ApprovalError: That request has been erased. Nothing is written.
             RunConflictError: The run's id is known with another user, session or prompt.
         """
         leases, kept = self._engine.leases, record if keep_record else None
-        lease = await leases.take(record.user_id, record.session_id, kept, load=load, is_new=is_new)
+        reads = [self.approvals._must_exist(deciding)] if deciding else ()
+        lease = await leases.take(
+            record.user_id, record.session_id, kept, load=load, is_new=is_new, reads=reads
+        )
         if not load:
             leases.borrowed_leases[record.user_id or "", record.session_id] = lease
         return lease
