@@ -186,3 +186,4 @@ Event: TypeAlias = (
     | MemoryUpdated
     | GraphUpdated
 )
+"""Any event of a run. Match on its class, or on its `type`."""

@@ -47,3 +47,4 @@ class Validating:
 
 
 ProgressEvent: TypeAlias = Started | Thinking | ToolUse | ResponseDetected | Validating
+"""Any event that `on_progress` is given."""

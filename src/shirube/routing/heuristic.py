@@ -14,6 +14,7 @@ from shirube.routing import cues
 from shirube.routing.cues import Topic
 
 Complexity = Literal["simple", "moderate", "complex", "reasoning"]
+"""The labels that routing gives a prompt, from the easiest."""
 
 EXCERPT_CHARS = 2000
 
