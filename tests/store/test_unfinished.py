@@ -6,14 +6,16 @@ import uuid
 
 import pytest
 
-from shirube import ApprovalError, FileSession, RedisSession, Store
+from shirube import ApprovalError, FileSession, RedisSession, RunContext, Store
 from shirube.agent.service import sent_to_model
 from shirube.store.database import Statement
 from shirube.temporal import create_worker, get_run
 from shirube.temporal.job import WORKFLOW
+from shirube.testing import call
 from tests.fixtures.make_unfinished import CRASHED, EMAIL, PHONE, SCHEMA, STANDING_ORDER, Shop
 from tests.store.test_formats import within
 from tests.support import needs
+from tests.support.agents import results, scripted
 from tests.support.stores import VAULT_KEY, postgres_url
 
 FIXTURE = needs.ROOT / "tests" / "fixtures" / "unfinished-4"
@@ -160,3 +162,12 @@ async def test_a_bound_session_keeps_its_doubt_and_its_placeholders(bound):
         [request] = (await shop.say("Call pay")).approvals
         await shop.say(f"Refund {placeholder}", approval=lambda request: True)
     assert (request.kind, shop.done) == ("doubt", [("refund", EMAIL, PHONE)])
+
+
+async def test_a_call_has_the_idempotency_key_that_the_release_gave_it():
+    def pay(ctx: RunContext, email: str, tags: set[str], amount: float = 2) -> str:
+        return ctx.idempotency_key
+
+    agent, _ = scripted([call("pay", email=EMAIL, tags=["b", "a"]), "Paid."], tools=[pay])
+    result = await agent.replace(store=Store()).run("Pay.", user_id="ada", session_id="chat")
+    assert results(result) == ["da7b75ece02a4d24664f858a194f058f"]
