@@ -28,6 +28,7 @@ async def session() -> aiohttp.ClientSession:
     for other in list(_sessions):
         if other.is_closed() and (entry := _sessions.pop(other, None)):
             entry[0].detach()
+    _keep_read_buffers_on_the_heap()
     made = aiohttp.ClientSession(
         connector=_Connector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -37,6 +38,14 @@ async def session() -> aiohttp.ClientSession:
     _sessions[loop] = made, keeper
     await anext(keeper)
     return made
+
+
+def _keep_read_buffers_on_the_heap() -> None:
+    """asyncio allocates 256 kB for each read of a socket, for which glibc makes three system calls.
+
+    It stops doing so once a larger block has been freed: see M_MMAP_THRESHOLD in `man mallopt`.
+    """
+    bytes(512 * 1024)
 
 
 async def _keep(
