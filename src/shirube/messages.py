@@ -11,6 +11,9 @@ from typing import Any, Literal, Self, TypeAlias, TypeGuard, get_args
 
 Role = Literal["system", "user", "assistant", "tool"]
 _ROLES = get_args(Role)
+# What `from_dict` accepts. A union in its place would be built anew for each stored message.
+_CONTENT, _TIME = str | list | tuple, str | datetime | None
+_TEXT, _EXTRA = str | None, dict | Mapping | None
 TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
@@ -128,14 +131,14 @@ class Message:
             role, content, when = data["role"], data.get("content") or "", data.get("created_at")
             if role not in _ROLES:
                 raise ValueError(f"a message's role is one of {', '.join(_ROLES)}, not {role!r}")
-            if not isinstance(content, str | list | tuple):
+            if not isinstance(content, _CONTENT):
                 raise ValueError("a message's content is text or a list of parts")
-            if not isinstance(when, str | datetime | None):
+            if not isinstance(when, _TIME):
                 raise ValueError(f"a message's created_at is an ISO 8601 time, not {when!r}")
             for key in ("name", "tool_call_id", "agent", "run_id"):
-                if not isinstance(data.get(key), str | None):
+                if not isinstance(data.get(key), _TEXT):
                     raise ValueError(f"a message's {key} is text")
-            if not isinstance(data.get("extra"), Mapping | None):
+            if not isinstance(data.get("extra"), _EXTRA):
                 raise ValueError("a message's extra is a dict")
             return cls(
                 role,

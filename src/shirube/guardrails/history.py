@@ -36,16 +36,23 @@ def mask_history(
     mark = scanner.mark
     # Under `mark`, a message that needs no change keeps the placeholders that it holds.
     unsettled = [message for message in messages if message._memo.get(mark) != ()]
-    texts = [
-        f"{m.name}\n{m.content}" if m.name else m.content
-        for m in unsettled
-        if isinstance(m.content, str) and not m.tool_calls
-    ]
+    texts = [text for message in unsettled if (text := _plain_text(message)) is not None]
     if len(texts) == len(unsettled) and not scanner.suspects(view_of("\n".join(texts))):
         for message in unsettled:
             message._memo[mark] = ()
         return list(messages)
     return [_mask_message(message, scanner, placeholders, kinds) for message in messages]
+
+
+def _plain_text(message: Message) -> str | None:
+    """All of a message's text, unless it has files, or JSON whose escapes could hide a value."""
+    if not isinstance(message.content, str):
+        return None
+    if not (message.name or message.tool_calls or message.role == "tool"):
+        return message.content
+    arguments = [call.arguments for call in message.tool_calls]
+    text = "\n".join([message.name or "", message.content, *arguments])
+    return None if "\\" in text else text
 
 
 def _mask_message(
