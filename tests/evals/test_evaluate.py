@@ -80,7 +80,6 @@ def asserts_well(trial):
         (asserts_well, None),
         (says_so, "no please"),
     ],
-    ids=str,
 )
 async def test_a_check_passes_or_says_what_happened(check, happened):
     agent = Shop().agent(provider=model(priced=True))
