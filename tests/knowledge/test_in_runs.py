@@ -319,3 +319,13 @@ async def test_a_bound_session_keeps_citations_and_a_guardrails_redaction_holds(
         agent, _ = scripted([answer], knowledge=folder, session=session, output_guardrails=[hide])
         result = await agent.run("Norway?" if problems else "Sure?")
         assert cited(result) == [("abroad/shipping.md", problems)]
+
+
+async def test_a_made_up_phone_number_or_email_is_a_problem_though_it_is_masked(tmp_path):
+    def answer(request):
+        own = request.messages[-1].text.split()[-1]
+        return f"From {own}, call +44 20 7946 0958 or 415-555-0199, or ask bob@gmail.com [1]."
+
+    agent, _ = scripted(answer, knowledge=write(tmp_path / "help", {"contact.md": CONTACT}))
+    result = await agent.run("I have a complaint. I am ada@gmail.com", user_id="ada")
+    assert cited(result) == [("contact.md", ["•••• 0199", "b••••@gmail.com"])]

@@ -18,7 +18,7 @@ _LINK = re.compile(
     | (?<=\]\()/[^\s)]+""",
     re.VERBOSE,
 )
-_PLACEHOLDER = re.compile(r"\[[A-Z][A-Z_]*_\d+\]")
+_PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{0,23}_[a-z]{12}\]")
 _DIGITS = r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?"
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 _NUMBER = re.compile(rf"({_DIGITS})(?:(k|m|bn?)\b|[ -](thousand|million|billion)\b)?", re.I)
@@ -76,6 +76,11 @@ class Evidence:
         return whole | {re.split(cut, link)[0] for link in whole for cut in ("#", r"\?", "/")}
 
     @cached_property
+    def placeholders(self) -> set[str]:
+        """Its masked values."""
+        return set(_PLACEHOLDER.findall(self._text))
+
+    @cached_property
     def words(self) -> str:
         """Its words, with no case or punctuation."""
         return _words(self._text)
@@ -92,6 +97,10 @@ def unsupported(sentence: str, evidence: Iterable[Evidence]) -> Iterator[str]:
     for link in _LINK.findall(sentence):
         if not any(_address(link) in each.links for each in evidence):
             yield _trimmed(link)
+    # An answer is masked before it is checked, so a made-up phone number or email is one of these.
+    for placeholder in _PLACEHOLDER.findall(sentence):
+        if not any(placeholder in each.placeholders for each in evidence):
+            yield placeholder
 
     def held(readings: set[Decimal]) -> bool:
         return any(not readings.isdisjoint(each.numbers) for each in evidence)
