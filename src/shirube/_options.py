@@ -55,6 +55,16 @@ def check_number(
         raise ConfigError(f"{name} must be a {kind} {bound} {least}, not {value!r}.")
 
 
+def check_stored_id(name: str, value: object) -> str:
+    """Raise unless `value` is text that is not blank. It need not pass `check_id`.
+
+    Earlier releases stored data under ids beyond those limits, and it must stay within reach.
+    """
+    if not isinstance(value, str) or not value.strip():
+        raise ConfigError(f"{name} must be text that is not blank, not {value!r}.")
+    return value
+
+
 def check_id(name: str, value: object) -> None:
     """Raise unless `value` can be the id of a user, a session or a run."""
     if not isinstance(value, str):

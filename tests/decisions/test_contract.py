@@ -133,7 +133,7 @@ async def test_an_empty_reply_is_no_response(backend):
 
 
 async def test_an_agent_that_only_reads_runs_out_of_turns(backend, project):
-    """CAN-4: the error carries the work so far."""
+    """The error carries the work so far."""
     backend.vendor.default = backend.read("docs/notes.txt")
     runner = backend.runner(max_turns=2, working_directory=project)
     query = runner.query("Go?", allow_file_reading=True)
@@ -169,7 +169,6 @@ async def test_a_failing_vendor_is_a_session_error_without_the_key(backend):
 
 
 async def test_a_refusal_is_not_a_decision(backend):
-    """OUT-2"""
     backend.vendor.default = Reply("no", finish="refusal")
     await failure(SessionError, "SESSION_ERROR", backend.runner().query("Ship it?"))
 
@@ -184,7 +183,6 @@ async def test_the_fallback_model_answers_when_the_first_is_gone(backend):
 
 @pytest.mark.parametrize("seconds", [0.001, 0.05, 1])
 async def test_a_timeout_stops_the_work_wherever_it_has_got_to(backend, seconds):
-    """CAN-3"""
     backend.vendor.default = Reply("Let me see", pings=True)
     query = backend.runner(timeout=seconds).query("Ship it?")
     error = await failure(SimpleAgentTimeoutError, "TIMEOUT", query)
@@ -212,7 +210,6 @@ async def test_a_query_that_is_already_aborted_asks_nothing(backend):
 
 
 async def test_cancelling_a_query_stops_the_work_and_stays_a_cancellation(backend):
-    """CAN-1"""
     backend.vendor.default, before = SILENCE, asyncio.all_tasks()
     query = asyncio.create_task(backend.runner().query("Ship it?"))
     await until(lambda: backend.vendor.open_streams)

@@ -145,7 +145,7 @@ async def test_retries_are_bounded(fault, raised, temporal, shared_store):
 
 
 async def test_only_the_agent_retries_a_model_call(temporal, shared_store):
-    """TRY-3: requests never exceed the configured attempts."""
+    """Requests never exceed the configured attempts."""
     busy = ModelError("Busy.", kind="overloaded", status=529)
     provider, retry = ScriptedProvider([busy, busy, "Hi."]), {"max_attempts": 2, "base_delay": 0}
     agent = Agent("a", provider=provider, retry=retry, store=shared_store)

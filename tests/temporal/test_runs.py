@@ -136,7 +136,6 @@ async def test_an_outcome_outlives_temporals_record_of_it(temporal, shared_store
 
 
 async def test_forgetting_a_user_erases_their_waiting_run(temporal, shared_store):
-    """MEM-4"""
     agent, provider = scripted(["For Bob."], store=shared_store)
     ada, bob = await temporal.start(agent), await temporal.start(agent, user_id="bob")
     await agent.forget("ada")

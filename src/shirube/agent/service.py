@@ -90,7 +90,7 @@ class RunHandle:
 
     def view(self, tool_details: bool = True) -> RunView:
         """Its tool calls, as its user may see them."""
-        return RunView(self._run.guard, tool_details)
+        return RunView(self._run.guard, tool_details=tool_details)
 
 
 def start(

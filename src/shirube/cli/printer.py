@@ -11,7 +11,7 @@ from shirube.agent import Agent, RunStream
 from shirube.approvals import ApprovalRequest, Approver, Decision
 from shirube.cli import output, reading
 from shirube.cli.options import Approval
-from shirube.cli.stopping import winding_up_on_sigterm
+from shirube.cli.stopping import cancel_on_sigterm
 from shirube.cli.text import as_json, count, dollars, duration, escaped, fields, line
 from shirube.errors import ConfigError
 from shirube.results import RunResult
@@ -50,7 +50,7 @@ class RunPrinter:
         self._quiet, self._silent = quiet, silent
         self._streams = sys.stdout.isatty() and not silent
         self._mid_line = False
-        self._screen = asyncio.Lock()  # Nothing is printed over a question.
+        self._terminal = asyncio.Lock()  # Nothing is printed over a question.
         self._running: dict[str, str] = {}
         self.calls: list[events.ToolCompleted] = []
 
@@ -79,10 +79,10 @@ class RunPrinter:
         return run_blocking(reading.ask("  Go ahead? [y]es or [N]o: ")) in ("y", "yes")
 
     async def _follow(self, stream: RunStream) -> RunResult[Any]:
-        with winding_up_on_sigterm():
+        with cancel_on_sigterm():
             async with stream:
                 async for event in stream:
-                    async with self._screen:
+                    async with self._terminal:
                         self._show(event)
         assert isinstance(event, events.RunCompleted)
         return event.result
@@ -119,7 +119,7 @@ class RunPrinter:
         if self._stored:
             answers |= {"l": "defer", "later": "defer"}
             question = "Allow it? [y]es, [N]o or [l]ater: "
-        async with self._screen:
+        async with self._terminal:
             self._running.pop(request.call_id, None)
             self._end_line()
             output.note(f"? {_call_text(request)}\n  {line(request.reason)}", "yellow")

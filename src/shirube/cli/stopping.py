@@ -12,7 +12,7 @@ _GRACE_SECONDS = 5
 
 
 @contextlib.contextmanager
-def winding_up_on_sigterm() -> Iterator[None]:
+def cancel_on_sigterm() -> Iterator[None]:
     """The signal cancels this task, and takes its usual effect once the block has been left."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
@@ -22,12 +22,12 @@ def winding_up_on_sigterm() -> Iterator[None]:
     # A tool that blocks the loop would never see the cancellation.
     deadline = threading.Timer(_GRACE_SECONDS, signal.raise_signal, [signal.SIGTERM])
 
-    def wind_up(*_: object) -> None:
+    def cancel_task(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         loop.call_soon_threadsafe(task.cancel)
         deadline.start()
 
-    signal.signal(signal.SIGTERM, wind_up)
+    signal.signal(signal.SIGTERM, cancel_task)
     try:
         yield
     finally:

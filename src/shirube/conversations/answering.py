@@ -117,7 +117,7 @@ def _where(stored: Stored) -> _Where:
 
 
 def log_failure(run: Run, error: Exception) -> None:
-    """The user already has a notice of it."""
+    """Tell the operator why a run failed. Its user has had a notice from the run itself."""
     if not isinstance(error, AbortError):
         _log.error("The run %s failed with %s", run.id, run.span.trace.error)
 
@@ -129,20 +129,20 @@ class _Answerer:
         self._caller, self.head = caller, head
         self._where = _where(caller.stored)
         self._sent: list[tuple[Caller, Sent]] = []
-        self._news = False  # Whether `head` may be out of date.
+        self._stale = False  # Whether `head` may be out of date.
         self._failures = 0
         self.done = asyncio.Event()
 
     def add(self, caller: Caller, head: Head, sent: Sent | None) -> None:
         if sent:
             self._sent.append((caller, sent))
-        self._news |= head is not self.head
+        self._stale |= head is not self.head
 
     async def work(self) -> None:
         stored = self._caller.stored
         try:
             with watching(stored.db, stored.key) as watch:
-                while self._news or self._has_work(self.head):
+                while self._stale or self._has_work(self.head):
                     try:
                         await self._step(watch)
                     except StoreError as error:
@@ -158,7 +158,7 @@ class _Answerer:
 
     async def _recover(self, error: StoreError) -> bool:
         """Wait before another try. False if it is time to leave the work to a later caller."""
-        self._news, self._failures = True, self._failures + 1
+        self._stale, self._failures = True, self._failures + 1
         if self._failures > 1:  # The first may only be that the conversation was erased.
             _log.warning("A conversation cannot be answered for now. %s", error)
             await asyncio.sleep(0.125 * 2**self._failures)
@@ -169,12 +169,14 @@ class _Answerer:
         return head.owes_answer and bool(ours)
 
     def _own(self, head: Head) -> tuple[Caller, Sent] | None:
+        """The first unanswered entry that was sent through this process."""
         return next((pair for pair in self._sent if pair[1].number > head.answered), None)
 
     async def _step(self, watch: Watch) -> None:
+        """Refresh `head`, or let the sender's process have its head start, or else answer."""
         stored, head = self._caller.stored, self.head
-        if self._news or head.holder:
-            self._news = False
+        if self._stale or head.holder:
+            self._stale = False
             self.head = await stored.until(lambda now: not (now.holder and self._has_work(now)))
             return
         wait = 0 if self._own(head) else head.updated_at + HEAD_START_SECONDS - time.time()
@@ -182,23 +184,25 @@ class _Answerer:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(wait):
                     await stored.until(lambda now: now.version != head.version)
-            self._news = True
+            self._stale = True
             return
         try:
             lease = await stored.hold(head, stored.read_head(), backlog.read(stored.key))
         except SessionErasedError:
-            self._sent, self._news = [], True
+            self._sent, self._stale = [], True
             return
         try:
             rows, entries = lease.found
-            await self._answer(watch, lease, feed.head_from(rows), feed.entries_from(entries))
+            await self._answer(
+                watch, lease, head=feed.head_from(rows), entries=feed.entries_from(entries)
+            )
         finally:
             await lease.release()
 
     async def _answer(
-        self, watch: Watch, lease: SessionLease, head: Head, entries: Sequence[Entry]
+        self, watch: Watch, lease: SessionLease, *, head: Head, entries: Sequence[Entry]
     ) -> None:
-        self._news = True
+        self._stale = True
         if not self._has_work(head):
             return
         if head.stopped > head.answered:
@@ -209,7 +213,7 @@ class _Answerer:
             await self._give_up(lease, "failed", head.asked)
             return
 
-        caller, sent = self._own(head) or (self._caller, Sent(0))
+        caller, sent = self._own(head) or (self._caller, Sent(number=0))
         stored = caller.stored
         try:
             deps = await caller.deps(sent.deps)
@@ -229,7 +233,7 @@ class _Answerer:
             deps=deps,
             lease=lease,
         )
-        self._news = False
+        self._stale = False
         run = control.run_for(request)
         try:
             await control.drive(run)
@@ -239,7 +243,7 @@ class _Answerer:
             log_failure(run, error)
         self.head, self._failures = control.head, 0
         self._sent = [pair for pair in self._sent if pair[1].number > control.head.answered]
-        self._news |= bool(control.head.holder)
+        self._stale |= bool(control.head.holder)
 
     async def _give_up(self, lease: SessionLease, code: str, answered: int) -> None:
         stored = self._caller.stored
@@ -249,13 +253,13 @@ class _Answerer:
 
 
 def _interrupted_run(lease: SessionLease, head: Head) -> str | None:
-    """The id of the run that died answering, so that this one takes up its handoffs and cost."""
+    """The id of the run that died answering, whose handoffs and cost this one takes over."""
     copies = (it for it in reversed(lease.messages) if (mark(it, "entry") or 0) > head.answered)
     return next((message.run_id for message in copies), None) if head.attempts else None
 
 
 async def _metadata(stored: Stored, head: Head, entries: Sequence[Entry]) -> dict[str, Any] | None:
-    """That of the first message to be answered, with its real values."""
+    """The metadata of the first message to be answered, with its real values."""
     asked = (it for it in entries if it.number > head.answered and it.kind in inbox.QUESTIONS)
     masked = next((entry.data.get("metadata") for entry in asked), None)
     return json.loads(await Viewer(stored).restore(masked)) if masked else None

@@ -27,7 +27,7 @@ from shirube.errors import ConfigError, RunConflictError
 from shirube.messages import Content, Document, Image, Message
 from shirube.runtime.control import HEARD_WITHIN_SECONDS
 from shirube.runtime.spec import AgentSpec
-from shirube.store import edits, feed, ratings, staff_reads, transcripts
+from shirube.store import edits, ratings, staff_reads, transcripts
 from shirube.store.edits import Edit
 from shirube.store.feed import Entry, Head
 
@@ -96,7 +96,7 @@ class Conversation:
             ConversationLimitError: Too many messages wait for an answer.
             BudgetError: A `Limit` has been reached.
         """
-        return await sending.send(self._caller, prompt, id, deps, metadata)
+        return await sending.send(self._caller, prompt, id=id, deps=deps, metadata=metadata)
 
     async def notify(self, text: str, *, id: str | None = None) -> str:
         """Tell the agent of an event, so that it speaks first. The user does not see `text`."""
@@ -112,7 +112,9 @@ class Conversation:
         check_number("limit", limit, least=1, whole=True)
         cursor = None if before is None else Cursor.parse(before)
         await self._record_read(by)
-        return await transcript.read(self._stored, self._viewer(), cursor, min(limit, MAX_PAGE))
+        return await transcript.read(
+            self._stored, self._viewer(), before=cursor, limit=min(limit, MAX_PAGE)
+        )
 
     def follow(
         self, *, after: str | None = None, by: str | None = None, until_idle: bool = False
@@ -194,7 +196,7 @@ class Conversation:
 
     async def resolve(self, id: str, result: Any) -> None:
         """`agent.resolve` for this user. It returns once that is stored, and the run goes on."""
-        await deciding.decide(self._caller, id, "resolved", result)
+        await deciding.decide(self._caller, id, "resolved", result=result)
 
     async def withdraw(self, id: str) -> None:
         """`agent.withdraw`, for a request of this conversation."""
@@ -245,7 +247,7 @@ class Conversation:
             RunConflictError: `by` has not taken the conversation over.
         """
         check_id("by", by)
-        return await sending.reply(self._stored, _text("text", text), by, id)
+        return await sending.reply(self._stored, _text("text", text), by=by, id=id)
 
     async def hand_back(self, *, by: str, note: str | None = None) -> None:
         """Leave, or call off a request that nobody has taken. Only the model reads `note`.
@@ -292,7 +294,12 @@ class Conversation:
             )
         masked = await viewer.mask(_remark("comment", comment), own=True) if comment else None
         row = ratings.StoredRating(
-            *self._stored.key, message_id, score, masked, message.run_id, time.time()
+            *self._stored.key,
+            message_id,
+            score=score,
+            comment=masked,
+            run_id=message.run_id,
+            rated_at=time.time(),
         )
         entry = Entry("message.rated", {"id": message_id, "rating": score})
         await self._stored.edit(
@@ -302,7 +309,7 @@ class Conversation:
 
     async def ratings(self) -> list[Rating]:
         """The user's scores in this conversation, oldest first."""
-        query = self._stored.select(f"{ratings.SELECT} WHERE {feed.SESSION} ORDER BY rated_at")
+        query = ratings.of_session(self._stored.key)
         [rows], viewer = await self._stored.db.read(query), self._viewer()
         return [
             Rating(
@@ -326,7 +333,7 @@ class Conversation:
         await removing.delete(self._stored)
 
     def _viewer(self) -> Viewer:
-        return Viewer(self._stored, self._tool_details)
+        return Viewer(self._stored, tool_details=self._tool_details)
 
     async def _find(self, message_id: str) -> Item:
         return await transcript.find(self._stored, _text("message_id", message_id))

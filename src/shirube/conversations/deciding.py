@@ -41,7 +41,7 @@ async def decide(
     )
     claimed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    async def carry_out() -> None:
+    async def execute_decision() -> None:
         with watching(stored.db, stored.key) as watch:
             control = LiveControl(stored, watch, first_write=claimed)
             run = control.run_for(request)
@@ -58,5 +58,5 @@ async def decide(
             if not claimed.done():
                 claimed.set_exception(refusal)
 
-    answering.start(stored, carry_out()).add_done_callback(lambda _: claimed.cancel())
+    answering.start(stored, execute_decision()).add_done_callback(lambda _: claimed.cancel())
     await claimed

@@ -103,7 +103,7 @@ class Follower:
             return -1, []
         self._cursor = self._cursor._replace(epoch=head.epoch)
 
-        viewer, updates = Viewer(stored, self._tool_details), list[Update]()
+        viewer, updates = Viewer(stored, tool_details=self._tool_details), list[Update]()
         items, more = timeline.page_after(self._cursor, *page)
         await viewer.learn(
             transcript.content_of(it).text for it in items if transcript.is_shown(it)

@@ -51,7 +51,7 @@ async def _info(spec: AgentSpec, listed: Listed) -> ConversationInfo:
         listed.session_id,
         listed.user_id,
         head.status,
-        title=await title_of(viewer, head, listed.first, listed.first_sent),
+        title=await title_of(viewer, head, listed.opening),
         updated_at=datetime.fromtimestamp(head.updated_at, UTC),
         reason=head.reason and await viewer.text(Message("user", head.reason)),
         escalated_at=datetime.fromtimestamp(since, UTC) if since else None,

@@ -61,9 +61,10 @@ class LiveControl(Control):
         self._first_length = 0
         self._joined = 0  # The last entry that calls for an answer, of those that the model has.
         self._draft: DraftWriter | None = None
-        self._changes: list[Entry] = []
-        self._asking: asyncio.Task[object] | None = None
-        self._cancels: int | None = None
+        self._unsaved: list[Entry] = []
+        self._asking: asyncio.Task[object] | None = None  # The task that is in a model call.
+        # Set once this has cancelled that task: how many cancellations it had from others.
+        self._prior_cancels: int | None = None
         self._cancelled_for: str | None = None
         self._first_write = first_write
 
@@ -94,7 +95,7 @@ class LiveControl(Control):
                     self._draft.stop_saving()
                 elif type(event) is GuardrailTriggered:
                     data = {"stage": event.stage, "action": event.action}
-                    self._changes.append(Entry(event.type, data))
+                    self._unsaved.append(Entry(event.type, data))
         await driver.wait_for_after_runs(run.store, run.id)
         assert isinstance(event, RunCompleted)
         return event.result
@@ -110,19 +111,19 @@ class LiveControl(Control):
             await super().open(run)
             return
         head, entries = self._found
-        changes, key = run.log.changes, self._stored.key
+        log, key = run.log, self._stored.key
         self._take(run, head, entries)
-        changes.statements += [backlog.count_attempt(key), runs.begin(record_of(run), lease.token)]
+        log.add_statements(backlog.count_attempt(key), runs.begin(record_of(run), lease.token))
         if head.attempts:
-            changes.statements.append(feed.drop_draft(key))
-            changes.entries.append(Entry("text.reset"))
-        if run.log.view()[-1].role == "assistant":  # Another run has spoken since it was sent.
+            log.add_statements(feed.drop_draft(key))
+            log.add_entries(Entry("text.reset"))
+        if log.view()[-1].role == "assistant":  # Another run has spoken since it was sent.
             run.say("user", _CARRY_ON, {"notice": "unanswered"})
         await run.commit()
 
     async def may_speak(self, run: Run) -> bool:
         await run.drain()
-        self._save_changes(run)
+        self._queue_entries(run)
         while await super().may_speak(run):
             if self._latest.queued > self.head.taken:
                 await self._join(run)
@@ -138,12 +139,12 @@ class LiveControl(Control):
         self._draft = self._watch.on_change = None
         if error and not isinstance(error, Exception):
             return  # The process is going away, and another will answer.
-        self._save_changes(run)
+        self._queue_entries(run)
         super().end(run, error)
         stopped = self._latest.stopped if error and self.interrupted else 0
         if answered := max(self._joined, stopped, self._found[0].asked if self._found else 0):
-            run.log.changes.statements.append(backlog.mark_answered(self._stored.key, answered))
-        run.log.changes.entries.append(Entry("status"))
+            run.log.add_statements(backlog.mark_answered(self._stored.key, answered))
+        run.log.add_entries(Entry("status"))
 
     def owes_notice(self, run: Run, error: BaseException) -> bool:
         return bool(self._found) or super().owes_notice(run, error)
@@ -156,7 +157,7 @@ class LiveControl(Control):
 
     def __exit__(self, kind: object, error: object, traceback: object) -> bool:
         task, self._asking = self._asking, None
-        cancels, self._cancels = self._cancels, None
+        cancels, self._prior_cancels = self._prior_cancels, None
         ours = task is not None and cancels is not None and task.uncancel() <= cancels
         return ours and kind is asyncio.CancelledError
 
@@ -168,12 +169,14 @@ class LiveControl(Control):
             self._first_write.set_result(None)
 
     def _hear(self, head: Head) -> None:
+        """Note what `head` says, and cancel a model call that it has made pointless."""
         if head.exists and head.updates >= self._latest.updates:
             self._latest = head
             self.heard(head.interrupted, escalated=head.escalated)
-        if not self._asking or self._cancels is not None:
+        if not self._asking or self._prior_cancels is not None:
             return
-        if self._asking is asyncio.current_task():  # It might leave the call before it next waits.
+        # A task that cancelled itself might get the error only after it had left the model call.
+        if self._asking is asyncio.current_task():
             asyncio.get_running_loop().call_soon(self._hear, head)
             return
         if self.interrupted:
@@ -183,11 +186,12 @@ class LiveControl(Control):
         else:
             return
         if not head.exists:  # It has been erased. The next commit fails, and ends the run.
-            self._changes.append(Entry("status"))
-        self._cancels = self._asking.cancelling()
+            self._unsaved.append(Entry("status"))
+        self._prior_cancels = self._asking.cancelling()
         self._asking.cancel()
 
     async def _join(self, run: Run) -> None:
+        """Give the run what has been sent to the conversation since it began."""
         stored, said = self._stored, len(run.state.said)
         rows, entries = await stored.db.read(stored.read_head(), backlog.read(stored.key))
         self._hear(head := feed.head_from(rows))
@@ -205,6 +209,6 @@ class LiveControl(Control):
         elif questions := [entry for entry in entries if entry.kind in inbox.QUESTIONS]:
             run.state.start(inbox.content_of(questions[-1]) or "")
 
-    def _save_changes(self, run: Run) -> None:
-        run.log.changes.entries += self._changes
-        self._changes = []
+    def _queue_entries(self, run: Run) -> None:
+        run.log.add_entries(*self._unsaved)
+        self._unsaved = []

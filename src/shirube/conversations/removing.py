@@ -4,7 +4,6 @@ A rewind marks messages, and does not delete them: runs' records refer to them b
 that was left in doubt must stay so.
 """
 
-import os
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
@@ -20,10 +19,9 @@ from shirube.messages import Message
 from shirube.runtime import inbox
 from shirube.runtime.spec import AgentSpec
 from shirube.runtime.tool_calls import NOT_RUN
-from shirube.store import edits, feed
-from shirube.store.database import Statement
+from shirube.store import edits, feed, rewinds, transcripts
+from shirube.store.database import UNBOUNDED
 from shirube.store.edits import Edit
-from shirube.store.encoding import to_json
 from shirube.store.feed import Entry, Head
 from shirube.store.leases import SessionLease
 from shirube.store.records import Changes, Claim, Window
@@ -33,21 +31,6 @@ _LONGEST_RESULT = 1000
 _SAID = ("user", "staff", "notice", "event", "note")
 _ESCALATION_STARTS = ("escalated", "staff_joined")
 _ESCALATION_ENDS = ("staff_left", "nobody_available", "escalation_cancelled")
-# A new `turn` tells every process that the copy in its cache is out of date.
-_MARK = f"UPDATE messages SET body = ?, turn = ? WHERE {feed.SESSION} AND seq = ?"
-_DROP_ENTRY = f"DELETE FROM updates WHERE {feed.SESSION} AND number = ?"
-_DROP_RATING = f"DELETE FROM ratings WHERE {feed.SESSION} AND message_id = ?"
-_LAST_QUESTION = f"""coalesce((
-    SELECT max(number) FROM updates WHERE {feed.SESSION} AND kind IN ('user', 'event')), 0)"""
-_OWE_AGAIN = f"""
-UPDATE sessions SET asked = {_LAST_QUESTION}, answered = ?, stopped = 0, attempts = 0
-WHERE {feed.SESSION}"""
-_UNCHANGED = f"""
-UPDATE sessions SET attempts = 0 WHERE {feed.SESSION} AND updates = ? AND escalated_at IS NULL"""
-
-
-class _Changed(Exception):
-    """Something was written while the rewind was being worked out."""
 
 
 async def rewind(stored: Stored, message_id: str) -> None:
@@ -65,9 +48,9 @@ async def rewind(stored: Stored, message_id: str) -> None:
     try:
         while True:
             try:
-                run_ids = await _take_back(stored, lease, message_id, answered)
+                run_ids = await _take_back(stored, lease, message_id, answered=answered)
                 break
-            except _Changed:
+            except rewinds.Changed:
                 continue
         await _delete_memories(stored, run_ids=run_ids)
     finally:
@@ -100,7 +83,7 @@ def _refuse_if_escalated(stored: Stored, head: Head) -> None:
 
 
 async def _take_back(
-    stored: Stored, lease: SessionLease, message_id: str, answered: int
+    stored: Stored, lease: SessionLease, message_id: str, *, answered: int
 ) -> set[str]:
     """Returns the ids of the runs that were taken back."""
     store, key, head = stored.spec.store, stored.key, await stored.head()
@@ -116,21 +99,19 @@ async def _take_back(
 
     kept = lease.messages[: max(logged[0].seq - lease.window.start, 0) if logged else None]
     answered = max(answered, _last_answered(kept))  # The run may have ended before it heard.
-    turn = os.urandom(8).hex()
-    marked = [(to_json(_rewound(it.message).to_dict()), turn, *key, it.seq) for it in logged]
     changes = Changes(
         messages=[*map(_rewound, missing_results(messages)), *_side_effects(stored.spec, messages)],
         claims=[Claim(it.id, "withdrawn", None) for it in made],
         window=Window(),
         entries=[Entry("text.reset"), Entry("messages.removed", {"ids": ids})],
-        statements=[
-            Statement(_UNCHANGED, (*key, head.updates), required=True, error=_Changed),
-            Statement(_MARK, marked, many=True),
-            Statement(_DROP_ENTRY, [(*key, it.number) for it in entries], many=True),
-            Statement(_DROP_RATING, [(*key, id) for id in ids], many=True),
-            Statement(_OWE_AGAIN, (*key, answered, *key)),
-            feed.drop_draft(key),
-        ],
+        statements=rewinds.statements(
+            key,
+            head,
+            replaced={it.seq: _rewound(it.message) for it in logged},
+            dropped_entries=[it.number for it in entries],
+            message_ids=ids,
+            answered=answered,
+        ),
     )
     await lease.write(changes)
     return {message.run_id for message in messages if message.run_id}
@@ -138,8 +119,10 @@ async def _take_back(
 
 async def _from(stored: Stored, first: Item) -> tuple[list[Entry], list[Logged]]:
     """`first` and all that was said after it."""
-    later = ("number >= ?", first.number) if isinstance(first, Entry) else ("seq > ?", first.seq)
-    query = stored.select(f"{feed.SELECT_ENTRIES} AND {later[0]} ORDER BY number", later[1])
+    if isinstance(first, Entry):
+        query = transcripts.entries_from(stored.key, first.number, UNBOUNDED)
+    else:
+        query = transcripts.entries_after_message(stored.key, first.seq)
     [rows] = await stored.db.read(query)
     entries = [entry for entry in feed.entries_from(rows) if entry.kind in _SAID]
     if ending := await _end_of_open_escalation(stored, entries):
@@ -148,7 +131,7 @@ async def _from(stored: Stored, first: Item) -> tuple[list[Entry], list[Logged]]
 
     messages = await stored.spec.store.sessions.read(stored.user_id, stored.session_id, first.seq)
     following = [*messages[1:], None]
-    logged = [Logged(first.seq + at, it, None, following[at]) for at, it in enumerate(messages)]
+    logged = [Logged(first.seq + at, it, following=following[at]) for at, it in enumerate(messages)]
     if isinstance(first, Entry):  # What the agent said before it had read this is no reply to it.
         copies = (at for at, it in enumerate(messages) if mark(it, "entry") in numbers)
         logged = logged[next(copies, len(logged)) :]
@@ -173,8 +156,7 @@ async def _end_of_open_escalation(stored: Stored, entries: Sequence[Entry]) -> E
     ending = next((it for it in entries if it.data.get("code") in _ESCALATION_ENDS), None)
     if ending is None:
         return None
-    before = f"{feed.SELECT_ENTRIES} AND kind = 'notice' AND number < ? ORDER BY number DESC"
-    [rows] = await stored.db.read(stored.select(before, entries[0].number))
+    [rows] = await stored.db.read(transcripts.notices_before(stored.key, entries[0].number))
     codes = (entry.data["code"] for entry in feed.entries_from(rows))
     latest = next((it for it in codes if it in (*_ESCALATION_STARTS, *_ESCALATION_ENDS)), None)
     return ending if latest in _ESCALATION_STARTS else None

@@ -17,19 +17,21 @@ from shirube.messages import Content, Message
 from shirube.runtime.arguments import check_metadata, check_prompt
 from shirube.runtime.inbox import QUESTIONS
 from shirube.runtime.records import metadata_json
-from shirube.store import edits, feed
+from shirube.store import backlog, edits, feed, transcripts
 from shirube.store.edits import Edit
 from shirube.store.feed import Entry, Head
 from shirube.store.workers import Connection
 
 MAX_UNANSWERED = 32
 
-_UNANSWERED = f"""
-SELECT count(*) FROM updates WHERE {feed.SESSION} AND number > ? AND kind IN ('user', 'event')"""
-
 
 async def send(
-    caller: Caller, prompt: Content, id: str | None, deps: Any, metadata: Mapping[str, Any] | None
+    caller: Caller,
+    prompt: Content,
+    *,
+    id: str | None,
+    deps: Any,
+    metadata: Mapping[str, Any] | None,
 ) -> str:
     stored, prompt, id = caller.stored, check_prompt(prompt), _checked(id)
     if metadata is not None:
@@ -50,52 +52,57 @@ async def send(
                 "blocked", text=block.reason if for_user else None, guardrail=name
             )
             notice = notice._replace(id=id)
-            await _add(stored, viewer, notice, lambda _: Edit({}, [notice]))
+            await _add(stored, viewer, notice, edit=lambda _: Edit({}, [notice]))
             return id
         data = {"content": Message("user", masked).to_dict()["content"]}
         if metadata:
             data["metadata"] = await viewer.mask(metadata_json(metadata), own=False)
-        await _ask(caller, viewer, Entry("user", data, id), deps, metadata)
+        await _ask(caller, viewer, Entry("user", data, id), deps=deps, metadata=metadata)
     return id
 
 
 async def notify(caller: Caller, text: str, id: str | None) -> str:
     id, viewer = _checked(id), Viewer(caller.stored)
     entry = Entry("event", {"content": await viewer.mask(text, own=False)}, id)
-    await _ask(caller, viewer, entry, None, None)
+    await _ask(caller, viewer, entry)
     return id
 
 
-async def reply(stored: Stored, text: str, by: str, id: str | None) -> str:
+async def reply(stored: Stored, text: str, *, by: str, id: str | None) -> str:
     """Staff chose to tell the user these values, so from now on they count as the user's own."""
     id, viewer = _checked(id), Viewer(stored)
     longest = stored.spec.rails.security.max_input_chars
     if longest is not None and len(text) > longest:
         raise ConfigError(f"The reply has {len(text):,} characters, and the limit is {longest:,}.")
     entry = Entry("staff", {"content": await viewer.mask(text, own=True), "by": by}, id)
-    await _add(stored, viewer, entry, lambda head: edits.reply(head, entry, by))
+    await _add(stored, viewer, entry, edit=lambda head: edits.reply(head, entry, by))
     return id
 
 
 async def _ask(
-    caller: Caller, viewer: Viewer, entry: Entry, deps: Any, metadata: Mapping[str, Any] | None
+    caller: Caller,
+    viewer: Viewer,
+    entry: Entry,
+    *,
+    deps: Any = None,
+    metadata: Mapping[str, Any] | None = None,
 ) -> None:
     spec = caller.stored.spec
     head, added = await _add(
         caller.stored,
         viewer,
         entry,
-        lambda head: edits.accept(head, entry, spec.name, spec.escalation_timeout),
+        edit=lambda head: edits.accept(head, entry, spec.name, timeout=spec.escalation_timeout),
     )
     if head.owes_answer:
         answering.answer(caller, head, Sent(head.asked, deps, metadata) if added else None)
 
 
 async def _add(
-    stored: Stored, viewer: Viewer, entry: Entry, edit: Callable[[Head], Edit]
+    stored: Stored, viewer: Viewer, entry: Entry, *, edit: Callable[[Head], Edit]
 ) -> tuple[Head, bool]:
     def decide(connection: Connection, head: Head) -> Edit | None:
-        same_id = stored.select(f"{feed.SELECT_ENTRIES} AND id = ?", entry.id)
+        same_id = transcripts.entry_with_id(stored.key, entry.id)
         may_be_retry = head.updates > 0
         for earlier in feed.entries_from(connection.read(same_id)[0]) if may_be_retry else ():
             if "notice" in (earlier.kind, entry.kind) or _says_the_same(earlier, entry):
@@ -105,7 +112,8 @@ async def _add(
                 "only to retry the same one."
             )
         if entry.kind in QUESTIONS and head.asked - head.answered >= MAX_UNANSWERED:
-            [[(unanswered,)]] = connection.read(stored.select(_UNANSWERED, head.answered))
+            count = backlog.count_questions(stored.key, after=head.answered)
+            [[(unanswered,)]] = connection.read(count)
             if unanswered >= MAX_UNANSWERED:
                 raise ConversationLimitError(
                     f"This conversation has {MAX_UNANSWERED} unanswered messages. Let it catch up."
@@ -124,7 +132,7 @@ async def _check_limits(stored: Stored, id: str) -> None:
     if not (limits := stored.spec.middleware.admit):
         return
     rows, retried = await stored.db.read(
-        stored.read_head(), stored.select(f"{feed.SELECT_ENTRIES} AND id = ?", id)
+        stored.read_head(), transcripts.entry_with_id(stored.key, id)
     )
     if not (retried or feed.head_from(rows).escalated):
         for admit in limits:

@@ -69,8 +69,8 @@ class Logged(NamedTuple):
 
     seq: int
     message: Message
-    previous: Message | None
-    following: Message | None
+    previous: Message | None = None
+    following: Message | None = None
 
 
 Item: TypeAlias = Entry | Logged

@@ -11,21 +11,16 @@ from shirube.conversations.values import Transcript, TranscriptMessage, UnknownM
 from shirube.conversations.viewer import Viewer
 from shirube.history import is_from_runtime, mark
 from shirube.messages import Document, Image, Message, timestamp
-from shirube.store import feed
-from shirube.store.database import Rows
+from shirube.store import feed, listing, ratings, transcripts
+from shirube.store.database import Rows, Statement
 from shirube.store.encoding import from_json, message_from_json
 from shirube.store.feed import Entry, Head
+from shirube.store.listing import Opening
 
 OWN_ID_PREFIX = "~"  # Of the ids that Shirube makes from an item's place.
 MAX_TITLE = 200
 _TITLE_FROM_MESSAGE = 80
-
-# Columns for `title_of`, in a query on `sessions`.
-TITLE_SOURCES = """
-    (SELECT body FROM messages m WHERE sessions.title IS NULL AND m.user_id = sessions.user_id
-        AND m.session_id = sessions.session_id AND m.seq = 0),
-    (SELECT data FROM updates u WHERE sessions.title IS NULL AND u.user_id = sessions.user_id
-        AND u.session_id = sessions.session_id AND u.kind = 'user' ORDER BY u.number LIMIT 1)"""
+TITLE_SOURCES = listing._OPENING
 
 
 def message_id(item: Item) -> str:
@@ -97,30 +92,35 @@ async def shown(viewer: Viewer, item: Item) -> TranscriptMessage:
     )
 
 
-async def title_of(viewer: Viewer, head: Head, first: str | None, first_sent: str | None) -> str:
-    """The last two arguments are the columns of `TITLE_SOURCES`."""
-    if head.title is not None:
-        return await viewer.text(Message("user", head.title))
-    items: list[Item] = [Logged(0, message_from_json(first), None, None)] if first else []
+def opening_prompt(opening: Opening) -> Message | None:
+    """The user's first message, masked."""
+    first, first_sent = opening
+    items: list[Item] = [Logged(0, message_from_json(first))] if first else []
     items += [Entry("user", from_json(first_sent))] if first_sent else []
     said = (content_of(item) for item in items if is_shown(item))
-    prompt = next((message for message in said if message.role == "user"), None)
+    return next((message for message in said if message.role == "user"), None)
+
+
+async def title_of(viewer: Viewer, head: Head, opening: Opening) -> str:
+    if head.title is not None:
+        return await viewer.text(Message("user", head.title))
+    prompt = opening_prompt(opening)
     words = " ".join((await viewer.text(prompt)).split()) if prompt else ""
     return words if len(words) <= _TITLE_FROM_MESSAGE else f"{words[: _TITLE_FROM_MESSAGE - 1]}…"
 
 
-async def read(stored: Stored, viewer: Viewer, before: Cursor | None, limit: int) -> Transcript:
+async def read(stored: Stored, viewer: Viewer, *, before: Cursor | None, limit: int) -> Transcript:
     """The last `limit` messages before a cursor, or before the end."""
-    rows, titles, requests, *first_page = await stored.db.read(
+    rows, openings, requests, *first_page = await stored.db.read(
         stored.read_head(),
-        stored.select(f"SELECT {TITLE_SOURCES} FROM sessions WHERE {feed.SESSION}"),
+        listing.read_opening(stored.key),
         viewer.read_pending(),
         *timeline.read_before(stored.key, before),
     )
     head, items, earlier = feed.head_from(rows), list[Item](), None
     if head.overdue:
         await stored.end_overdue()
-        return await read(stored, viewer, before, limit)
+        return await read(stored, viewer, before=before, limit=limit)
     if not before or before.is_in(head):
         async for item, end in backwards(stored, before or Cursor.at(head), first_page):
             if is_shown(item):
@@ -134,7 +134,7 @@ async def read(stored: Stored, viewer: Viewer, before: Cursor | None, limit: int
     return Transcript(
         [replace(it, rating=scores[it.id]) if it.id in scores else it for it in messages],
         head.status,
-        await title_of(viewer, head, *titles[0]) if titles else "",
+        await title_of(viewer, head, Opening(*openings[0])) if openings else "",
         await viewer.requests(requests),
         str(Cursor.at(head)),
         earlier=earlier,
@@ -160,11 +160,7 @@ async def backwards(
 
 
 async def scores_of(stored: Stored, items: Iterable[Item]) -> dict[str, int]:
-    if not (ids := [message_id(item) for item in items]):
-        return {}
-    sql = f"SELECT message_id, score FROM ratings WHERE {feed.SESSION} AND message_id IN"
-    [rows] = await stored.db.read(stored.select_in(sql, ids))
-    return dict(rows)
+    return await ratings.scores(stored.db, stored.key, [message_id(item) for item in items])
 
 
 async def find(stored: Stored, id: str) -> Item:
@@ -172,16 +168,16 @@ async def find(stored: Stored, id: str) -> Item:
     place = id.removeprefix(OWN_ID_PREFIX).removeprefix("n")
     found: Sequence[Item] = ()
     if not id.startswith(OWN_ID_PREFIX):
-        found = await _entries(stored, "id", id)
+        found = await _entries(stored, transcripts.entry_with_id(stored.key, id))
     elif place.isascii() and place.isdecimal() and len(place) < 16:
         if id[1] == "n":
-            found = await _entries(stored, "number", int(place))
+            found = await _entries(stored, transcripts.entry_numbered(stored.key, int(place)))
         else:
             seq = int(place)
             pair = await stored.spec.store.sessions.read(
                 stored.user_id, stored.session_id, seq, seq + 2
             )
-            found = [Logged(seq, pair[0], None, [*pair, None][1])] if pair else ()
+            found = [Logged(seq, pair[0], following=[*pair, None][1])] if pair else ()
     if not (found and is_shown(found[0]) and message_id(found[0]) == id):
         raise UnknownMessageError(
             f"Conversation {stored.session_id!r} has no message {id!r}. Take an id from read()."
@@ -189,6 +185,6 @@ async def find(stored: Stored, id: str) -> Item:
     return found[0]
 
 
-async def _entries(stored: Stored, column: str, value: object) -> list[Entry]:
-    [rows] = await stored.db.read(stored.select(f"{feed.SELECT_ENTRIES} AND {column} = ?", value))
+async def _entries(stored: Stored, query: Statement) -> list[Entry]:
+    [rows] = await stored.db.read(query)
     return feed.entries_from(rows)

@@ -17,10 +17,10 @@ from shirube.usage import Usage
 
 
 class Viewer(SessionView):
-    """It keeps the values that it has looked up, so make one for each read or write."""
+    """Masks and unmasks text. It caches the values that it looks up, so make one for each use."""
 
-    def __init__(self, stored: Stored, tool_details: bool = True) -> None:
-        super().__init__(stored.spec, stored.user_id, stored.session_id, tool_details)
+    def __init__(self, stored: Stored, *, tool_details: bool = True) -> None:
+        super().__init__(stored.spec, stored.user_id, stored.session_id, tool_details=tool_details)
         self._stored = stored
 
     async def check_prompt(
@@ -28,7 +28,7 @@ class Viewer(SessionView):
     ) -> Content:
         """The prompt after the input guardrails, which raise if they block it."""
         stored, guard = self._stored, await self.guard()
-        guard.context = RunContext(
+        context: RunContext = RunContext(
             stored.user_id,
             stored.session_id,
             metadata=metadata,
@@ -36,19 +36,20 @@ class Viewer(SessionView):
             features=stored.spec.features,
             agent_name=stored.spec.name,
         )
+        guard.use_context(context)
         return await guard.prompt(prompt)
 
     async def mask(self, text: str, *, own: bool) -> str:
-        """With `own`, the user may be shown the values in `text` whole. Otherwise JSON stays so."""
+        """With `own`, the user may be shown its values whole. Without, valid JSON stays valid."""
         message = Message("user" if own else "tool", text)
         return (await (await self.guard()).outside_history([message]))[0].text
 
     def take_values(self) -> dict[str, VaultEntry]:
-        """Those behind the placeholders that masking has made. Save them with the text."""
+        """The values behind the placeholders that masking has made. Save them with the text."""
         return self._guards[None].placeholders.take_unsaved() if self._guards else {}
 
     async def restore(self, masked_json: str) -> str:
-        """It stays masked if the vault has lost a value."""
+        """The JSON with its real values, or still masked if the vault has lost one."""
         await self.learn([masked_json])
         try:
             return (await self.guard()).placeholders.restore(masked_json, in_json=True)

@@ -104,7 +104,7 @@ class GraphRuntime:
         has_model = model or provider or api_key or base_url
         models = FallbackChain.build(model, provider, api_key, base_url) if has_model else None
         self._pipeline = Pipeline(settings, None if store is None else resolve_store(store), models)
-        self._on_event = on_event  # The journal holds it only weakly.
+        self._on_event = on_event  # `GraphTelemetry` holds it only weakly.
         self._workers: GraphWorkers | None = None
         self._stopped = False
         self._adopt(None, None, on_event)

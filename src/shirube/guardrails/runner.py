@@ -101,10 +101,27 @@ class GuardrailRunner:
         self._check_parts(content)
         return await self._mask_prompt(content, rails.input, own, rails.passes_input, typed=True)
 
-    async def hand_over(self, rails: GuardrailConfig, masked_prompt: Content) -> Content:
-        """Add a specialist's rails, and run on the prompt those that have not yet seen it."""
-        before, self.rails = self.rails, rails.under(self.rails)
-        now = self.rails
+    def use_context(self, context: RunContext) -> None:
+        """From now on, guardrails are given this context."""
+        self.context = context
+
+    def add_rails(self, rails: GuardrailConfig) -> None:
+        """Add a specialist's rails, for a prompt that they have already seen."""
+        self.rails = rails.under(self.rails)
+
+    async def hand_over(
+        self,
+        rails: GuardrailConfig,
+        masked_prompt: Content,
+        *,
+        before: GuardrailConfig | None = None,
+    ) -> Content:
+        """Add a specialist's rails, and run on the prompt those that have not yet seen it.
+
+        `before` are the rails that have seen it, if not the current ones.
+        """
+        before = before or self.rails
+        now = self.rails = rails.under(before)
         custom = [rail for rail in now.input if rail not in before.input]
         passes = [verdict for verdict in now.passes_input if verdict not in before.passes_input]
         stricter = (

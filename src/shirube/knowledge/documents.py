@@ -31,7 +31,7 @@ def new_document(entry: Entry, content: Content, *, untrusted: bool) -> NewDocum
     found = [*chunks(content.blocks, title)]
     if len(found) > MAX_PASSAGES:
         raise Unreadable(f"It is too large: over {MAX_PASSAGES:,} passages. Split it.")
-    kept, problem = _screened(title, found, untrusted=untrusted)
+    kept, problem = _without_injections(title, found, untrusted=untrusted)
     passages = [_indexed(title, chunk) for chunk in kept]
     entry = entry._replace(
         problem=problem if found else "It has no text.",
@@ -58,7 +58,9 @@ def _title_from(source: str) -> str:
     return one_line(re.sub("[-_]", " ", PurePosixPath(source).stem)) or source
 
 
-def _screened(title: str, found: list[Chunk], *, untrusted: bool) -> tuple[list[Chunk], str | None]:
+def _without_injections(
+    title: str, found: list[Chunk], *, untrusted: bool
+) -> tuple[list[Chunk], str | None]:
     """The passages that do not look like an injection. A stranger's document goes whole."""
     attempts = [
         find_attempt(searchable(title, chunk.heading, chunk.text), in_tool_result=True)

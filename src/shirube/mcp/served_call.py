@@ -81,7 +81,7 @@ class ServedCall:
             served_approver.set(self._approve if self._can_ask else None)
             tool = self._trusting_its_answer(tool)
         call = ToolCall(self._guard.context.run_id, tool.name, arguments)
-        outcome = await self._gate.call(tool, call, self._permit)
+        outcome = await self._gate.call(tool, call, self._check_approval)
         _log.info("Served %s: %s.", tool.name, outcome.status)
         return result_for(outcome, self._guard)
 
@@ -98,7 +98,7 @@ class ServedCall:
     def _allow_showing(self, text: str, in_json: bool) -> None:
         mask(text, self._guard.rails.scanner, self._guard.placeholders, True, in_json)
 
-    async def _permit(self, checked: Checked) -> Outcome | None:
+    async def _check_approval(self, checked: Checked) -> Outcome | None:
         if not (checked.needs_approval or checked.tool.confirm):
             return None
         if not self._can_ask:

@@ -22,15 +22,15 @@ def refusal(message: str, *, in_doubt: bool = False) -> types.CallToolResult:
     return result
 
 
-def result_for(outcome: Outcome, screen: GuardrailRunner) -> types.CallToolResult:
+def result_for(outcome: Outcome, guard: GuardrailRunner) -> types.CallToolResult:
     parts = [outcome.content] if isinstance(outcome.content, str) else outcome.content
     masked = _sendable("\n".join(part for part in parts if isinstance(part, str)))
-    text = screen.show(masked, in_json=isinstance(parsed(masked), dict | list))
+    text = guard.show(masked, in_json=isinstance(parsed(masked), dict | list))
     value = parsed(text)
     if outcome.status != "ok":
         message = value.get("error", text) if isinstance(value, dict) else text
         return refusal(message, in_doubt=outcome.status == "unknown")
-    files = [_block(part, screen) for part in parts if not isinstance(part, str)]
+    files = [_block(part, guard) for part in parts if not isinstance(part, str)]
     result = types.CallToolResult(
         content=files if files and not text else [types.TextContent(text=text), *files]
     )
@@ -44,14 +44,14 @@ def _sendable(text: str) -> str:
     return str(loads(dumps(text)))
 
 
-def _block(part: Image | Document, screen: GuardrailRunner) -> types.ContentBlock:
+def _block(part: Image | Document, guard: GuardrailRunner) -> types.ContentBlock:
     name, kind = part.name if isinstance(part, Document) else "image", part.media_type
-    name = screen.show(_sendable(name))
+    name = guard.show(_sendable(name))
     if part.url:
         return types.ResourceLink(name=name, uri=part.url, mime_type=kind)
     uri = f"attachment:///{quote(name)}"
     if is_text_file(part):
-        text = screen.show(part.data.decode())
+        text = guard.show(part.data.decode())
         return types.EmbeddedResource(
             resource=types.TextResourceContents(uri=uri, mime_type=kind, text=text)
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol, TypeAlias
 
-from shirube._options import check_id
+from shirube._options import check_id, check_stored_id
 from shirube.errors import ConfigError
 from shirube.messages import Message
 
@@ -55,9 +55,7 @@ class MemoryProvider(Protocol):
 
 def check_user(user_id: object) -> str:
     """Refuse a missing identity, which some backends would take to mean everyone."""
-    if not isinstance(user_id, str) or not user_id.strip():
-        raise ConfigError(f"Memory is kept per user, so user_id must be text, not {user_id!r}.")
-    return user_id
+    return check_stored_id("user_id", user_id)
 
 
 def check_new_user(user_id: str) -> str:

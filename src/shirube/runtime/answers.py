@@ -35,7 +35,7 @@ def parse(run: Run, answer: Answer, reason: FinishReason) -> Finish:
             answer = Answer(guard.show(numbered, in_json=True), masked)
             run.outlet.add(TextReset("replaced"))
             run.outlet.add(TextStreamed(answer.shown))
-    return Finish(answer.shown, answer.masked, parsed, reason)
+    return Finish(answer.shown, answer.masked, parsed=parsed, reason=reason)
 
 
 def parse_or_explain(run: Run, answer: Answer, reason: FinishReason) -> Finish:
@@ -46,7 +46,7 @@ def parse_or_explain(run: Run, answer: Answer, reason: FinishReason) -> Finish:
         problem = run.guard.scrub(f"The answer does not fit output=. {error}")
         unfit = OutputValidationError(problem, raw=answer.masked)
         parsed = unfit if reason == "max_turns" else ValueError(problem)
-        return Finish(answer.shown, answer.masked, parsed, reason)
+        return Finish(answer.shown, answer.masked, parsed=parsed, reason=reason)
 
 
 def final(run: Run, finish: Finish, marks: dict[str, Any]) -> Finish:
@@ -75,7 +75,7 @@ def refused(run: Run, reason: str) -> Finish:
     )
     shown = run.guard.show(reason)
     run.outlet.add(TextStreamed(shown))
-    return Finish(shown, reason, error if run.output else None, "blocked")
+    return Finish(shown, masked=reason, parsed=error if run.output else None, reason="blocked")
 
 
 def blocked(run: Run, reason: str) -> Finish:
@@ -92,7 +92,8 @@ def escalated(run: Run) -> Finish:
 def left_to_staff(run: Run) -> Finish:
     error = OutputValidationError("The conversation is with staff, so the run has no answer.")
     run.outlet.add(TextStreamed(_LEFT_TO_STAFF))
-    return Finish(_LEFT_TO_STAFF, _LEFT_TO_STAFF, error if run.output else None, "escalated")
+    parsed = error if run.output else None
+    return Finish(_LEFT_TO_STAFF, _LEFT_TO_STAFF, parsed=parsed, reason="escalated")
 
 
 def demand_repair(run: Run, answer: Answer, problem: str) -> None:

@@ -90,13 +90,13 @@ class ApprovalPolicy:
                 run.say("user", notice, run.log.prompt_marks() | {"notice": id})
 
     async def check(
-        self, checked: Checked, step: RunTools, tainted: bool, marks: dict[str, Any]
+        self, checked: Checked, step: RunTools, marks: dict[str, Any], *, tainted: bool
     ) -> Outcome | None:
         """`None` if the call may run now, or else the result that it gets.
 
         Args:
-            tainted: Whether the model had read untrusted text when it made the call.
             marks: Gains what the call's result must say, whatever that result is.
+            tainted: Whether the model had read untrusted text when it made the call.
         """
         tool, history = checked.tool, self._run.state.history
         doubts = self._doubts_over(tool, step) if history.in_doubt else []
@@ -117,10 +117,10 @@ class ApprovalPolicy:
                 pending = [each for each in pending if each.id != decided.id]
                 self._close(decided)
                 reasons = _left_after(step.decision.claim, reasons_of(decided), reasons)
-            return await self._hold(checked, step, reasons, pending)
+            return await self._hold(checked, step, reasons=reasons, pending=pending)
 
     async def _hold(
-        self, checked: Checked, step: RunTools, reasons: list[str], pending: list[StoredApproval]
+        self, checked: Checked, step: RunTools, *, reasons: list[str], pending: list[StoredApproval]
     ) -> Outcome | None:
         run, same = self._run, None
         for stored in pending if reasons or not step.decision else ():
@@ -136,7 +136,7 @@ class ApprovalPolicy:
                 return Outcome("denied", encode_error(_WITHOUT_APPROVER[reasons[0]]))
             decision = await self._ask(request) if request.decider == "staff" else "defer"
             if decision == "defer":
-                return await self._defer(checked, step, request, reasons, same)
+                return await self._defer(checked, step, request, reasons=reasons, replaced=same)
             if decision is not True:
                 return denied()
         # To approve one of these later would repeat what is about to happen.
@@ -208,6 +208,7 @@ class ApprovalPolicy:
         checked: Checked,
         step: RunTools,
         request: ApprovalRequest,
+        *,
         reasons: list[str],
         replaced: StoredApproval | None,
     ) -> Outcome:
@@ -220,7 +221,7 @@ class ApprovalPolicy:
             return denied("It holds a secret, which cannot be stored to await approval.")
         details: dict[str, Any] = {"reasons": reasons}
         if masked != checked.text and not self._restores(masked, checked):
-            details["exact"] = run.guard.placeholders.make("arguments", checked.text, False)
+            details["exact"] = run.guard.placeholders.make("arguments", checked.text, own=False)
         if run.request.deps is not None:
             details["had_deps"] = True
         if request.tool in step.added:

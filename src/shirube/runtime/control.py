@@ -22,15 +22,13 @@ if TYPE_CHECKING:
     from shirube.runtime.run import Run
     from shirube.store.leases import SessionLease
 
-# No tool starts on older news than this. So whoever interrupts a run need wait only a little longer
-# to be sure that none will.
+# A tool starts only if the run has checked for an interruption within this time. So whoever
+# interrupts a run need wait only a little longer to be sure that no tool will start.
 HEARD_WITHIN_SECONDS = 0.25
 
 
 class Control:
-    """One run's side of that. It does nothing for a run that has no session in the store.
-
-    As a context manager, it is around each model call.
+    """Tells one run of a stop or an escalation. Without a session in the store, it does nothing.
 
     Attributes:
         interrupted: Whether the conversation has been stopped or escalated since the run began.
@@ -98,16 +96,20 @@ class Control:
                 "retryable": bool(getattr(error, "retryable", False)),
                 "notice": notice,
             }
-            run.log.changes.entries += [
+            run.log.add_entries(
                 Entry("text.reset"),
                 Entry("notice", {"code": notice, "run_id": run.id}),
                 Entry("run.failed", failure),
-            ]
+            )
 
     def owes_notice(self, run: "Run", error: BaseException) -> bool:
         """A run that was refused, or has added nothing, leaves no question unanswered."""
         said = any(message.run_id == run.id for message in run.log.messages)
         return said and not isinstance(error, RunConflictError)
+
+    def interruptible(self) -> "Control":
+        """For a `with` block around a model call, which a subclass may end early with no error."""
+        return self
 
     def __enter__(self) -> None:
         pass

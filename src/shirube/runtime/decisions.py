@@ -23,7 +23,7 @@ from shirube.runtime.records import record_of
 from shirube.runtime.requests import exact_arguments, kind_of, reasons_of, unmask
 from shirube.runtime.run import Run
 from shirube.runtime.session_log import vault_for
-from shirube.runtime.spec import AgentSpec, Decision, RunRequest
+from shirube.runtime.spec import AgentSpec, ApprovalDecision, RunRequest
 from shirube.runtime.steps import RunTools
 from shirube.runtime.toolsets import schema_hash
 from shirube.store.records import Claim, Closed, StoredApproval
@@ -57,11 +57,11 @@ async def request_for(
     has_deps: bool = False,
 ) -> RunRequest:
     """What the run that carries out an answer starts from. Nothing is claimed until it begins."""
-    stored = await find_pending(spec, request_id, answer, asker)
+    stored = await find_pending(spec, request_id, answer, asker=asker)
     metadata = await unmask(stored, json.dumps(stored.metadata), vault_for(spec, stored.session_id))
-    claim = Claim(stored.id, answer, by, reason and strip_secrets(reason))
+    claim = Claim(stored.id, answer, by=by, note=reason and strip_secrets(reason))
     return RunRequest(
-        decision=Decision(stored, claim, result, has_deps),
+        decision=ApprovalDecision(stored, claim, result=result, has_deps=has_deps),
         user_id=stored.user_id,
         session_id=stored.session_id,
         metadata=json.loads(metadata),
@@ -93,7 +93,7 @@ async def find_pending(
     return stored
 
 
-async def check_result(guard: GuardrailRunner, decision: Decision) -> Decision:
+async def check_result(guard: GuardrailRunner, decision: ApprovalDecision) -> ApprovalDecision:
     """An external tool's result is only the user's claim, so it is checked as a prompt is."""
     if decision.claim.status != "resolved":
         return decision
@@ -101,7 +101,7 @@ async def check_result(guard: GuardrailRunner, decision: Decision) -> Decision:
     return decision._replace(result=cut(str(text), _LONGEST_RESULT))
 
 
-async def carry_out(run: Run, decision: Decision, builder: CallBuilder) -> RunTools:
+async def carry_out(run: Run, decision: ApprovalDecision, builder: CallBuilder) -> RunTools:
     """Queue the claim on the request, and make its call before the model is asked anything."""
     stored, status, log = decision.request, decision.claim.status, run.log
     # The prompt that led to the call decides the route and what is recalled.
@@ -117,7 +117,9 @@ async def carry_out(run: Run, decision: Decision, builder: CallBuilder) -> RunTo
     if status == "denied":
         step = RunTools([call], {}, settled={call.id: denied(note)}, decision=decision)
     elif status == "resolved":
-        step = RunTools([call], {}, (), {call.id: Outcome("ok", decision.result)}, decision)
+        step = RunTools(
+            [call], {}, settled={call.id: Outcome("ok", decision.result)}, decision=decision
+        )
     else:
         tool = await _tool_for(run, decision, builder)
         exact = replace(call, arguments=await exact_arguments(stored, log.vault))
@@ -144,24 +146,24 @@ async def withdraw(run: Run) -> None:
         await log.close(lambda: None)
 
 
-async def _claim(run: Run, decision: Decision) -> None:
+async def _claim(run: Run, decision: ApprovalDecision) -> None:
     await run.log.hold(record_of(run))
     run.log.close_request(decision.claim)
     marks = {"notice": decision.request.id, "outcome": decision.claim.status}
     run.say("user", _notice(decision), marks)
-    if decision.claim.status != "resolved":  # The user's app did that, and not a person.
+    if decision.claim.status != "resolved":  # An app's result needs no notice in the transcript.
         from shirube.store.edits import notice
 
-        run.log.changes.entries.append(notice(decision.claim.status))
+        run.log.add_entries(notice(decision.claim.status))
 
 
-def _notice(decision: Decision) -> str:
+def _notice(decision: ApprovalDecision) -> str:
     status = decision.claim.status
     told = _NOTICES.get(status, f"The request to run {{}} was {status}.")
     return f"[System notice] {told.format(decision.request.tool)}"
 
 
-async def _tool_for(run: Run, decision: Decision, builder: CallBuilder) -> Tool:
+async def _tool_for(run: Run, decision: ApprovalDecision, builder: CallBuilder) -> Tool:
     """The tool as the agent would offer it now. If it would not, the request stays pending."""
     stored, tool = decision.request, None
     lacks_deps = stored.details.get("had_deps") and not decision.has_deps

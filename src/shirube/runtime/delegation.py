@@ -17,7 +17,7 @@ from shirube.tools.results import encode_error
 def decide_transfers(
     run: Run, calls: Sequence[ToolCall], offered: Mapping[str, Tool]
 ) -> tuple[dict[str, Outcome], AgentSpec | None]:
-    """The result of each transfer among `calls`, by id, and the agent that won. The first does."""
+    """The result of each transfer among `calls`, by id, and the target of the first valid one."""
     agent, path = run.state.agent, run.state.path
     outcomes: dict[str, Outcome] = {}
     winner = None
@@ -51,13 +51,13 @@ async def hand_off(run: Run, specialist: AgentSpec, *, checked: bool = False) ->
     state, guard = run.state, run.guard
     state.hand_off(specialist)
     features = {**guard.context.features, **specialist.features}
-    guard.context = replace(guard.context, features=features, agent_name=specialist.name)
+    guard.use_context(replace(guard.context, features=features, agent_name=specialist.name))
     if checked:
-        guard.rails = specialist.rails.under(guard.rails)
+        guard.add_rails(specialist.rails)
         return
     await run.drain()
     if state.said:
-        await _check_said(run, guard.rails, specialist, state.said)
+        await _check_said(run, specialist, state.said, before=guard.rails)
     else:
         state.start(await guard.hand_over(specialist.rails, state.prompt))
 
@@ -66,14 +66,15 @@ async def check_joined(run: Run, joined: Sequence[Message]) -> None:
     """Messages that join a run after a handoff have met only the entry agent's input guardrails."""
     rails = run.entry.rails
     for specialist in run.state.path[1:] if joined else ():
-        await _check_said(run, rails, specialist, joined)
+        await _check_said(run, specialist, joined, before=rails)
         rails = run.guard.rails
 
 
 async def _check_said(
-    run: Run, before: GuardrailConfig, specialist: AgentSpec, said: Sequence[Message]
+    run: Run, specialist: AgentSpec, said: Sequence[Message], *, before: GuardrailConfig
 ) -> None:
     for message in said:
-        run.guard.rails, content = before, run.state.rewritten.get(id(message), message).content
-        if (checked := await run.guard.hand_over(specialist.rails, content)) != content:
+        content = run.state.rewritten.get(id(message), message).content
+        checked = await run.guard.hand_over(specialist.rails, content, before=before)
+        if checked != content:
             run.state.rewrite(message, checked)

@@ -53,7 +53,7 @@ class Checked(NamedTuple):
 
 
 # Returns `None` to let a call run, or else the outcome that takes its place.
-Permit = Callable[[Checked], Awaitable[Outcome | None]]
+CheckApproval = Callable[[Checked], Awaitable[Outcome | None]]
 
 
 class Gate:
@@ -75,7 +75,7 @@ class Gate:
         self,
         tool: Tool,
         call: ToolCall,
-        permit: Permit,
+        check_approval: CheckApproval,
         on_start: Callable[[], None] = lambda: None,
         *,
         decided: bool = False,
@@ -85,7 +85,7 @@ class Gate:
         `on_start` is called, perhaps on another thread, if and when the tool's own code begins.
         """
         try:
-            checked = await self._check(tool, call, decided)
+            checked = await self._check(tool, call, decided=decided)
         except (ValueError, UnknownPlaceholder) as error:
             return self.refuse("invalid", f"Invalid arguments. {describe_invalid(error)}")
         except Blocked as blocked:
@@ -94,12 +94,12 @@ class Gate:
             return self.refuse("blocked", "A guardrail stopped this call.")._replace(tripwire=error)
         except _PolicyFailed as error:
             return self.refuse("denied", str(error))
-        return await permit(checked) or await self._execute(checked, on_start)
+        return await check_approval(checked) or await self._execute(checked, on_start)
 
     def refuse(self, status: str, message: str) -> Outcome:
         return Outcome(status, encode_error(self._guard.scrub(cut(message, _LONGEST_ERROR))))
 
-    async def _check(self, tool: Tool, call: ToolCall, decided: bool) -> Checked:
+    async def _check(self, tool: Tool, call: ToolCall, *, decided: bool) -> Checked:
         guard, text = self._guard, call.arguments.strip() or "{}"
         if tool.reveal_pii:
             guard.notice(text)
@@ -118,7 +118,7 @@ class Gate:
             except Exception as error:
                 self._log(f"The approval rule of {tool.name!r}", error)
                 raise _PolicyFailed(f"Not run: its approval rule raised {error!r}.") from None
-        return Checked(tool, call, arguments, text, bool(needs_approval))
+        return Checked(tool, call, arguments, text, needs_approval=bool(needs_approval))
 
     async def _execute(self, checked: Checked, on_start: Callable[[], None]) -> Outcome:
         tool, context = checked.tool, self._context_for(checked)
@@ -134,16 +134,18 @@ class Gate:
             if not isinstance(error, ShirubeError):
                 self._log(f"The tool {tool.name!r}", error)
         else:
-            return await self._release(tool, "ok", *encode_result(value, tool.max_result_chars))
+            text, is_json, files = encode_result(value, tool.max_result_chars)
+            return await self._release(tool, "ok", text, is_json=is_json, files=files)
         # An error can quote a stranger's text as well as a result can.
         problem = encode_error(self._guard.scrub(cut(problem, _LONGEST_ERROR)))
-        return await self._release(tool, status, problem, True, ())
+        return await self._release(tool, status, problem, is_json=True, files=())
 
     async def _release(
         self,
         tool: Tool,
         status: str,
         text: str,
+        *,
         is_json: bool,
         attachments: tuple[Image | Document, ...],
     ) -> Outcome:

@@ -49,7 +49,7 @@ def take(run: "Run", entries: Sequence[Entry], *, as_prompts: bool) -> None:
         )
         log.append(*run.guard.history([message]))
     if entries:
-        log.changes.statements.append(backlog.mark_taken(log.key, entries[-1].number))
+        log.add_statements(backlog.mark_taken(log.key, entries[-1].number))
 
 
 def content_of(entry: Entry) -> Content | None:

@@ -1,4 +1,4 @@
-"""Takes up a run whose id is already known, from what its messages say."""
+"""Resumes a run whose id is already known, from what its messages say."""
 
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ async def resume(run: Run) -> AskModel | Finish | None:
     log, state = run.log, run.state
     if log.earlier:
         run.sent.restore(log.earlier.details)
-        run.recorder.traces[:0] = log.earlier.traces
+        run.recorder.restore(log.earlier.traces)
     own = [message for message in log.messages if message.run_id == run.id]
     if not own:
         return None

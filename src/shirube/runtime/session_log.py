@@ -24,6 +24,8 @@ from shirube.store.vault import Vault
 
 if TYPE_CHECKING:
     from shirube.sessions.binding import Binding
+    from shirube.store.database import Statement
+    from shirube.store.feed import Entry
     from shirube.store.leases import SessionLease
 
 MAX_STATE_BYTES = 256_000
@@ -69,7 +71,7 @@ def log_for(
         kind = BoundLog
     elif not nested and (named or request.run_id or spec.store.persistent):
         kind = StoreLog
-    return kind(spec, request, run_id, named, state)
+    return kind(spec, request, state, run_id=run_id, named=named)
 
 
 class SessionLog:
@@ -87,7 +89,13 @@ class SessionLog:
     """
 
     def __init__(
-        self, spec: AgentSpec, request: RunRequest, run_id: str, named: str | None, state: RunState
+        self,
+        spec: AgentSpec,
+        request: RunRequest,
+        state: RunState,
+        *,
+        run_id: str,
+        named: str | None,
     ) -> None:
         self.store = spec.store
         self.named_id, self.id = named, stored_session_id(named, run_id)
@@ -195,6 +203,14 @@ class SessionLog:
         self.changes.messages.append(message)
         self._state.apply(message)
 
+    def add_entries(self, *entries: "Entry") -> None:
+        """Queue entries for the conversation's followers."""
+        self.changes.entries += entries
+
+    def add_statements(self, *statements: "Statement") -> None:
+        """Queue writes that must share the next commit's transaction."""
+        self.changes.statements += statements
+
     def add_request(self, request: StoredApproval) -> None:
         self.changes.approvals.append(request)
 
@@ -220,7 +236,9 @@ class SessionLog:
         at = next((n for n, message in enumerate(self.messages) if message is first), 0)
         if at > skipped:
             dropped, budget = self.messages[skipped:at], self._spec.max_history_tokens
-            self.window = self.changes.window = moved_window(self.window, dropped, first, budget)
+            self.window = self.changes.window = moved_window(
+                self.window, dropped, first, budget=budget
+            )
             self._state.leave_window(dropped)
 
     async def hold(self, record: RunRecord) -> None:
@@ -294,7 +312,7 @@ class SessionLog:
         if amended and self.lease:
             from shirube.store import runs
 
-            self.changes.statements.append(runs.amend(amended))
+            self.add_statements(runs.amend(amended))
         await self.close(lambda: None)
 
     async def _load(self, record: Callable[[], RunRecord]) -> Sequence[Message]:

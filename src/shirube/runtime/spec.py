@@ -121,7 +121,7 @@ class Consulted(NamedTuple):
     infers_read_only: bool
 
 
-class Decision(NamedTuple):
+class ApprovalDecision(NamedTuple):
     """An answer to a pending request, which a run is to carry out.
 
     Attributes:
@@ -143,7 +143,7 @@ class RunRequest(NamedTuple):
     """
 
     prompt: Content = ""
-    decision: Decision | None = None
+    decision: ApprovalDecision | None = None
     user_id: str | None = None
     session_id: str | None = None
     run_id: str | None = None

@@ -40,7 +40,7 @@ class HistoryState:
 
     def apply(self, message: Message) -> None:
         if message.extra and "rewound" in message.extra:
-            # To take a call back does not undo it, and a warning that has gone warns nobody.
+            # A rewind undoes no side effect, so a doubt stays. A rewound warning does not count.
             if _leaves_doubt(message.extra):
                 self._apply_result(message.name or "", None, {"status": "unknown"})
             return
@@ -56,7 +56,8 @@ class HistoryState:
         elif "notice" in marks:
             self.open_requests.pop(marks["notice"], None)
         elif self._held and marks.get("final"):
-            if not (marks.get("blocked") or marks.get("finish") == "escalated"):  # It was unsaid.
+            # The user never saw an answer that was blocked or silenced, so it warned nobody.
+            if not (marks.get("blocked") or marks.get("finish") == "escalated"):
                 self._warned |= {tool for tool, run in self._held.items() if run == message.run_id}
             self._held = {}
 
@@ -90,7 +91,9 @@ def _is_new_prompt(message: Message) -> bool:
     return message.role == "user" and fresh and not is_from_runtime(message)
 
 
-def moved_window(window: Window, dropped: Sequence[Message], first: Message, budget: int) -> Window:
+def moved_window(
+    window: Window, dropped: Sequence[Message], first: Message, *, budget: int
+) -> Window:
     """`window` once `dropped` have left it. It carries all that they still have to say."""
     state = HistoryState(window)
     for message in (*dropped, first):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from shirube.messages import ToolCall
 from shirube.results import FinishReason
 from shirube.runtime.gate import Outcome
-from shirube.runtime.spec import AgentSpec, Decision
+from shirube.runtime.spec import AgentSpec, ApprovalDecision
 from shirube.tools import Tool
 
 
@@ -32,7 +32,7 @@ class RunTools:
     offered: Mapping[str, Tool]
     added: Collection[str] = ()
     settled: Mapping[str, Outcome] = field(default_factory=dict)
-    decision: Decision | None = None
+    decision: ApprovalDecision | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -157,24 +157,27 @@ class ToolBatch:
         if REDACTED in call.arguments and not tool.read_only and run.state.history.has("redacted"):
             return gate.refuse("blocked", _WOULD_LOSE_SECRET)
 
-        async def permit(checked: Checked) -> Outcome | None:
+        async def check_approval(checked: Checked) -> Outcome | None:
             refusal = await self._unless_interrupted()
-            held = refusal or await self._approvals.check(checked, step, self._tainted, marks)
+            held = refusal or await self._approvals.check(
+                checked, step, marks, tainted=self._tainted
+            )
             return held or await self._unless_interrupted()  # An approver may have taken long.
 
         def on_start() -> None:
             self._started.add(call.id)
             run.state.start_tool(tool)
 
-        return await gate.call(tool, call, permit, on_start, decided=step.decision is not None)
+        decided = step.decision is not None
+        return await gate.call(tool, call, check_approval, on_start=on_start, decided=decided)
 
     async def _unless_interrupted(self) -> Outcome | None:
         """A call that a person has decided on runs, whoever has the conversation."""
         run = self._run
         if self._step.decision or await (run.root or run).control.may_start_tool():
             return None
-        unsaid = run.log.lease and run.log.lease.silenced
-        return Outcome("error", encode_error(NOT_RUN), {"rewound": True} if unsaid else {})
+        discarded = run.log.lease and run.log.lease.silenced
+        return Outcome("error", encode_error(NOT_RUN), {"rewound": True} if discarded else {})
 
     def _record(
         self, call: ToolCall, outcome: Outcome, marks: dict[str, Any] | None = None

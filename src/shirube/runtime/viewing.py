@@ -30,14 +30,14 @@ _EXCERPTS = '[{"earlier_turn":'
 class RunView:
     """A run's tool calls as they happen. It knows values that the run has not yet saved."""
 
-    def __init__(self, guard: GuardrailRunner, tool_details: bool) -> None:
+    def __init__(self, guard: GuardrailRunner, *, tool_details: bool) -> None:
         self._guard, self._tool_details = guard, tool_details
 
     async def arguments(self, masked: str) -> str:
         return await self._show(masked, in_json=True) if self._tool_details else "{}"
 
     async def result(self, masked: str, status: str) -> str:
-        return await self.show(_result_text(masked, status, self._tool_details))
+        return await self.show(_result_text(masked, status, tool_details=self._tool_details))
 
     async def show(self, masked: str) -> str:
         return await self._show(masked, in_json=_looks_like_json(masked))
@@ -52,7 +52,7 @@ class SessionView:
     """What is stored of one user's session."""
 
     def __init__(
-        self, spec: AgentSpec, user_id: str | None, session_id: str, tool_details: bool
+        self, spec: AgentSpec, user_id: str | None, session_id: str, *, tool_details: bool
     ) -> None:
         self._spec, self._tool_details = spec, tool_details
         self._owner, self._vault = vault_owner(user_id, session_id), vault_for(spec, session_id)
@@ -139,7 +139,9 @@ class SessionView:
     def _text(self, message: Message) -> str:
         text = message.text
         if message.role == "tool":
-            text = _result_text(text, mark(message, "status") or "ok", self._tool_details)
+            text = _result_text(
+                text, mark(message, "status") or "ok", tool_details=self._tool_details
+            )
         in_json = message.role != "user" and _looks_like_json(text)
         return self._guard(message.agent).show(text, in_json=in_json)
 
@@ -182,7 +184,7 @@ async def _look_up(vault: Vault, owner: Owner, placeholders: Placeholders) -> No
     placeholders.learn(await vault.load(owner, placeholders.wanted))
 
 
-def _result_text(masked: str, status: str, tool_details: bool) -> str:
+def _result_text(masked: str, status: str, *, tool_details: bool) -> str:
     """Any result but `ok` is an exception's text or a note to the model, so it is not shown."""
     if status != "ok" or not tool_details:
         return json.dumps({"status": status})

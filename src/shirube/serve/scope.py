@@ -91,7 +91,9 @@ class CallerScope:
         return run.view(self._settings.tool_details)
 
     def view_of_session(self, session_id: str) -> SessionView:
-        return SessionView(self.spec, self.caller.user_id, session_id, self._settings.tool_details)
+        return SessionView(
+            self.spec, self.caller.user_id, session_id, tool_details=self._settings.tool_details
+        )
 
     async def sessions(self, limit: int) -> list[SessionSummary]:
         return [

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from shirube._concurrency import off_loop, settle
+from shirube._options import check_stored_id
 from shirube.errors import ConfigError, ShirubeError, StoreError
 from shirube.messages import Message, first_user
 from shirube.sessions.file import FileSession
-from shirube.sessions.protocol import as_messages, check_id
+from shirube.sessions.protocol import as_messages
 from shirube.sessions.serial_executor import SerialExecutor
 from shirube.store import Store
 from shirube.store.vault import Vault
@@ -34,7 +35,7 @@ class Binding:
                 "store, pass session_id= to run()."
             )
         self.session = session
-        self.id = check_id(session.id)
+        self.id = check_stored_id("A session's id", session.id)
         self._thread: SerialExecutor | None = None  # The one that holds a sync lock.
         self._last_write: asyncio.Task[Any] | None = None
         self._user: str | None = None  # The mark on the last prompt that was appended.

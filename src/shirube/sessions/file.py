@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from shirube._concurrency import off_loop
+from shirube._options import check_stored_id
 from shirube.errors import ConfigError, StoreError
 from shirube.messages import Message
-from shirube.sessions.protocol import MessageLike, check_id, to_append
+from shirube.sessions.protocol import MessageLike, to_append
 from shirube.sessions.stored import HeldLease
 from shirube.store import erasure
 from shirube.store.leases import SessionLease
@@ -38,7 +39,7 @@ class FileSession:
     """
 
     def __init__(self, id: str, path: str | os.PathLike[str]) -> None:
-        self.id = check_id(id)
+        self.id = check_stored_id("A session's id", id)
         if not isinstance(path, str | os.PathLike) or not Path(path).name or "\0" in str(path):
             raise ConfigError(f"A FileSession needs the path of a file, not {path!r}.")
         self.path = Path(os.path.realpath(expand_home(path)))

@@ -3,8 +3,9 @@
 import contextlib
 from collections.abc import Iterable
 
+from shirube._options import check_stored_id
 from shirube.messages import Message
-from shirube.sessions.protocol import MessageLike, check_id, to_append
+from shirube.sessions.protocol import MessageLike, to_append
 from shirube.store.waiting import LeaseQueue
 
 _queue = LeaseQueue()
@@ -14,7 +15,7 @@ class InMemorySession:
     """A conversation that lasts as long as this object does."""
 
     def __init__(self, id: str) -> None:
-        self.id = check_id(id)
+        self.id = check_stored_id("A session's id", id)
         self._messages: list[Message] = []
 
     def __repr__(self) -> str:

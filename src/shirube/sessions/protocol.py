@@ -31,12 +31,6 @@ class Session(Protocol):
         ...
 
 
-def check_id(id: object) -> str:
-    if not isinstance(id, str) or not id.strip():
-        raise ConfigError(f"A session's id is text that is not blank, not {id!r}.")
-    return id
-
-
 def as_messages(items: Iterable[MessageLike]) -> list[Message]:
     """Raises `ValueError` for an item that is neither a message nor the dict of one."""
     return [item if isinstance(item, Message) else Message.from_dict(item) for item in items]

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
 from shirube._concurrency import off_loop
-from shirube._options import import_extra
+from shirube._options import check_stored_id, import_extra
 from shirube.errors import ConfigError, StoreError
 from shirube.messages import Message
-from shirube.sessions.protocol import MessageLike, check_id, to_append
+from shirube.sessions.protocol import MessageLike, to_append
 from shirube.sessions.serial_executor import SerialExecutor
 from shirube.store import waiting
 from shirube.store.encoding import message_from_json, to_json
@@ -85,7 +85,7 @@ class RedisSession:
     """
 
     def __init__(self, id: str, url: str) -> None:
-        self.id = check_id(id)
+        self.id = check_stored_id("A session's id", id)
         if not isinstance(url, str) or not url.startswith(("redis://", "rediss://", "unix://")):
             raise ConfigError("A RedisSession's url begins with redis://, rediss:// or unix://.")
         self._url = url

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 
+from shirube._options import check_stored_id
 from shirube.messages import Message
-from shirube.sessions.protocol import MessageLike, check_id, to_append
+from shirube.sessions.protocol import MessageLike, to_append
 from shirube.store.leases import SessionLease
 from shirube.store.records import Changes
-from shirube.store.store import Store, check_user, default_store
+from shirube.store.store import Store, default_store
 
 
 class HeldLease:
@@ -48,9 +49,9 @@ class StoredSession:
     """A view of one session in a store. It holds no messages itself."""
 
     def __init__(self, store: Store, id: str, user_id: str | None = None) -> None:
-        self.id = check_id(id)
+        self.id = check_stored_id("A session's id", id)
         if user_id is not None:
-            check_user(user_id)
+            check_stored_id("user_id", user_id)
         self.user_id = user_id
         self._store = store
         self._held = HeldLease(store, user_id, id)

@@ -39,18 +39,29 @@ _WATCHED = {
 }
 
 
+class Opening(NamedTuple):
+    """What a title is made from. A conversation that has been given one has neither part.
+
+    Attributes:
+        first: The JSON of its first message.
+        first_sent: The JSON of the user's first entry.
+    """
+
+    first: str | None
+    first_sent: str | None
+
+
 class Listed(NamedTuple):
-    """A conversation in a list. `first` and `first_sent` are the columns of `read_opening`."""
+    """A conversation in a list."""
 
     user_id: str | None
     session_id: str
-    first: str | None
-    first_sent: str | None
+    opening: Opening
     head: Head
 
 
 def read_opening(key: Key) -> Statement:
-    """If it has no title: the JSON of its first message, and of the user's first entry."""
+    """The fields of an `Opening`."""
     return Statement(f"SELECT {_OPENING} FROM sessions WHERE {feed.SESSION}", key)
 
 
@@ -140,6 +151,6 @@ async def _select(db: Database, where: str, *values: object) -> list[Listed]:
     columns = f"user_id, session_id, {_OPENING}, {feed.head_sql(db.now)}"
     [rows] = await db.read(Statement(f"SELECT {columns} FROM sessions WHERE {where}", values))
     return [
-        Listed(user_id or None, session_id, first, first_sent, Head(*head))
+        Listed(user_id or None, session_id, Opening(first, first_sent), Head(*head))
         for user_id, session_id, first, first_sent, *head in rows
     ]

@@ -1,5 +1,6 @@
 """Users' scores for messages."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from shirube.store.database import UNBOUNDED, Database, Statement
@@ -17,6 +18,7 @@ class StoredRating(NamedTuple):
     rated_at: float
 
 
+_SESSION = "user_id = ? AND session_id = ?"
 _COLUMNS = ", ".join(StoredRating._fields)
 SELECT = f"SELECT {_COLUMNS} FROM ratings"
 
@@ -27,6 +29,24 @@ def put(rating: StoredRating) -> Statement:
         ON CONFLICT (user_id, session_id, message_id) DO UPDATE SET
             score = excluded.score, comment = excluded.comment, rated_at = excluded.rated_at"""
     return Statement(sql, rating)
+
+
+def of_session(key: tuple[str, str]) -> Statement:
+    """Oldest first."""
+    return Statement(f"{SELECT} WHERE {_SESSION} ORDER BY rated_at", key)
+
+
+def of_run(key: tuple[str, str], run_id: str) -> Statement:
+    return Statement(f"{SELECT} WHERE {_SESSION} AND run_id = ?", (*key, run_id))
+
+
+async def scores(db: Database, key: tuple[str, str], ids: Sequence[str]) -> dict[str, int]:
+    """The scores of those of these messages that have one, by id."""
+    if not ids:
+        return {}
+    wanted = f"{_SESSION} AND message_id IN ({', '.join('?' * len(ids))})"
+    query = Statement(f"SELECT message_id, score FROM ratings WHERE {wanted}", (*key, *ids))
+    return dict((await db.read(query))[0])
 
 
 async def latest(
@@ -42,6 +62,6 @@ async def latest(
 
 async def rated_down(db: Database, user_id: str, session_id: str) -> list[StoredRating]:
     """One conversation's ratings of -1, oldest first."""
-    sql = f"{SELECT} WHERE user_id = ? AND session_id = ? AND score = -1 ORDER BY rated_at"
+    sql = f"{SELECT} WHERE {_SESSION} AND score = -1 ORDER BY rated_at"
     [rows] = await db.read(Statement(sql, (user_id, session_id)))
     return [StoredRating(*row) for row in rows]

@@ -9,7 +9,7 @@ import os
 import weakref
 from typing import TYPE_CHECKING, Any, Self
 
-from shirube._options import check_number
+from shirube._options import check_number, check_stored_id
 from shirube.errors import ConfigError
 from shirube.store import locations, process
 from shirube.store.memory_vault import MemoryVault
@@ -135,7 +135,7 @@ class Store:
         """
         from shirube.store.queued import QueuedRuns
 
-        check_user(user_id)
+        check_stored_id("user_id", user_id)
         data = await self._engine.export(user_id)
         found = {id: await QueuedRuns(self).get(id) for id in data["queued_runs"]}
         data["queued_runs"] = [{"id": id, **run._asdict()} for id, run in found.items() if run]
@@ -146,7 +146,7 @@ class Store:
 
         A SQLite file is rewritten, so that none of the bytes remain. Writers wait meanwhile.
         """
-        check_user(user_id)
+        check_stored_id("user_id", user_id)
         await self._engine.forget(user_id)
 
     async def prune(self, older_than: float) -> dict[str, int]:
@@ -276,11 +276,6 @@ class Store:
             with process.guard:
                 self._opened = self._opened or engine
         return self._opened
-
-
-def check_user(user_id: object) -> None:
-    if not isinstance(user_id, str) or not user_id.strip():
-        raise ConfigError(f"This needs a user's id, as text that is not blank, not {user_id!r}.")
 
 
 _default = Store()

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _YEAR_SECONDS = 365 * 86400.0
-_SPARE_SECONDS = 60  # For `deps` and for winding up, so that the agent's own timeout comes first.
+_SPARE_SECONDS = 60  # For `deps` and for cleaning up, so that the agent's own timeout comes first.
 
 
 class RunHandle(Generic[OutputT]):

@@ -1,7 +1,7 @@
 """Collects one run's traces."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -51,6 +51,14 @@ class Recorder:
             from shirube.tracing import otel
 
             self.mirror = otel.Mirror(session_id, tracing.otel_content)
+
+    def restore(self, earlier: Sequence[Trace]) -> None:
+        """Put the traces of an earlier attempt at the run before its own."""
+        self.traces[:0] = earlier
+
+    def absorb(self, consulted: "Recorder") -> None:
+        if self.enabled:
+            self.traces += consulted.traces
 
     def span(self, name: str, data: dict[str, Any]) -> "Span":
         """Start timing a step. Use the span in a `with`, or `end` it yourself."""
