@@ -1,6 +1,6 @@
 """One conversation in an agent's store."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -90,11 +90,3 @@ class Stored(NamedTuple):
         return await self.spec.store._engine.leases.take(
             self.user_id, self.session_id, None, load=True, epoch=head.epoch, reads=reads
         )
-
-    def select(self, sql: str, *values: object) -> Statement:
-        """A query whose first two parameters are this session's key."""
-        return Statement(sql, (*self.key, *values))
-
-    def select_in(self, sql: str, values: Sequence[object]) -> Statement:
-        """As `select`, for a query that ends with `IN`."""
-        return self.select(f"{sql} ({', '.join('?' * len(values))})", *values)

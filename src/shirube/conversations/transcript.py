@@ -20,7 +20,6 @@ from shirube.store.listing import Opening
 OWN_ID_PREFIX = "~"  # Of the ids that Shirube makes from an item's place.
 MAX_TITLE = 200
 _TITLE_FROM_MESSAGE = 80
-TITLE_SOURCES = listing._OPENING
 
 
 def message_id(item: Item) -> str:

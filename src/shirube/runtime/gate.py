@@ -134,11 +134,11 @@ class Gate:
             if not isinstance(error, ShirubeError):
                 self._log(f"The tool {tool.name!r}", error)
         else:
-            text, is_json, files = encode_result(value, tool.max_result_chars)
-            return await self._release(tool, "ok", text, is_json=is_json, files=files)
+            text, is_json, attachments = encode_result(value, tool.max_result_chars)
+            return await self._release(tool, "ok", text, is_json=is_json, attachments=attachments)
         # An error can quote a stranger's text as well as a result can.
         problem = encode_error(self._guard.scrub(cut(problem, _LONGEST_ERROR)))
-        return await self._release(tool, status, problem, is_json=True, files=())
+        return await self._release(tool, status, problem, is_json=True, attachments=())
 
     async def _release(
         self,

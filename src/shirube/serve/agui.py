@@ -33,7 +33,7 @@ from shirube.serve.event_stream import EventStream
 from shirube.serve.inputs import DecisionBody, RunBody, validating
 from shirube.serve.problems import Problem
 from shirube.serve.replies import Approval
-from shirube.serve.routes import as_seen, carry_out
+from shirube.serve.routes import as_seen, execute_decision
 from shirube.serve.scope import CallerScope, is_open
 from shirube.store.records import StoredApproval
 
@@ -223,7 +223,7 @@ class _Exchange:
                 )
             await self._relay(run, approval)
         elif decision:
-            reply = await carry_out(scope, approval, decision.approved, decision.reason)
+            reply = await execute_decision(scope, approval, decision.approved, decision.reason)
             self._writer.custom("approval.decided", reply)
             self._waiting += [further["id"] for further in reply["approvals"]]
         elif is_open(approval):

@@ -20,10 +20,10 @@ from shirube.serve import conversation_access as access
 from shirube.serve import inputs, replies
 from shirube.serve.encoding import Encoder
 from shirube.serve.event_stream import EventStream
+from shirube.serve.exchanges import Exchange, ExchangeResult
 from shirube.serve.limiter import outcome_of
 from shirube.serve.problems import Problem, problem_for
 from shirube.serve.scope import CallerScope
-from shirube.serve.turns import Ending, Turn
 
 CONVERSATION_HEADER = "X-Conversation-Id"
 
@@ -87,7 +87,7 @@ class CompletionBody(BaseModel):
     n: Literal[1] | None = None
 
     def prompt(self) -> Content:
-        # Voice stacks put instructions for the coming turn after the user's words.
+        # Voice stacks put instructions for the coming exchange after the user's words.
         said = [it for it in self.messages if it.role not in ("system", "developer")]
         if not said or said[-1].role != "user":
             raise Problem("invalid_request", "messages: The last must be the user's.")
@@ -163,7 +163,7 @@ async def chat_completion(scope: CallerScope, body: CompletionBody) -> Response:
     """
     prompt, key = body.prompt(), inputs.message_id_from_key(scope.request)
     chat = access.own(scope, _conversation_id(scope, key))
-    turn = await Turn.send(scope, chat, prompt, key)
+    exchange = await Exchange.send(scope, chat, prompt, key)
     headers = {CONVERSATION_HEADER: chat.id}
     head = {
         "id": f"chatcmpl-{os.urandom(12).hex()}",
@@ -178,11 +178,11 @@ async def chat_completion(scope: CallerScope, body: CompletionBody) -> Response:
             lambda fields: stream.emit({**head, "object": "chat.completion.chunk", **fields}),
             with_usage=bool(body.stream_options and body.stream_options.include_usage),
         )
-        return stream.following(scope.limiter.start_relay(chunks.write(turn, chat.id)))
+        return stream.following(scope.limiter.start_relay(chunks.write(exchange, chat.id)))
 
     text = _Text()
     try:
-        task = scope.limiter.start_relay(turn.relay(text))
+        task = scope.limiter.start_relay(exchange.relay(text))
         ending = await outcome_of(task, scope.request.receive)
     except Exception as error:
         # OpenAI's clients would send the message again by themselves, and its tools may have run.
@@ -213,7 +213,7 @@ def _conversation_id(scope: CallerScope, key: str | None) -> str:
 
 
 class _Text(Encoder):
-    """Joins a turn's replies into one text, with a blank line between them."""
+    """Joins an exchange's replies into one text, with a blank line between them."""
 
     def __init__(self) -> None:
         self.pieces: list[str] = []
@@ -233,7 +233,7 @@ class _Text(Encoder):
     def cite(self, citations: Sequence[replies.Citation]) -> None:
         self._citations += citations
 
-    def extras(self, ending: Ending, conversation_id: str) -> CompletionExtras:
+    def extras(self, ending: ExchangeResult, conversation_id: str) -> CompletionExtras:
         return {
             "conversation_id": conversation_id,
             "status": ending.status,
@@ -249,9 +249,9 @@ class _ChunkWriter(_Text):
         super().__init__()
         self._emit, self._with_usage = emit, with_usage
 
-    async def write(self, turn: Turn, conversation_id: str) -> None:
+    async def write(self, exchange: Exchange, conversation_id: str) -> None:
         self._emit(_choice({"role": "assistant", "content": ""}))
-        ending = await turn.relay(self)
+        ending = await exchange.relay(self)
         extras = self.extras(ending, conversation_id)
         self._emit(_choice({}, _FINISH_REASONS[ending.reason]) | {"shirube": extras})
         if self._with_usage:

@@ -80,7 +80,7 @@ async def decide(scope: CallerScope, body: inputs.DecisionBody) -> replies.Decis
     stored = await scope.approval(scope.request.path_params["approval_id"])
     scope.check_may_decide(stored)
     task = scope.limiter.start(
-        scope.caller.key, lambda: carry_out(scope, stored, body.approved, body.reason)
+        scope.caller.key, lambda: execute_decision(scope, stored, body.approved, body.reason)
     )
     return await outcome_of(task, None)
 
@@ -111,7 +111,7 @@ async def _answer(scope: CallerScope, answer: Closed, result: Any = None) -> rep
     return await outcome_of(scope.limiter.start(scope.caller.key, work), None)
 
 
-async def carry_out(
+async def execute_decision(
     scope: CallerScope, stored: StoredApproval, approved: bool, reason: str | None
 ) -> replies.DecisionReply:
     """Decide a request that is not the caller's, and so tell them nothing of its conversation."""

@@ -19,9 +19,9 @@ from shirube.serve import conversation_access as access
 from shirube.serve import inputs, replies
 from shirube.serve.conversations import refusing, take_back
 from shirube.serve.event_stream import EventStream
+from shirube.serve.exchanges import Exchange
 from shirube.serve.problems import Problem
 from shirube.serve.scope import CallerScope
-from shirube.serve.turns import Turn
 from shirube.serve.vercel_stream import MessageWriter
 
 _HEADERS = {"X-Vercel-AI-UI-Message-Stream": "v1"}
@@ -105,7 +105,7 @@ async def vercel_chat(scope: CallerScope, body: ChatBody) -> Response:
         scope.check_prompt(prompt, None)
         scope.check_room()
         id = await _make_way(chat, last.id)
-    return _stream(scope, await Turn.send(scope, chat, prompt, id))
+    return _stream(scope, await Exchange.send(scope, chat, prompt, id))
 
 
 async def vercel_resume(scope: CallerScope, query: ResumeQuery) -> Response:
@@ -117,7 +117,7 @@ async def vercel_resume(scope: CallerScope, query: ResumeQuery) -> Response:
     asked = [message.id for message in now.messages if message.role == "user"]
     if not (asked and (now.status == "working" or query.finished)):
         return Response(status_code=204, headers={"Cache-Control": "no-store"})
-    return _stream(scope, await Turn.since(chat, asked[-1]))
+    return _stream(scope, await Exchange.since(chat, asked[-1]))
 
 
 async def vercel_stop(scope: CallerScope, body: inputs.EmptyBody) -> replies.Done:
@@ -166,13 +166,13 @@ async def _answer_requests(scope: CallerScope, chat: Conversation, message: UIMe
     if any(request.decider != "user" for request in pending.values()):
         raise Problem("forbidden", "Staff decide this request, and not the user who asked.")
     calls = {id: answers[id].tool_call_id for id in pending}
-    turn = Turn(chat, before.cursor, calls=calls)
+    exchange = Exchange(chat, before.cursor, calls=calls)
     with refusing():
         for id in pending:
             await _answer_request(chat, id, answers[id])
     # An external call's output stays in its message, so to see it again is no fault.
     closed = [it for id, it in answers.items() if id not in pending and it.approval]
-    return _stream(scope, turn, closed=[part.tool_call_id for part in closed])
+    return _stream(scope, exchange, closed=[part.tool_call_id for part in closed])
 
 
 async def _answer_request(chat: Conversation, id: str, part: UIPart) -> None:
@@ -186,17 +186,17 @@ async def _answer_request(chat: Conversation, id: str, part: UIPart) -> None:
         await chat.withdraw(id)
 
 
-def _stream(scope: CallerScope, turn: Turn, closed: list[str] | None = None) -> Response:
+def _stream(scope: CallerScope, exchange: Exchange, closed: list[str] | None = None) -> Response:
     """`closed` are the calls that the client answered when they no longer waited."""
     stream = EventStream(_failure, named=False, headers=_HEADERS, last="[DONE]")
 
     async def work() -> None:
         writer = MessageWriter(stream.emit)
         # The same id on every replay, so that a client replaces what it had of the answer.
-        writer.start(turn.message_id and f"{turn.message_id}-answer")
+        writer.start(exchange.message_id and f"{exchange.message_id}-answer")
         for call_id in closed or ():
             writer.result(call_id, "", "closed")
-        writer.finish(await turn.relay(writer))
+        writer.finish(await exchange.relay(writer))
 
     return stream.following(scope.limiter.start_relay(work()))
 

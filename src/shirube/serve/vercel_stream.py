@@ -8,9 +8,9 @@ from typing import Any
 
 from shirube.approvals import ApprovalRequest
 from shirube.serve.encoding import Encoder
+from shirube.serve.exchanges import ExchangeResult
 from shirube.serve.limiter import Emit
 from shirube.serve.replies import Citation
-from shirube.serve.turns import Ending
 
 _FINISH_REASONS = {
     "stop": "stop",
@@ -100,7 +100,7 @@ class MessageWriter(Encoder):
     def custom(self, name: str, value: object) -> None:
         self._write({"type": f"data-{name.partition('.')[0]}", "data": value})
 
-    def finish(self, ending: Ending) -> None:
+    def finish(self, ending: ExchangeResult) -> None:
         """Only now is the client asked for anything, so a replay never has it run a tool twice."""
         self.end_reply()
         requests = {ending.calls.get(request.id): request for request in ending.pending}

@@ -9,10 +9,11 @@ import re
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from shirube._loopback import is_loopback
 from shirube.studio.http import Refusal
 
-# Any port, so that a forwarded one works. A name that was rebound to this address does not.
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+# Any port will do, so that a forwarded one works. A name rebound to loopback is refused.
+_HOST = re.compile(r"(?:\[([0-9a-f:]+)\]|([a-z0-9.]+))(?::\d{1,5})?")
 
 
 def guard(token: str) -> Middleware:
@@ -21,7 +22,8 @@ def guard(token: str) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         host = request.headers.get("Host", "")
-        if not _LOOPBACK.fullmatch(host):
+        named = _HOST.fullmatch(host.lower())
+        if not (named and is_loopback(named[1] or named[2])):
             raise Refusal(403, "The studio answers only at 127.0.0.1 and localhost.")
         if request.headers.get("Origin") not in (None, f"http://{host}"):
             raise Refusal(403, "The studio answers only its own page.")

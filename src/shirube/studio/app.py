@@ -11,6 +11,7 @@ from aiohttp import web
 from shirube import frontend
 from shirube.store import locations
 from shirube.store.activity import count_pending
+from shirube.store.listing import count_waiting_for_staff
 from shirube.studio import (
     approvals,
     background,
@@ -26,7 +27,6 @@ from shirube.studio import (
 from shirube.studio.access import guard
 from shirube.studio.context import StudioContext
 from shirube.studio.http import explain_failures, reply
-from shirube.studio.queries import count_waiting_for_staff
 from shirube.studio.tenants import context_of
 
 _STATIC = Path(__file__).resolve().with_name("static")

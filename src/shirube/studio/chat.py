@@ -31,7 +31,7 @@ class _Session(Parameters):
     session_id: str
 
 
-class _Turn(_Session):
+class _Prompt(_Session):
     prompt: str
 
 
@@ -61,12 +61,12 @@ async def history(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/chat")
-async def take_turn(request: web.Request) -> web.StreamResponse:
-    studio, turn = context_of(request), await read(request, _Turn)
+async def send_prompt(request: web.Request) -> web.StreamResponse:
+    studio, asked = context_of(request), await read(request, _Prompt)
     events = studio.needs_agent().run_stream(
-        turn.prompt,
-        user_id=turn.user_id,
-        session_id=turn.session_id,
+        asked.prompt,
+        user_id=asked.user_id,
+        session_id=asked.session_id,
         deps=studio.deps,
         approval="defer",
         # A store in memory records only the runs that are given an id.

@@ -6,10 +6,10 @@ from aiohttp import web
 from pydantic import Field
 
 from shirube.knowledge import Knowledge, find_gaps
+from shirube.store.knowledge import base_names
 from shirube.studio.background import shielded
 from shirube.studio.context import StudioContext
 from shirube.studio.http import Parameters, Refusal, read, reply
-from shirube.studio.queries import knowledge_names
 from shirube.studio.tenants import context_of
 
 routes = web.RouteTableDef()
@@ -85,7 +85,7 @@ async def list_gaps(request: web.Request) -> web.Response:
 async def _indexes(studio: StudioContext) -> dict[str, Knowledge]:
     """By name: those of the agent and its specialists, or all that a store alone holds."""
     if studio.agent is None:
-        names = await knowledge_names(studio.store._db)
+        names = await base_names(studio.store._db)
         return {name: Knowledge(store=studio.store, name=name) for name in names}
     agents = studio.agent._spec.involved()
     found = [it.knowledge._for_store(studio.store) for it in agents if it.knowledge]

@@ -15,8 +15,7 @@ from shirube.conversations.stored import Stored
 from shirube.conversations.timeline import Cursor, Item, Logged
 from shirube.guardrails.placeholders import find_placeholders
 from shirube.history import mark
-from shirube.store import approvals, feed, runs
-from shirube.store.database import Statement
+from shirube.store import approvals, runs
 from shirube.store.feed import Entry
 from shirube.store.records import RunRecord, StoredApproval
 from shirube.studio.approvals import pending_to_json, state_of
@@ -44,7 +43,7 @@ async def show_steps(request: web.Request) -> web.Response:
     stored = studio.conversation(asked.session_id, asked.user_id)._stored
     head = await stored.head()
     items = await _latest(stored, Cursor.at(head), asked.messages)
-    [rows] = await stored.db.read(stored.select(f"{approvals.SELECT} WHERE {feed.SESSION}"))
+    [rows] = await stored.db.read(approvals.of_session(stored.key))
     requests = [*map(approvals.from_row, rows)]
     records = await _records(stored, items)
     return reply(
@@ -72,7 +71,7 @@ async def _latest(stored: Stored, cursor: Cursor, messages: int) -> list[Item]:
 
 async def _records(stored: Stored, items: Sequence[Item]) -> dict[str, RunRecord]:
     ids = {*filter(None, map(_run_of, items))}
-    reads = [Statement(f"{runs.SELECT} WHERE id = ?", (id,)) for id in ids]
+    reads = [runs.find(id) for id in ids]
     found = await stored.db.read(*reads) if reads else []
     return {record.id: record for rows in found for record in map(runs.from_row, rows)}
 

@@ -12,9 +12,10 @@ from shirube.memory import LocalMemory, MemoryHit
 from shirube.memory.recall import recall
 from shirube.memory.sentences import sentences
 from shirube.search import terms
+from shirube.store.notes import Notes
 from shirube.store.records import Owner
 from shirube.studio.http import Parameters, Refusal, read, reply
-from shirube.studio.queries import runs_of_notes, titled_sessions
+from shirube.studio.queries import titled_sessions
 from shirube.studio.tenants import context_of
 
 routes = web.RouteTableDef()
@@ -74,7 +75,7 @@ async def show_user(request: web.Request) -> web.Response:
     notes, runs = None, dict[str, str]()  # Only the built-in memory can be listed.
     if isinstance(memory, LocalMemory):
         notes = await memory.notes(user_id=user_id, limit=_MOST_NOTES + 1)
-        runs = await runs_of_notes(memory.store._db, user_id, [note.id or "" for note in notes])
+        runs = await Notes(memory.store._db, user_id).runs_of([note.id or "" for note in notes])
     # A program may add to either directly, with text that no guardrail has seen.
     texts = {text for fact in strongest for text in (fact.subject, fact.object, fact.source)}
     texts.update(note.text for note in notes or ())

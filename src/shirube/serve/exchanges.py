@@ -1,7 +1,7 @@
-"""One turn of a conversation, for a protocol in which each request is answered by one reply.
+"""One exchange of a conversation, for a protocol in which each request is answered by one reply.
 
-The agent answers in the background, as for `/conversations`. A turn only follows the feed until
-that is done, so hanging up loses nothing, and any replica can tell the same turn again.
+The agent answers in the background, as for `/conversations`. An exchange only follows the feed until
+that is done, so hanging up loses nothing, and any replica can tell the same exchange again.
 """
 
 import os
@@ -26,8 +26,8 @@ _WITH_STAFF = "Your message has been passed to a member of staff."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Ending:
-    """How a turn left its conversation.
+class ExchangeResult:
+    """How an exchange left its conversation.
 
     Attributes:
         pending: Every request that waits in the conversation.
@@ -41,11 +41,11 @@ class Ending:
     usage: Counter[str]
 
 
-class Turn:
+class Exchange:
     """What a conversation says from one point on, until the agent has nothing left to answer.
 
     Args:
-        message_id: The user's message, if the turn answers one.
+        message_id: The user's message, if the exchange answers one.
         calls: By the id of a request, the client's id for its call.
     """
 
@@ -74,8 +74,8 @@ class Turn:
     async def since(cls, chat: Conversation, message_id: str) -> Self:
         return cls(chat, await chat.cursor_before(message_id), message_id=message_id)
 
-    async def relay(self, encoder: Encoder) -> Ending:
-        """Tell `encoder` the turn as it happens. Raises a `Problem` if it ends in a failure."""
+    async def relay(self, encoder: Encoder) -> ExchangeResult:
+        """Tell `encoder` the exchange as it happens. Raises a `Problem` if it ends in a failure."""
         reader = _FeedReader(encoder, self.message_id, dict(self._calls))
         await reader.read(self._updates)
         if reader.failure:
@@ -86,7 +86,7 @@ class Turn:
         if closing := reader.notice or (_WITH_STAFF if is_escalated and not reader.spoke else None):
             encoder.text(closing)
             encoder.end_reply()
-        return Ending(
+        return ExchangeResult(
             reason=reader.reason,
             status=now.status,
             pending=now.pending,
@@ -168,7 +168,7 @@ class _FeedReader:
         # A message that was blocked is a notice under its sender's id.
         was_blocked = message["code"] == "blocked" and not message["id"].startswith("~")
         if message["role"] == "user" or (was_blocked and message["id"] != self._message_id):
-            self._is_over = self._is_answered  # What follows is a later turn.
+            self._is_over = self._is_answered  # What follows is a later exchange.
         elif message["role"] == "notice":
             self._take_notice(message)
         else:
