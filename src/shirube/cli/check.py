@@ -111,7 +111,7 @@ async def _schemas(spec: AgentSpec, ctx: RunContext, problems: list[str]) -> lis
         advice = " If a toolset needs them, give --user or --deps." if spec.toolsets else ""
         said = strip_secrets(located(error)).rstrip(".")
         problems.append(f"Not all the tools of {spec.name} could be listed: {said}.{advice}")
-    return [declare(tool, spec.rails.masks_pii) for tool in tools.values()]
+    return [declare(tool, masks_pii=spec.rails.masks_pii) for tool in tools.values()]
 
 
 def _uses(

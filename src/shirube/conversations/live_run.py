@@ -198,7 +198,7 @@ class LiveControl(Control):
         if not self.interrupted:
             self._take(run, head, feed.entries_from(entries))
             await run.commit()
-            run.scratch.pop(run.entry.recall, None)
+            run.recall_again()
             await check_joined(run, run.state.said[said:])
 
     def _take(self, run: Run, head: Head, entries: Sequence[Entry]) -> None:

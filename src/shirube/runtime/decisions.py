@@ -101,7 +101,7 @@ async def check_result(guard: GuardrailRunner, decision: ApprovalDecision) -> Ap
     return decision._replace(result=cut(str(text), _LONGEST_RESULT))
 
 
-async def carry_out(run: Run, decision: ApprovalDecision, builder: CallBuilder) -> RunTools:
+async def execute_decision(run: Run, decision: ApprovalDecision, builder: CallBuilder) -> RunTools:
     """Queue the claim on the request, and make its call before the model is asked anything."""
     stored, status, log = decision.request, decision.claim.status, run.log
     # The prompt that led to the call decides the route and what is recalled.

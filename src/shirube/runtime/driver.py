@@ -231,7 +231,9 @@ async def _clean_up(run: Run, error: BaseException) -> None:
     await asyncio.wait([_start(close())], timeout=_SECONDS_TO_CLOSE)
     if isinstance(error, ShirubeError):
         usage, traces = state.totals.usage, run.recorder.traces
-        error.partial = PartialRun(run.id, session.recent(), usage, traces, state.turns)
+        error.partial = PartialRun(
+            run.id, session.recent(), usage, traces=traces, turns=state.turns
+        )
 
 
 def _announce_requests(run: Run) -> None:

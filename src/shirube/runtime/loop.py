@@ -44,8 +44,8 @@ async def begin(run: Run, model: ModelCaller, approvals: ApprovalPolicy) -> Step
     """A run starts from a new prompt, from a decision, or from an earlier attempt at itself."""
     request, state = run.request, run.state
     run.outlet.add(RunStarted(run.id, run.entry.name))
-    await run.drain()
-    await run.unlock()
+    await run.drain()  # A stream's reader has each event before anything more happens.
+    await run.unlock()  # Masking needs the vault's key.
 
     # The input guardrails come first. Nothing has been read, written or sent yet.
     decision = request.decision
@@ -58,47 +58,49 @@ async def begin(run: Run, model: ModelCaller, approvals: ApprovalPolicy) -> Step
     except Blocked as blocked:
         return answers.refused(run, blocked.reason)
 
-    if request.lease:  # It answers what was sent to its conversation, which has been checked.
+    if request.lease:  # A live conversation's run. Its messages were checked when they were sent.
         return await begin_live(run, approvals)
 
-    await announce(run)
+    await run_before_hooks(run)
     await run.log.open(run.guard, lambda: record_of(run))
-    await run.control.open(run)
+    await run.control.open(run)  # Raises if the conversation is with staff.
     if request.run_id and (step := await resume(run)):
         return step
-    await approvals.report_closed_requests()
+    await approvals.report_closed_requests()  # The model still believes them to be pending.
     if decision:
-        return await decisions.carry_out(run, decision, model.builder)
+        return await decisions.execute_decision(run, decision, model.builder)
     marks = run.log.prompt_marks()
-    if request.run_id:
+    if request.run_id:  # So that a retry with another prompt can be refused.
         marks["fingerprint"] = fingerprint(state.prompt)
-    if state.said:  # An earlier attempt, after which something else was said.
+    if state.said:  # An earlier attempt asked this too, but other messages have come since.
         marks["retry"] = True
     run.say("user", state.prompt, marks)
     return AskModel()
 
 
 async def begin_live(run: Run, approvals: ApprovalPolicy) -> Step:
+    """Answer what waits in a live conversation, from where any run that died had got to."""
     await run.log.open(run.guard, lambda: record_of(run))
     step = await resume(run) if run.request.run_id else None
     await approvals.report_closed_requests()
-    await run.control.open(run)
-    await announce(run)
+    await run.control.open(run)  # Copies the waiting messages into the session.
+    await run_before_hooks(run)
     return step or AskModel()
 
 
-async def announce(run: Run) -> None:
+async def run_before_hooks(run: Run) -> None:
     for hook in run.entry.hooks.on_before_run:
         await settle(hook(run.context, run.state.prompt))
 
 
 async def ask_model(run: Run, model: ModelCaller) -> Step:
-    if not await run.control.may_speak(run):
+    if not await run.control.may_speak(run):  # Raises if the user has stopped the run.
         return answers.escalated(run)
     check_turns(run)
-    with run.control:
+    with run.control.interruptible():
         return after_reply(run, await model.ask())
-    return AskModel()  # A second message, a stop or a takeover has cut the reply off.
+    # A second message, a stop or a takeover cut the reply off. `may_speak` will tell which.
+    return AskModel()
 
 
 def check_turns(run: Run) -> None:
@@ -117,12 +119,12 @@ def after_reply(run: Run, turn: ModelTurn) -> Step:
     """Add a reply to the conversation. It leads to its tools, to another reply, or to the end."""
     state, answer, marks = run.state, turn.answer, turn.marks | run.state.spending_marks()
     if turn.calls:
-        run.say("assistant", answer.masked, marks, turn.masked_calls)
+        run.say("assistant", answer.masked, marks, calls=turn.masked_calls)
         settled = cut_off(turn.calls) if turn.finish == "length" else {}
-        return RunTools(turn.calls, turn.offered, turn.added, settled)
+        return RunTools(turn.calls, turn.offered, added=turn.added, settled=settled)
     if state.at_limit:
         return answers.last_word(run, answer, marks)
-    if turn.finish == "pause":
+    if turn.finish == "pause":  # The provider broke off a long reply, and will go on with it.
         run.say("assistant", answer.masked, marks)
         return AskModel()
     try:

@@ -58,11 +58,11 @@ class ModelTurn(NamedTuple):
 
     answer: Answer
     finish: str
-    calls: tuple[ToolCall, ...]
-    masked_calls: tuple[ToolCall, ...]
-    offered: Mapping[str, Tool]
-    added: Collection[str]
     marks: dict[str, Any]
+    calls: tuple[ToolCall, ...] = ()
+    masked_calls: tuple[ToolCall, ...] = ()
+    offered: Mapping[str, Tool] = {}
+    added: Collection[str] = ()
 
 
 class ModelCaller:
@@ -162,23 +162,25 @@ class _Turn:
         if call.model != default:
             models = routing.models_for(run, call.model)
         # Of calls made side by side, only the first can stream to the user.
-        streams, current = run.request.stream and not self._streaming, [call.model]
+        streams, tried = run.request.stream and not self._streaming, [call.model]
         try:
             self._streaming |= streams
-            asked = await self._request_for(call, streams, current)
+            asked = await self._request_for(call, tried, streams=streams)
             replied = await (
                 text.relay(models.stream(asked)) if streams else models.complete(asked)
             )
         except (Blocked, GuardrailTripwireError) as block:
             self._block = block
-            if len(current) > 1:  # The vendor bills it, but never got to say for how much.
-                self._count(_Made(call, current[-1], None))
+            if len(tried) > 1:  # The vendor bills it, but never got to say for how much.
+                self._count(_Made(call, tried[-1], None))
             raise
         finally:
             self._streaming &= not streams
         return self._paid_for(call, replied)
 
-    async def _request_for(self, call: ModelCall, streams: bool, tried: list[str]) -> ChainRequest:
+    async def _request_for(
+        self, call: ModelCall, tried: list[str], *, streams: bool
+    ) -> ChainRequest:
         run, guard, checked = self._run, self._run.guard, self._prepared.checked
         agent, settings = run.state.agent, call.settings
         instructions, messages, context = call.instructions, list(call.messages), ""
@@ -194,7 +196,7 @@ class _Turn:
         if guard.placeholders.entries:
             instructions += _ABOUT_PLACEHOLDERS
         offered = await self._prepared.offered_by(call, run)
-        tools = offered.declared(guard.rails.masks_pii)
+        tools = offered.declared(masks_pii=guard.rails.masks_pii)
         output, retry = run.output, agent.models.retry
 
         def request(model: str) -> ModelRequest:
@@ -227,7 +229,7 @@ class _Turn:
             return span
 
         tier = run.state.complexity or "moderate"
-        return ChainRequest(request, tier, trace, guard.scrub, self._failed)
+        return ChainRequest(request, tier, trace=trace, scrub=guard.scrub, failed=self._failed)
 
     def _paid_for(self, call: ModelCall, replied: Replied) -> ModelReply:
         """A reply is paid for, whatever becomes of it."""
@@ -259,10 +261,18 @@ class _Turn:
         if reply.state and len(calls) == len(reply.tool_calls):
             marks["state"] = reply.state
         if not calls:
-            return ModelTurn(answer, reply.finish, (), (), {}, (), marks)
+            return ModelTurn(answer, reply.finish, marks)
         offered = await self._prepared.offered_by(self._source_of(reply).call, self._run)
         masked = tuple(map(self._masked, calls))
-        return ModelTurn(answer, reply.finish, calls, masked, offered.by_name, offered.added, marks)
+        return ModelTurn(
+            answer,
+            reply.finish,
+            marks,
+            calls=calls,
+            masked_calls=masked,
+            offered=offered.by_name,
+            added=offered.added,
+        )
 
     def _masked(self, call: ToolCall) -> ToolCall:
         arguments = self._run.guard.mask(call.arguments, in_json=True)

@@ -20,7 +20,7 @@ adapt_consulted: ContextVar[Callable[[AgentSpec], AgentSpec] | None] = ContextVa
 
 
 async def run_nested(spec: AgentSpec, prompt: str, context: RunContext) -> str:
-    """Run `spec` on `prompt` alone, with the caller's user, placeholders, approver and bill."""
+    """Run `spec` on `prompt` alone, with the caller's user, placeholders, approver and totals."""
     caller = current_call.get(None)
     parent = caller.run if caller else None
     request = RunRequest(
@@ -43,10 +43,7 @@ async def run_nested(spec: AgentSpec, prompt: str, context: RunContext) -> str:
         raise
     finally:
         if caller:
-            caller.run.state.absorb(run.state)
-            caller.run.verdicts += run.verdicts
-            if caller.run.recorder.enabled:
-                caller.run.recorder.traces += run.recorder.traces
+            caller.run.absorb(run)
             if run.tainted:
                 caller.marks["untrusted"] = True
     masked = result.messages[-1].text if result.messages else run.guard.mask(result.output)

@@ -32,10 +32,10 @@ from shirube.runtime.state import RunState
 from shirube.store import Store
 from shirube.traces import Trace, Verdict
 from shirube.tracing.recorder import Recorder
+from shirube.usage import Usage
 
 if TYPE_CHECKING:
     from shirube.model.output import Output
-from shirube.usage import Usage
 
 # Until the vault is open, only an error's text can need masking, and its values are never kept.
 _INTERIM_KEY = os.urandom(32)
@@ -43,7 +43,7 @@ _ENDED: RunContext = RunContext()
 
 
 class Run:
-    """It is also `ctx.run`, whose public side `CurrentRun` describes.
+    """One run's parts. It is also `ctx.run`, whose public side `CurrentRun` describes.
 
     Attributes:
         entry: The agent that the run began with.
@@ -132,6 +132,7 @@ class Run:
         role: Role,
         content: Content,
         marks: dict[str, Any] | None = None,
+        *,
         calls: tuple[ToolCall, ...] = (),
         answering: ToolCall | None = None,
     ) -> Message:
@@ -154,15 +155,29 @@ class Run:
 
     async def commit(self) -> None:
         if self.log.durable:
-            self.log.save_values(self.guard)  # If it cannot be, the end of the run will say so.
+            # A `ctx.state` that is not JSON is skipped here, and fails the run at its end.
+            self.log.save_values(self.guard)
             await self.log.commit()
 
     def drain(self) -> Awaitable[None]:
         return self.outlet.drain(self.guard.scrub)
 
+    def absorb(self, consulted: "Run") -> None:
+        """Count the cost, verdicts and traces of an agent that was consulted as this run's."""
+        self.state.absorb(consulted.state)
+        self.verdicts += consulted.verdicts
+        self.recorder.absorb(consulted.recorder)
+
+    def recall_again(self) -> None:
+        """Make the next model call look up memory and the graph anew."""
+        self.scratch.pop(self.entry.recall, None)
+
+    def on_clean_up(self, work: Callable[[], Awaitable[None]]) -> None:
+        self.clean_ups.append(work)
+
     def release(self) -> None:
         """Break the reference cycle through `ctx.run`, so that the run is freed at once."""
-        self.guard.context = _ENDED
+        self.guard.use_context(_ENDED)
         self.clean_ups.clear()
 
     # The rest is `CurrentRun`.

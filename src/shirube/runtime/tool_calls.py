@@ -100,7 +100,7 @@ class ToolBatch:
                 else:
                     await self._run_together(group)
         except BaseException:
-            run.clean_ups.append(self._stop)
+            run.on_clean_up(self._stop)
             if run.request.finish_tools:
                 await self._let_writers_finish()
             raise

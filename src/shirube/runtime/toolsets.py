@@ -53,9 +53,9 @@ class ResolvedTools:
         self.fixed, self.added = fixed, added
         self._declared: dict[bool, list[Schema]] = {}
 
-    def declared(self, masks_pii: bool) -> list[Schema]:
+    def declared(self, *, masks_pii: bool) -> list[Schema]:
         if masks_pii not in self._declared:
-            self._declared[masks_pii] = [declare(tool, masks_pii) for tool in self.tools]
+            self._declared[masks_pii] = [declare(tool, masks_pii=masks_pii) for tool in self.tools]
         return self._declared[masks_pii].copy()
 
 
@@ -152,7 +152,7 @@ def no_laxer(offered: Tool, own: Tool) -> Tool:
     )
 
 
-def declare(tool: Tool, masks_pii: bool) -> Schema:
+def declare(tool: Tool, *, masks_pii: bool) -> Schema:
     if masks_pii not in tool._memo:
         parameters = admit_placeholders(tool.parameters) if masks_pii else tool.parameters
         tool._memo[masks_pii] = Schema(tool.name, tool.description, parameters)

@@ -1,7 +1,7 @@
 """One exchange of a conversation, for a protocol in which each request is answered by one reply.
 
-The agent answers in the background, as for `/conversations`. An exchange only follows the feed until
-that is done, so hanging up loses nothing, and any replica can tell the same exchange again.
+The agent answers in the background, as for `/conversations`. An exchange only follows the feed
+until that is done, so hanging up loses nothing, and any replica can tell the same one again.
 """
 
 import os
