@@ -1,7 +1,9 @@
 """OpenAI's Chat Completions, as OpenAI and the servers compatible with it speak it."""
 
+import dataclasses
+import operator
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shirube.messages import Message, ToolCall
 from shirube.providers import (
@@ -35,12 +37,56 @@ def path(model: str, stream: bool) -> str:
     return "/chat/completions"
 
 
+class _Frame(NamedTuple):
+    """All of a request but its conversation. As a rule it is the same from one call to the next.
+
+    Attributes:
+        system: The first message, if there are instructions.
+        preamble: The size of the instructions and the tools.
+        marker: The cache breakpoint, or nothing.
+        demand: The last message, if a call must be asked for in words.
+    """
+
+    fields: Json
+    instructions: str
+    system: list[bytes]
+    tools: list[bytes]
+    preamble: int
+    marker: bytes
+    demand: Message | None
+    notes: list[str]
+
+
+_options_of = operator.attrgetter(
+    *{each.name for each in dataclasses.fields(ModelRequest)}
+    - {"instructions", "messages", "tools"}
+)
+
+
 def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
     """The request's body."""
-    notes: list[str] = []
-    traits = target.traits
-    fields = _settings(request, target, notes)
     instructions, messages = history.split_instructions(request)
+    wanted = (instructions, stream, *request.tools, _options_of(request))
+    made_from, frame = target.last_frame
+    if made_from != wanted:
+        frame = _frame(request, instructions, target, stream)
+        target.last_frame = wanted, frame
+    fields, instructions, system, tools, preamble, marker, demand, notes = frame
+
+    notes = notes.copy()
+    messages = _sendable(messages, target, notes)
+    if demand:
+        messages = [*messages, demand]
+    layout = _lay_out(messages, preamble, target, notes) if marker else caching.Layout(messages)
+    bound = Turns(dumps(instructions), *tools) if target.traits.claude else None
+    encoded = system + chat_messages.encode(layout, marker, target, bound)
+    body = join_object(merged(fields, request.settings.extra_body), messages=encoded, tools=tools)
+    return Outgoing(body, notes, request, target, bound.fingerprint if bound else str)
+
+
+def _frame(request: ModelRequest, instructions: str, target: WireModel, stream: bool) -> _Frame:
+    notes: list[str] = []
+    fields = _settings(request, target, notes)
     if request.output:
         instructions, shape = openai_schemas.ask_for(request, instructions, target, notes)
         if shape:
@@ -51,25 +97,18 @@ def encode(request: ModelRequest, target: WireModel, stream: bool) -> Outgoing:
         fields["stream"] = True
         if target.server.stream_options:
             fields["stream_options"] = {"include_usage": True}
-    tools = _tools(request, target, notes)
-    messages = _sendable(messages, target, notes)
+    tools, demand = _tools(request, target, notes), None
     if choice := fitting.fit_tool_choice(request, notes):
-        if choice == "none" or (traits.forced_tools and target.server.forced_tools):
+        if choice == "none" or (target.traits.forced_tools and target.server.forced_tools):
             named = {"type": "function", "function": {"name": choice}}
             fields["tool_choice"] = choice if choice in ("none", "required") else named
         else:
-            messages = [*messages, Message("user", fitting.demand_call(request, choice, notes))]
-
+            demand = Message("user", fitting.demand_call(request, choice, notes))
     preamble, marker = len(instructions) + sum(map(len, tools)), _marker(request, target, notes)
-    layout = _lay_out(messages, preamble, target, notes) if marker else caching.Layout(messages)
-    bound = Turns(dumps(instructions), *tools) if traits.claude else None
-    encoded = chat_messages.encode(layout, marker, target, bound)
-    if instructions:
-        # A breakpoint of their own lets other conversations share the tools and instructions.
-        shared = marker if preamble >= caching.SHORTEST_PREFIX else b""
-        encoded.insert(0, chat_messages.system_message(instructions, shared))
-    body = join_object(merged(fields, request.settings.extra_body), messages=encoded, tools=tools)
-    return Outgoing(body, notes, request, target, bound.fingerprint if bound else str)
+    # A breakpoint of their own lets other conversations share the tools and instructions.
+    shared = marker if preamble >= caching.SHORTEST_PREFIX else b""
+    system = [chat_messages.system_message(instructions, shared)] if instructions else []
+    return _Frame(fields, instructions, system, tools, preamble, marker, demand, notes)
 
 
 def _settings(request: ModelRequest, target: WireModel, notes: list[str]) -> Json:

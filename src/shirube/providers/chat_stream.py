@@ -13,9 +13,9 @@ _MOST_REPEATS = 8
 
 def text_in(content: Any) -> str:
     """The text of a message's content, which a few servers send as a list of parts."""
-    if isinstance(content, str):
-        return content
-    return "".join(part["text"] for part in content or () if part["type"] == "text")
+    if not content or isinstance(content, str):
+        return content or ""
+    return "".join(part["text"] for part in content if part["type"] == "text")
 
 
 def has_reasoning(message: Json) -> bool:

@@ -68,7 +68,8 @@ def with_legal_ids(messages: Sequence[Message], pattern: str) -> Sequence[Messag
 
 @functools.cache
 def _matcher(pattern: str) -> Callable[[str], object]:
-    return re.compile(pattern, re.ASCII).fullmatch
+    """It remembers its verdicts, since each request has the ids of those before it."""
+    return functools.lru_cache(maxsize=4096)(re.compile(pattern, re.ASCII).fullmatch)
 
 
 def _with_ids(message: Message, *ids: str) -> Message:

@@ -28,12 +28,14 @@ class WireModel:
         issuer: Names it, in the state that it issues and in memos.
         reasons_untagged: Whether its last reply began with reasoning that had no opening tag, or
             `None` before its first.
+        last_frame: What the format made of all but the last request's messages, and from what.
     """
 
     traits: Traits
     server: Server
     issuer: str
     reasons_untagged: bool | None = None
+    last_frame: tuple[object, Any] = (None, None)
 
     def state_in(self, message: Message) -> Json:
         """The message's reasoning state if this target issued it, or else nothing."""

@@ -10,12 +10,12 @@ from typing import Any
 from shirube.tools.coercion import Path
 
 _WRAPPED = ("schema", "choices", "lax_schema", "json_schema", "steps")
-_FLOATS, _FINITE = (float, complex), (str, int, type(None))
+FINITE_TYPES = frozenset({str, int, bool, type(None)})
 
 
 def non_finite(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Each number in `value` that is not finite, with its path."""
-    if isinstance(value, _FLOATS):
+    if isinstance(value, float | complex):
         if not cmath.isfinite(value):
             yield path, value
     elif isinstance(value, Decimal):
@@ -25,7 +25,7 @@ def non_finite(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from non_finite(value.root, path)
     else:
         for key, item in _members(value):
-            if not isinstance(item, _FINITE):
+            if type(item) not in FINITE_TYPES:
                 yield from non_finite(item, (*path, key))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import CoreSchema, ValidationError, from_json, to_json
 
 from shirube.tools.coercion import MOST_ROUNDS, Path, coerce
-from shirube.tools.finite import is_asked_for, non_finite, not_finite_error
+from shirube.tools.finite import FINITE_TYPES, is_asked_for, non_finite, not_finite_error
 
 MOST_PROBLEMS = 10
 
@@ -18,6 +18,8 @@ def type_validator(validate_json: Validator, core_schema: CoreSchema) -> Validat
 
     def validate(text: str) -> Any:
         arguments = _validate_coercing(validate_json, text)
+        if type(arguments) is dict and FINITE_TYPES.issuperset(map(type, arguments.values())):
+            return arguments
         for path, number in non_finite(arguments):
             if not is_asked_for(core_schema, path, number):
                 raise not_finite_error(path)
