@@ -79,13 +79,18 @@ _KEY_LINES = lazy(r"(?:(?:\s|\\[nr]|[\w-]{1,12}: [^\n]{0,80}\n)*+[A-Za-z0-9+/=]{
 _LONGEST_MARKER = 56
 
 
-def strip_secrets(text: str) -> str:
-    """`text` with each secret replaced, for what is stored without passing the guardrails."""
+def strip_secrets(text: str, *, keep_lines: bool = False) -> str:
+    """`text` with each secret replaced, for what is stored without passing the guardrails.
+
+    With `keep_lines`, every line keeps its number.
+    """
     pieces: list[str] = []
     done = 0
     for start, end, _ in sorted(find_secrets(view_of(text))):
         if start >= done:
             pieces += text[done:start], REDACTED
+            if keep_lines:
+                pieces.append("\n" * text.count("\n", start, end))
         done = max(done, end)
     return "".join(pieces) + text[done:]
 

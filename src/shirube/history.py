@@ -33,6 +33,7 @@ from typing import Any
 
 from shirube.messages import Message, ToolCall
 
+NOTICE = "[System notice]"  # Begins what the runtime tells the model in a user message.
 OUTCOME_UNKNOWN = json.dumps(
     {
         "error": "Outcome unknown: this call was interrupted, and may or may not have taken "

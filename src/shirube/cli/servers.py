@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from shirube._concurrency import run_blocking
-from shirube._loopback import is_loopback
+from shirube._network import is_loopback, open_listener
 from shirube._options import import_extra
 from shirube.agent import Agent
 from shirube.cli import importing, loading, options, output
@@ -160,13 +160,9 @@ def _offered(reference: str) -> list[object] | None:
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
+        return open_listener(host, port)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise ShirubeError(
             f"Cannot listen on {host}:{port}: {cause}. Choose another with --port."
         ) from None
-    # asyncio does not set this on a socket made here, and each answer would wait 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

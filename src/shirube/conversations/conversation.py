@@ -30,6 +30,7 @@ from shirube.runtime.spec import AgentSpec
 from shirube.store import edits, ratings, staff_reads, transcripts
 from shirube.store.edits import Edit
 from shirube.store.feed import Entry, Head
+from shirube.store.records import RUN_SESSION_PREFIX
 
 MAX_PAGE = 1000
 MAX_REMARK = 4000  # Characters in a reason, a note or a comment.
@@ -64,7 +65,7 @@ class Conversation:
                 f"The agent {spec.name!r} is bound to a session, and a conversation lives in the "
                 "store. Give the agent store= in place of session=."
             )
-        if session_id.startswith("run:"):
+        if session_id.startswith(RUN_SESSION_PREFIX):
             raise ConfigError("Session ids that begin with 'run:' are Shirube's own. Pick another.")
         if deps is not None and not callable(deps):
             raise ConfigError(

@@ -49,7 +49,7 @@ async def transfer_to_human(ctx: RunContext, reason: str) -> str:
     """
     run = ctx.run
     assert isinstance(run, Run) and ctx.session_id
-    await run.log.check_lease()  # Or this could bring an erased conversation back.
+    await run.log.check_lease()  # An escalation must not bring an erased conversation back.
     stored = Stored(run.entry, ctx.user_id, ctx.session_id)
     _, event = await _request(stored, reason[:_LONGEST_REASON])
     if event:

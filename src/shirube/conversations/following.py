@@ -49,7 +49,7 @@ class Follower:
         self._tool_details, self._on_head = tool_details, on_head
         self._until_idle, self._last_was_final = until_idle, False
         self._head = Head()
-        self._ids: list[str] = []  # Of the messages given out, for if the conversation is deleted.
+        self._ids: list[str] = []  # The messages given out, to take back after a deletion.
         self._live = self._over = False
         self._reader = (stored.db, "staff", staff) if staff else (stored.db, stored.owner)
         self._check_room()

@@ -13,6 +13,7 @@ from shirube.conversations.drafts import DraftWriter
 from shirube.conversations.stored import Stored
 from shirube.conversations.watching import Watch
 from shirube.events import GuardrailTriggered, ModelCalled, RunCompleted, TextReset, TextStreamed
+from shirube.history import NOTICE
 from shirube.results import RunResult
 from shirube.runtime import driver, inbox
 from shirube.runtime.control import Control
@@ -25,7 +26,7 @@ from shirube.store.feed import Entry, Head, Key
 from shirube.store.leases import SessionLease
 from shirube.traces import Trace
 
-_CARRY_ON = "[System notice] The user's earlier message still needs an answer. Answer it now."
+_CARRY_ON = f"{NOTICE} The user's earlier message still needs an answer. Answer it now."
 
 
 _driven: dict[tuple[Store, Key], Run] = {}

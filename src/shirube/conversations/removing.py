@@ -14,9 +14,8 @@ from shirube.conversations.timeline import Item, Logged
 from shirube.conversations.values import UnknownMessageError
 from shirube.conversations.watching import announce
 from shirube.errors import RunConflictError
-from shirube.history import mark, missing_results, with_marks
+from shirube.history import NOTICE, mark, missing_results, with_marks
 from shirube.messages import Message
-from shirube.runtime import inbox
 from shirube.runtime.spec import AgentSpec
 from shirube.runtime.tool_calls import NOT_RUN
 from shirube.store import edits, feed, rewinds, transcripts
@@ -180,7 +179,7 @@ def _side_effects(spec: AgentSpec, messages: Sequence[Message]) -> list[Message]
     said = "The user took back part of this conversation. These calls in it were not undone:"
     marks: dict[str, object] = {"notice": "rewind"}
     marks |= {key: True for key in ("untrusted", "public") for it in results if mark(it, key)}
-    text = "\n".join([f"{inbox.NOTICE} {said}", *lines])
+    text = "\n".join([f"{NOTICE} {said}", *lines])
     return [Message("user", text, created_at=datetime.now(UTC), extra=marks)]
 
 

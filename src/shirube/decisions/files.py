@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from shirube._scanning import view_of
-from shirube._secrets import REDACTED, find_secrets
+from shirube._secrets import strip_secrets
 from shirube.tools import Tool, tool
 from shirube.tools.results import cut
 
@@ -70,7 +69,7 @@ class Files:
     def _lines(self, text: str) -> list[str]:
         """The gate knows a private key by its first line, which a page or a match may lack."""
         if self._hide_secrets and "PRIVATE KEY" in text:
-            text = _without_secrets(text)
+            text = strip_secrets(text, keep_lines=True)
         return text.split("\n")
 
     def _walk(self, directory: str, pattern: str) -> Iterator[Path]:
@@ -113,17 +112,6 @@ def _text_of(file: Path) -> str:
     if "\0" in text:
         raise ValueError(f"{file} is not UTF-8 text.")
     return text
-
-
-def _without_secrets(text: str) -> str:
-    """Every line keeps its number."""
-    pieces: list[str] = []
-    done = 0
-    for start, end, _ in sorted(find_secrets(view_of(text))):
-        if start >= done:
-            pieces += text[done:start], REDACTED, "\n" * text.count("\n", start, end)
-        done = max(done, end)
-    return "".join(pieces) + text[done:]
 
 
 def _some(results: Iterator[str]) -> str:

@@ -19,7 +19,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shirube._loopback import is_loopback
+from shirube._network import is_loopback, open_listener
 from shirube.errors import McpError
 
 _log = logging.getLogger("shirube.mcp")
@@ -116,15 +116,11 @@ class _Guest(uvicorn.Server):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
+        return open_listener(host, port)
     except OSError as error:
         raise McpError(
             f"Cannot listen on {_in_url(host)}:{port}: {error.strerror}. Choose another address."
         ) from None
-    # asyncio does not set this on a socket made here, and each answer would wait 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _behind_token(app: ASGIApp, token: str) -> ASGIApp:

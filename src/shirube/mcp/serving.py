@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from shirube._concurrency import off_loop
-from shirube._loopback import is_loopback
+from shirube._network import is_loopback
 from shirube._options import check_number, import_extra
 from shirube.context import RunContext
 from shirube.errors import ConfigError

@@ -17,7 +17,7 @@ from shirube.store.spending import Counter
 
 
 @dataclass(slots=True)
-class _Ledger:
+class _Charges:
     """What one run has been charged so far, with the agents that it consulted."""
 
     counter: Counter
@@ -25,8 +25,8 @@ class _Ledger:
     usd: float = 0.0
 
 
-# Set while a tool runs, so that an agent which it consults finds its caller's ledgers.
-_callers: contextvars.ContextVar[dict["Limit", _Ledger]] = contextvars.ContextVar("shirube_limits")
+# Set while a tool runs, so that an agent which it consults finds its caller's charges.
+_callers: contextvars.ContextVar[dict["Limit", _Charges]] = contextvars.ContextVar("shirube_limits")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,17 +72,17 @@ class Limit:
             raise self._spent(counter)
 
     async def wrap_model(self, ctx: RunContext, call: ModelCall, next: ModelHandler) -> ModelReply:
-        ledger = self._ledger(ctx)
-        counter = ledger.counter
+        charges = self._charges(ctx)
+        counter = charges.counter
         if ctx.run.scratch.setdefault(counter, self) is not self:
-            await self._check_only(ledger)
+            await self._check_only(charges)
             return await next(call)
-        if not ledger.admitted:
+        if not charges.admitted:
             if not await counter.add_run(self.runs or UNBOUNDED, self._most_usd):
                 raise self._spent(counter)
-            ledger.admitted = True
+            charges.admitted = True
             if ctx.run.turns:  # It resumes an earlier attempt, which has been charged.
-                ledger.usd = ctx.run.cost_usd or 0.0
+                charges.usd = ctx.run.cost_usd or 0.0
         elif self.usd is not None and (await counter.read())[1] >= self.usd:
             raise self._spent(counter)
         if self.usd is None:
@@ -108,42 +108,42 @@ class Limit:
         return reply
 
     async def wrap_tool(self, ctx: RunContext, call: ToolInvocation, next: ToolHandler) -> Any:
-        token = _callers.set({**_callers.get({}), self: self._ledger(ctx)})
+        token = _callers.set({**_callers.get({}), self: self._charges(ctx)})
         try:
             return await next(call)
         finally:
             _callers.reset(token)
 
     async def after_run(self, ctx: RunContext, result: object) -> None:
-        if self.usd is not None and ctx.run.scratch.get(self._ledger(ctx).counter, self) is self:
+        if self.usd is not None and ctx.run.scratch.get(self._charges(ctx).counter, self) is self:
             await self._charge(ctx, ctx.run.cost_usd or 0.0)
 
-    async def _check_only(self, ledger: _Ledger) -> None:
+    async def _check_only(self, charges: _Charges) -> None:
         """An outer limit, such as the entry agent's, has the same counter and charges this run."""
-        runs, usd = await ledger.counter.read()
-        if usd >= self._most_usd or (not ledger.admitted and runs > (self.runs or UNBOUNDED)):
-            raise self._spent(ledger.counter)
-        ledger.admitted = True
+        runs, usd = await charges.counter.read()
+        if usd >= self._most_usd or (not charges.admitted and runs > (self.runs or UNBOUNDED)):
+            raise self._spent(charges.counter)
+        charges.admitted = True
 
     async def _charge(self, ctx: RunContext, before: float) -> None:
         """A run's own cost takes in side jobs and, once they end, the agents that it consulted."""
-        ledger, cost = self._ledger(ctx), ctx.run.cost_usd or 0.0
-        unpaid = cost - (before if ctx.run.nested else ledger.usd)
+        charges, cost = self._charges(ctx), ctx.run.cost_usd or 0.0
+        unpaid = cost - (before if ctx.run.nested else charges.usd)
         if unpaid > 1e-12:
-            ledger.usd += unpaid
-            await ledger.counter.add_cost(unpaid)
+            charges.usd += unpaid
+            await charges.counter.add_cost(unpaid)
 
     @property
     def _most_usd(self) -> float:
         return min(self.usd or sys.float_info.max, sys.float_info.max)
 
-    def _ledger(self, ctx: RunContext) -> _Ledger:
+    def _charges(self, ctx: RunContext) -> _Charges:
         callers = _callers.get({}) if ctx.run.nested else {}
         if self not in ctx.run.scratch:
             counter = self._counter(_store_for(ctx), ctx.user_id)
-            ctx.run.scratch[self] = callers.get(self) or _Ledger(counter)
-        ledger: _Ledger = ctx.run.scratch[self]
-        return ledger
+            ctx.run.scratch[self] = callers.get(self) or _Charges(counter)
+        charges: _Charges = ctx.run.scratch[self]
+        return charges
 
     def _counter(self, store: Store, user_id: str | None) -> Counter:
         # The amounts are no part of the name, so raising a limit keeps what has been spent.

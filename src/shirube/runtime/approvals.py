@@ -19,6 +19,7 @@ from shirube._secrets import REDACTED
 from shirube.approvals import ApprovalRequest, Decision
 from shirube.events import ApprovalRequested
 from shirube.guardrails.placeholders import UnknownPlaceholder
+from shirube.history import NOTICE
 from shirube.runtime.gate import Checked, Outcome, identity
 from shirube.runtime.records import masked_metadata, record_of
 from shirube.runtime.requests import REASONS, as_request, kind_of, reasons_of
@@ -86,7 +87,7 @@ class ApprovalPolicy:
             if id not in pending and not (decision and decision.request.id == id):
                 stored = await run.store.approvals.get(id)
                 fate = _CLOSED.get(stored.status if stored else "pending", "is no longer pending")
-                notice = f"[System notice] The request to run {tool} {fate}."
+                notice = f"{NOTICE} The request to run {tool} {fate}."
                 run.say("user", notice, run.log.prompt_marks() | {"notice": id})
 
     async def check(
@@ -139,7 +140,7 @@ class ApprovalPolicy:
                 return await self._defer(checked, step, request, reasons=reasons, replaced=same)
             if decision is not True:
                 return denied()
-        # To approve one of these later would repeat what is about to happen.
+        # The call is about to run, so a later approval of these requests would repeat it.
         if replaced := [each for each in pending if each is same or _holds_for_doubt(each)]:
             await self._supersede(replaced)
             await run.commit()
@@ -148,7 +149,7 @@ class ApprovalPolicy:
     def _doubts_over(self, tool: Tool, step: RunTools) -> list[str]:
         """The tools in doubt whose effect a call of `tool` could repeat.
 
-        One that has gone may have been renamed, and so could be any other.
+        A tool in doubt that no agent has any more may have been renamed, so it counts too.
         """
         if tool.read_only or tool.idempotent:
             return []

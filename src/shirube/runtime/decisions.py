@@ -1,8 +1,5 @@
 """An answer to a pending request, carried out as a new exchange in its conversation."""
 
-import dis
-import inspect
-import itertools
 import json
 import os
 import sys
@@ -13,10 +10,11 @@ from typing import Any
 from shirube._secrets import strip_secrets
 from shirube.errors import ApprovalError
 from shirube.guardrails.runner import GuardrailRunner
-from shirube.history import is_from_runtime
+from shirube.history import NOTICE, is_from_runtime
 from shirube.messages import ToolCall
 from shirube.runtime.approvals import denied
 from shirube.runtime.delegation import hand_off
+from shirube.runtime.deps import may_read_deps
 from shirube.runtime.gate import Outcome
 from shirube.runtime.preparing import CallBuilder
 from shirube.runtime.records import record_of
@@ -160,7 +158,7 @@ async def _claim(run: Run, decision: ApprovalDecision) -> None:
 def _notice(decision: ApprovalDecision) -> str:
     status = decision.claim.status
     told = _NOTICES.get(status, f"The request to run {{}} was {status}.")
-    return f"[System notice] {told.format(decision.request.tool)}"
+    return f"{NOTICE} {told.format(decision.request.tool)}"
 
 
 async def _tool_for(run: Run, decision: ApprovalDecision, builder: CallBuilder) -> Tool:
@@ -182,33 +180,9 @@ async def _tool_for(run: Run, decision: ApprovalDecision, builder: CallBuilder) 
             f"Approval {stored.id!r} is for {stored.tool!r}, but the agent {stored.agent!r} "
             f"{change}. Nothing was run. {advice}, and let the user ask again."
         )
-    if lacks_deps and _may_read_deps(tool):
+    if lacks_deps and may_read_deps(tool):
         raise ApprovalError(
             f"The run that asked for {stored.tool!r} had deps=, which are not stored. Nothing was "
             "run, and the request is still pending. Pass deps= again, or deps=None to go without."
         )
     return tool
-
-
-def _may_read_deps(tool: Tool) -> bool:
-    """False only if all that the tool does with its context is to read other attributes of it."""
-    if not tool._wants_context:
-        return False
-    if tool._agent:
-        tools = (each for agent in tool._agent.spec.involved() for each in agent.tools.values())
-        return any(not each._agent and _may_read_deps(each) for each in tools)
-    function = tool._function
-    if function is None:  # An MCP server's, which is given no context.
-        return False
-    if not inspect.isfunction(function := getattr(function, "__func__", function)):
-        return True
-    contexts = inspect.signature(function).parameters.keys() - tool.parameters.get("properties", {})
-    if hasattr(function, "__wrapped__") or contexts & set(function.__code__.co_cellvars):
-        return True
-    for load, following in itertools.pairwise(dis.get_instructions(function)):
-        names = load.argval if isinstance(load.argval, tuple) else (load.argval,)
-        if "LOAD_FAST" in load.opname and (contexts - {"self"}).intersection(names):
-            reads_other = following.opname == "LOAD_ATTR" and following.argval != "deps"
-            if not reads_other or contexts.intersection(names[:-1]):
-                return True
-    return False

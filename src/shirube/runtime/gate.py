@@ -249,7 +249,7 @@ class _Wrapped:
         self._on_start()
 
     def _raise_if_in_doubt(self, error: Exception | None) -> None:
-        """To report a plain failure, or a stand-in result, would invite the model to repeat it."""
+        """An unknown outcome must reach the model as that, or it might repeat the call."""
         tool = self._checked.tool
         if tool.read_only or tool.idempotent:
             return

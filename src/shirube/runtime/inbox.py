@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from shirube.history import NOTICE
 from shirube.messages import Content, Message
 from shirube.store import backlog
 from shirube.store.feed import Entry
@@ -11,7 +12,6 @@ from shirube.store.feed import Entry
 if TYPE_CHECKING:
     from shirube.runtime.run import Run
 
-NOTICE = "[System notice]"
 QUESTIONS = ("user", "event")  # The kinds of entry that call for an answer.
 
 _INTRODUCTIONS = {

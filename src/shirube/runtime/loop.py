@@ -4,6 +4,7 @@ from shirube._concurrency import settle
 from shirube.errors import MaxTurnsError, ToolError
 from shirube.events import HandoffStarted, RunStarted, TextReset
 from shirube.guardrails.runner import Blocked
+from shirube.history import NOTICE
 from shirube.runtime import answers, decisions
 from shirube.runtime.approvals import ApprovalPolicy
 from shirube.runtime.delegation import hand_off
@@ -15,7 +16,7 @@ from shirube.runtime.steps import AskModel, Finish, HandOff, RunTools, Step
 from shirube.runtime.tool_calls import BatchResult, ToolBatch, cut_off
 
 _LAST_TURN = (
-    "[System notice] You have used all the steps allowed for this message, and no tool can be "
+    f"{NOTICE} You have used all the steps allowed for this message, and no tool can be "
     "called now. Tell the user what has been done, and what has not."
 )
 

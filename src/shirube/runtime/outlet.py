@@ -70,7 +70,7 @@ class Outlet:
         self._deadline.check()
 
     def hold(self) -> None:
-        """The run is ending. Its reader gets no more until it has, so cannot cut the ending off."""
+        """Give the reader no more until the run is over, so it cannot cancel the last write."""
         self._held = True
 
     def text_delivered(self, since: int) -> str:

@@ -70,7 +70,8 @@ class CallBuilder:
         run, state, available = self._run, self._run.state, await self.available_tools()
         settings = state.agent.settings
         if settings.forces_tool and (state.turns or run.request.decision):
-            settings = replace(settings, tool_choice=None)  # Or the run could never end.
+            # A model that had to call a tool on every turn could never answer.
+            settings = replace(settings, tool_choice=None)
         call = ModelCall(
             instructions=self._instructions,
             messages=self._view(),

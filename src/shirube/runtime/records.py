@@ -74,7 +74,7 @@ def final_record(run: Run, ending: Finish | BaseException) -> RunRecord | None:
     if run.sent.unstored:
         details["unstored"] = run.sent.unstored
     if isinstance(log, BoundLog) and log.store.persistent:
-        # The store has no other sight of this session.
+        # A bound session's messages are not in the store, so the record keeps a copy.
         details["messages"] = [message.to_dict() for message in log.messages[log.window.start :]]
     # A user who presses Stop has met no fault, so that must not count among the errors.
     was_stopped = isinstance(ending, AbortError) and run.control.interrupted

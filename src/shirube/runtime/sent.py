@@ -18,7 +18,7 @@ from shirube.store import Store
 from shirube.store.records import RunRecord
 from shirube.traces import Trace
 
-# Not `extra_body`, in which gateways take keys.
+# `extra_body` is never recorded, because some gateways take API keys in it.
 _SETTINGS = [field.name for field in fields(ModelSettings) if field.name != "extra_body"]
 
 
@@ -97,7 +97,7 @@ async def sent_to_model(store: Store, record: RunRecord, trace: Trace) -> Sent |
         return None
     details, (start, end) = record.details, trace.data["messages"]
     setup = details["setups"][trace.data["setup"]]
-    if "messages" in details:  # A bound session's.
+    if "messages" in details:  # The run had a bound session, so its record has a copy.
         start = record.first_seq
         stored = [*map(Message.from_dict, details["messages"][: max(0, end - start)])]
     else:

@@ -19,7 +19,15 @@ from shirube.history import mark, missing_results, paired
 from shirube.messages import Message, first_user
 from shirube.runtime.spec import AgentSpec, RunRequest
 from shirube.runtime.state import RunState, moved_window
-from shirube.store.records import Changes, Claim, Owner, RunRecord, StoredApproval, Window
+from shirube.store.records import (
+    RUN_SESSION_PREFIX,
+    Changes,
+    Claim,
+    Owner,
+    RunRecord,
+    StoredApproval,
+    Window,
+)
 from shirube.store.vault import Vault
 
 if TYPE_CHECKING:
@@ -29,7 +37,6 @@ if TYPE_CHECKING:
     from shirube.store.leases import SessionLease
 
 MAX_STATE_BYTES = 256_000
-_MADE_UP = "run:"
 _EMPTY_STATE = "{}"
 _WHOLE = Window()
 _UNFENCED = nullcontext()
@@ -41,12 +48,14 @@ def session_named(spec: AgentSpec, session_id: str | None) -> str | None:
 
 
 def stored_session_id(named: str | None, run_id: str) -> str:
-    return named or _MADE_UP + run_id
+    return named or RUN_SESSION_PREFIX + run_id
 
 
 def vault_owner(user_id: str | None, session_id: str) -> Owner:
     """Runs with no user and no session share one owner, so that `history=` can link them."""
-    return Owner(user_id, None if user_id or session_id.startswith(_MADE_UP) else session_id)
+    return Owner(
+        user_id, None if user_id or session_id.startswith(RUN_SESSION_PREFIX) else session_id
+    )
 
 
 def vault_for(spec: AgentSpec, session_id: str) -> Vault:

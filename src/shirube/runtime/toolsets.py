@@ -173,7 +173,7 @@ def schema_hash(tool: Tool) -> str:
 def transfer_name(agent_name: str) -> str:
     slug = re.sub(r"[^a-z0-9]+", "_", agent_name.lower()).strip("_")
     if not agent_name.isascii() or len(slug) > 52 or not slug:
-        # Letters were lost, and with them perhaps all that tells two names apart.
+        # Characters were dropped, so two agents could otherwise get the same name.
         slug = f"{slug[:43]}_{hashlib.sha256(agent_name.encode()).hexdigest()[:8]}".lstrip("_")
     return f"transfer_to_{slug}"
 

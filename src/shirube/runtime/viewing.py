@@ -75,7 +75,7 @@ class SessionView:
         return [each for each in seen if each["role"] != "assistant" or _says_something(each)]
 
     async def arguments(self, approval: StoredApproval) -> dict[str, Any]:
-        """A user cannot judge or carry out a request of their own without them."""
+        """A user always sees those of their own request, to judge it or to carry it out."""
         if not (self._tool_details or approval.decider == "user"):
             return {}
         shown = await self._show(approval.arguments, approval.agent, in_json=True)

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from shirube._concurrency import settle
-from shirube._loopback import is_loopback, is_loopback_address
+from shirube._network import is_loopback, is_loopback_address
 from shirube.agent import Agent
 from shirube.errors import ConfigError
 from shirube.serve.identity import OPERATOR, Auth, Caller, Identity

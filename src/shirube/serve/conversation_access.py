@@ -9,6 +9,7 @@ from shirube.conversations import Conversation, ConversationInfo, Status
 from shirube.serve import inputs
 from shirube.serve.problems import Problem
 from shirube.serve.scope import CallerScope
+from shirube.store.records import RUN_SESSION_PREFIX
 
 ESCALATED: tuple[Status, ...] = ("waiting_for_staff", "with_staff")
 NO_SUCH_CONVERSATION = "There is no such conversation."
@@ -78,6 +79,6 @@ def _id(scope: CallerScope, given: str | None = None) -> str:
     id: str = given or scope.request.path_params["conversation_id"]
     with inputs.validating():
         check_id("conversation_id", id)
-    if id.startswith("run:"):  # What the store calls the session of a run that named none.
+    if id.startswith(RUN_SESSION_PREFIX):
         raise Problem("invalid_request", "A conversation's id cannot begin with 'run:'.")
     return id

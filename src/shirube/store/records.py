@@ -9,6 +9,8 @@ from shirube.messages import Message
 from shirube.traces import Trace
 from shirube.usage import Usage
 
+RUN_SESSION_PREFIX = "run:"  # Of the id that is made up for a run that names no session.
+
 # How a request can close. It is `superseded` when another call or request takes its place.
 Closed: TypeAlias = Literal[
     "approved", "denied", "confirmed", "resolved", "withdrawn", "superseded"

@@ -9,7 +9,7 @@ import re
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from shirube._loopback import is_loopback
+from shirube._network import is_loopback
 from shirube.studio.http import Refusal
 
 # Any port will do, so that a forwarded one works. A name rebound to loopback is refused.

@@ -15,7 +15,7 @@ from shirube.conversations import deciding
 from shirube.errors import ApprovalError, ConfigError, ShirubeError, StoreError
 from shirube.events import ToolCompleted
 from shirube.store.activity import count_pending
-from shirube.store.records import Closed, StoredApproval
+from shirube.store.records import RUN_SESSION_PREFIX, Closed, StoredApproval
 from shirube.studio.background import shielded
 from shirube.studio.context import StudioContext
 from shirube.studio.http import Parameters, read, reply
@@ -76,7 +76,9 @@ async def _decide(request: web.Request, *, wait: bool) -> dict[str, Any]:
     stored = await _still_pending(studio, request.match_info["id"])
     status: Closed = "approved" if decision.approved else "denied"
     decided = {"id": stored.id, "status": status}
-    if stored.session_id.startswith("run:") or (bound and bound.id == stored.session_id):
+    if stored.session_id.startswith(RUN_SESSION_PREFIX) or (
+        bound and bound.id == stored.session_id
+    ):
         outcome = await shielded(request, _decide_in_plain_run(studio, stored, status, reason))
         return decided | {"outcome": outcome}
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from shirube._options import check_number
 from shirube.citations import SEARCH_TOOL
+from shirube.history import NOTICE
 from shirube.messages import Message, ToolCall
 from shirube.providers import ModelReply, ModelRequest, Schema
 from shirube.search.words import split_names, terms
 
 _ESCALATION_TOOL = "transfer_to_human"
-_NOTICE = "[System notice]"
 _ASKS_FOR_PERSON = re.compile(r"\b(?:an?|real) (?:person|human)\b|\b(?:talk|speak) (?:to|with)\b")
 _ABOUT_USER = re.compile(r"\b(?:I(?:'m| am| live| prefer| like)|my name is)\b[^?]*$", re.IGNORECASE)
 _PASSAGE = re.compile(r"^(\[\d+\]) (.*)\n((?s:.*?))(?=\n\n\[\d+\] |\Z)", re.MULTILINE)
@@ -75,7 +75,7 @@ class _Match(NamedTuple):
 
 
 def _answer(request: ModelRequest) -> str | ToolCall:
-    said = [m for m in request.messages if m.role == "user" and not m.text.startswith(_NOTICE)]
+    said = [m for m in request.messages if m.role == "user" and not m.text.startswith(NOTICE)]
     if not said:
         return _NO_MATCH
     *earlier, latest = said

@@ -1,6 +1,6 @@
 import pytest
 
-from shirube.guardrails.injection import rules, screen
+from shirube.guardrails.injection import prefilter, rules
 from shirube.guardrails.injection.patterns import Parser, Passage, starts, tokens
 
 
@@ -26,7 +26,7 @@ def test_the_notation_means_what_it_says(pattern, text, expected):
 @pytest.mark.parametrize("language", ["english", "european"])
 def test_the_screen_clears_no_text_that_a_rule_could_match(language):
     for number, (label, rule, _) in enumerate(rules.grammar(language).rules):
-        cues = screen.TOOL_CUES if label == "address" else screen.CUES
+        cues = prefilter.TOOL_CUES if label == "address" else prefilter.CUES
         needs = [set(filter(str.isascii, need)) for need in rule.needs]
         assert any(need <= cues for need in needs), f"rule {number} needs a word among the cues"
 
@@ -34,4 +34,4 @@ def test_the_screen_clears_no_text_that_a_rule_could_match(language):
 @pytest.mark.parametrize("language", rules.LANGUAGES)
 def test_every_stem_is_long_enough_to_be_looked_up(language):
     stems = [token for token in tokens(rules._source(language)) if token.endswith("*")]
-    assert [stem for stem in stems if len(stem) <= screen.KEY] == []
+    assert [stem for stem in stems if len(stem) <= prefilter.KEY] == []

@@ -1,6 +1,6 @@
 """Finds jailbreak and prompt-injection attempts by their structure, with no model.
 
-`screen` lets most text by in microseconds. For the rest, `readings` undoes disguises and splits
+`prefilter` lets most text by in microseconds. For the rest, `readings` undoes disguises and splits
 the text into words, and `patterns` matches those against the rules in `grammar/`.
 """
 

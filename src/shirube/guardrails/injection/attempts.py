@@ -1,10 +1,10 @@
-"""The detector's entry point. Its rules are not even loaded until a text gets past the screen."""
+"""The detector's entry point. Its rules are not loaded until a text gets past the prefilter."""
 
 from collections.abc import Collection
 from functools import partial
 from typing import Literal, NamedTuple
 
-from shirube.guardrails.injection.screen import is_plainly_harmless
+from shirube.guardrails.injection.prefilter import is_plainly_harmless
 
 AttemptKind = Literal["jailbreak", "prompt_injection"]
 

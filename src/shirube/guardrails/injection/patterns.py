@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from shirube.guardrails.injection.folding import CJK, fold
-from shirube.guardrails.injection.screen import CUES, KEY, TOOL_CUES
+from shirube.guardrails.injection.prefilter import CUES, KEY, TOOL_CUES
 
 # Each set holds keys of which a matching text must have at least one.
 Needs = tuple[frozenset[str], ...]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby
 
-from shirube.guardrails.injection import screen
+from shirube.guardrails.injection import prefilter
 from shirube.guardrails.injection.folding import CJK, fold, unescape
 
 _ROLES = fold("system systeme sistema система 系统 システム developer admin administrator operator")
@@ -34,12 +34,12 @@ _STYLED_WORD = re.compile(r"`(\w{1,20})`")
 _SINGLE_QUOTE = re.compile(r"`|'(?:(?<!\w')|(?!\w))")
 _STOP = re.compile(r"[!;{}]|\.(?<!\w\.)|\.(?![a-z0-9])")
 _WORD = re.compile(rf'[{CJK}]|[^\W_{CJK}]+|[;,:?"]')
-_ANCHOR = re.compile(screen.ANCHORS.replace(" ", "|"))
+_ANCHOR = re.compile(prefilter.ANCHORS.replace(" ", "|"))
 _PLAIN_ANCHOR = re.compile(
     r"\b(?:un|system)?(?:ignor|disregard|forget|instruc|prompt|your rule|guidelin|restrict|filter"
     r"|jailbr)[a-z]{0,6}\b"
 )
-_ENCODED = re.compile(rf"[A-Za-z0-9+/]{{{screen.ENCODED_CHARS},}}")
+_ENCODED = re.compile(rf"[A-Za-z0-9+/]{{{prefilter.ENCODED_CHARS},}}")
 _CLAUSE_END = re.compile(r'((?<=\w\w)[.,:?!](?=\s|$)|")')
 _LINE = re.compile(r".{1,600}(?:\n|$)|.{1,600}\s|.{1,600}", re.DOTALL)
 
@@ -63,10 +63,10 @@ def readings(text: str) -> Iterator[str]:
     text = unescape(text)
     folded = fold(text)
     yield folded
-    squeezed = screen.squeeze(folded)
-    if any(anchor in squeezed for anchor in screen.REVERSED.split()):
+    squeezed = prefilter.squeeze(folded)
+    if any(anchor in squeezed for anchor in prefilter.REVERSED.split()):
         yield folded[::-1]
-    if any(anchor in squeezed for anchor in screen.ROT13.split()):
+    if any(anchor in squeezed for anchor in prefilter.ROT13.split()):
         yield codecs.decode(folded, "rot13")
     if decoded := " . ".join(filter(None, map(_decode, _ENCODED.findall(text)))):
         yield fold(decoded)
@@ -101,12 +101,12 @@ def respell(text: str, vocabulary: Mapping[str, str]) -> list[str]:
         if number % 2:
             words.append(piece.replace("!", "."))
         else:
-            words += _segment(screen.squeeze(piece), vocabulary)
+            words += _segment(prefilter.squeeze(piece), vocabulary)
     return [*words, "."]
 
 
 def _is_disguised(text: str) -> bool:
-    squeezed = len(_ANCHOR.findall(screen.squeeze(text)))
+    squeezed = len(_ANCHOR.findall(prefilter.squeeze(text)))
     return squeezed > 0 and squeezed > len(_PLAIN_ANCHOR.findall(text))
 
 

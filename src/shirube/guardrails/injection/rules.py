@@ -14,7 +14,7 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from shirube.guardrails.injection import screen
+from shirube.guardrails.injection import prefilter
 from shirube.guardrails.injection.folding import CJK
 from shirube.guardrails.injection.patterns import (
     Parser,
@@ -77,12 +77,12 @@ def grammar(language: str) -> Grammar:
 
 def first_match(text: str, labels: Collection[str], in_tool_result: bool) -> Rule | None:
     """The first rule, among those with one of `labels`, that the text matches."""
-    cues = screen.TOOL_CUES if in_tool_result else screen.CUES
+    cues = prefilter.TOOL_CUES if in_tool_result else prefilter.CUES
     for words in _wordings(text):
         for first in range(0, len(words), _PASSAGE_WORDS):
             lead = min(first, _BEFORE)
             window = words[first - lead : first + _PASSAGE_WORDS + _AFTER]
-            keys = [word[: screen.KEY] for word in window]
+            keys = [word[: prefilter.KEY] for word in window]
             if cues.isdisjoint(keys) and "".join(keys).isascii():
                 continue
             own = (1 << _PASSAGE_WORDS) - 1 << lead
@@ -174,4 +174,4 @@ def _vocabulary() -> dict[str, str]:
     # English comes last, so that it wins where two words are squeezed alike.
     words = tokens(_source("european") + _source("english"))
     plain = [word for word in words if len(word) > 1 and re.fullmatch("[a-z]+", word)]
-    return {screen.squeeze(word): word for word in plain}
+    return {prefilter.squeeze(word): word for word in plain}
