@@ -117,7 +117,6 @@ async def test_what_a_program_added_to_memory_or_the_graph_itself_is_shown_maske
 
 
 async def test_instructions_metadata_and_errors_are_shown_masked(studio, tmp_path):
-    """TRA-1"""
     key = "sk-proj-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 2
 
     def look_up() -> str:
@@ -187,7 +186,6 @@ async def test_an_outside_memory_is_searched_and_shown_masked(studio):
 
 
 async def test_an_approved_call_finishes_once_though_the_tab_closes(studio, tmp_path):
-    """APP-3"""
     began, may_end, answered, paid = asyncio.Event(), asyncio.Event(), asyncio.Event(), []
 
     @tool(require_approval=True)
