@@ -206,15 +206,15 @@ def _counts_cost(method: object) -> bool:
 
 async def _clean_up(run: Run, error: BaseException) -> None:
     """Stop all that the run has started, record what is known, and give `error` its `partial`."""
-    session, state, trace = run.log, run.state, run.span.trace
+    session, state, span = run.log, run.state, run.span
     for clean_up in run.clean_ups:
         await clean_up()
     if isinstance(error, Exception):
         kind = error.code if isinstance(error, ShirubeError) else type(error).__name__
-        trace.error = run.guard.scrub(f"{kind}: {error}")
+        span.fail(run.guard.scrub(f"{kind}: {error}"))
     else:
-        trace.error = "cancelled: The run was cancelled, or its consumer left."
-    trace.data["error_kind"] = getattr(error, "code", type(error).__name__)
+        span.fail("cancelled: The run was cancelled, or its consumer left.")
+    span.add(error_kind=getattr(error, "code", type(error).__name__))
     _end_trace(run)
 
     async def close() -> None:
@@ -244,7 +244,7 @@ def _announce_requests(run: Run) -> None:
 
 def _end_trace(run: Run) -> None:
     passed = [f"{each.stage}:{each.name}" for each in run.verdicts if each.action == "allow"]
-    run.span.trace.data["guardrails_passed"] = passed
+    run.span.add(guardrails_passed=passed)
     run.span.end()
 
 

@@ -83,6 +83,12 @@ class Span:
         if mirror:
             mirror.start(trace)
 
+    def add(self, **data: Any) -> None:
+        self.trace.data.update(data)
+
+    def fail(self, masked_error: str) -> None:
+        self.trace.error = masked_error
+
     def end(self) -> None:
         self.trace.duration_ms = (time.perf_counter() - self._began) * 1000
         if self._mirror:
