@@ -21,6 +21,7 @@ Marks are the keys of `Message.extra`. They are part of the stored format.
 | a result | `doubted`, `doubts` | It was called despite a doubt; of which tools, if others |
 | a result | `read_only` | Its tool changes nothing. Only if in doubt, or not in `tools=` itself |
 | a result | `redacted`, `public` | A secret was taken out of it; it is the company's own content |
+| a result | `consulted` | The charges of the agent that the call consulted |
 | a result | `handoff`, `approval` | The agent that took over; the deferred request's id |
 | any | `rewound` | It was taken back, or came after a takeover. It is neither sent nor shown |
 | a system message | `session_state` | `ctx.state`, in a bound session. It is never sent |

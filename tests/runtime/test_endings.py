@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from shirube import AbortError, OutputValidationError, guardrail, tool
+from shirube import AbortError, ModelError, OutputValidationError, guardrail, tool
 from shirube.guardrails import allow, block
 from shirube.testing import Reply, call
 from tests.support.agents import kinds, scripted, visible
@@ -102,3 +102,14 @@ async def test_a_retry_of_a_stopped_reply_asks_again(store):
             pass
     assert (await agent.run("Count", run_id="r")).output == "Whole."
     assert [m.role for m in model.requests[-1].messages] == ["user", "assistant", "user"]
+
+
+async def test_a_retry_keeps_the_cost_of_an_agent_that_the_first_attempt_consulted(go, store):
+    clerk, _ = scripted(["Fourteen days."], "clerk")
+    script = [call("ask_clerk", input="How long?"), ModelError("down", kind="auth"), "14 days."]
+    agent, _ = scripted(script, tools=[clerk.as_tool()], store=store)
+    with pytest.raises(ModelError):
+        await go(agent, "How long?", run_id="r")
+    for _ in range(2):
+        result = await go(agent, "How long?", run_id="r")
+        assert (result.turns, result.usage.total_tokens) == (2, 45)

@@ -43,7 +43,7 @@ async def run_nested(spec: AgentSpec, prompt: str, context: RunContext) -> str:
         raise
     finally:
         if caller:
-            caller.run.absorb(run)
+            caller.run.absorb(run, caller.marks)
             if run.tainted:
                 caller.marks["untrusted"] = True
     masked = result.messages[-1].text if result.messages else run.guard.mask(result.output)

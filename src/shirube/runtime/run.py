@@ -162,9 +162,9 @@ class Run:
     def drain(self) -> Awaitable[None]:
         return self.outlet.drain(self.guard.scrub)
 
-    def absorb(self, consulted: "Run") -> None:
+    def absorb(self, consulted: "Run", marks: dict[str, Any]) -> None:
         """Count the cost, verdicts and traces of an agent that was consulted as this run's."""
-        self.state.absorb(consulted.state)
+        self.state.absorb(consulted.state, marks)
         self.verdicts += consulted.verdicts
         self.recorder.absorb(consulted.recorder)
 

@@ -224,10 +224,13 @@ class RunState:
     def pay(self, charge: Charge) -> None:
         self.totals.add(charge)
 
-    def absorb(self, consulted: "RunState") -> None:
-        """Pay for an agent that this run has consulted."""
-        self.totals.charges += consulted.totals.charges
+    def absorb(self, consulted: "RunState", marks: dict[str, Any]) -> None:
+        """Pay for an agent that this run has consulted, and say so in its result's `marks`."""
+        charges, at = consulted.totals.charges, self._marked_charges
+        self.totals.charges[at:at] = charges
+        self._marked_charges += len(charges)
         self._unpriced |= consulted._unpriced
+        marks["consulted"] = [*marks.get("consulted", ()), *(each.to_json() for each in charges)]
 
     def spending_marks(self) -> dict[str, Any]:
         """What has been spent since the last reply, for the next one to record."""
@@ -245,8 +248,11 @@ class RunState:
         return marks
 
     def _restore_spending(self, message: Message) -> None:
-        """The reverse of `spending_marks`."""
+        """The reverse of `spending_marks` and `absorb`."""
         marks = message.extra or {}
+        for row in marks.get("consulted", ()):
+            self.pay(Charge.from_json(row))
+            self._marked_charges += 1
         if message.role != "assistant" or "charges" not in marks:
             return
         for row in marks["charges"]:
