@@ -1,5 +1,6 @@
 """Files that earlier releases wrote open whole, and their conversations go on."""
 
+import contextlib
 import json
 import shutil
 
@@ -11,6 +12,7 @@ from shirube.store.database import Statement
 from shirube.store.keys import Keys
 from shirube.store.queued import QueuedRuns
 from tests.fixtures.make import EMAIL, QUEUED, by_drink, refund_of, support
+from tests.fixtures.make_desk import PHONE, POLICY, desk
 from tests.store.samples import dump, texts
 from tests.support.needs import ROOT
 from tests.support.stores import VAULT_KEY, fresh_location, postgres_url
@@ -24,11 +26,11 @@ def folder(request, tmp_path, monkeypatch):
     return shutil.copytree(request.param, tmp_path / "old")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-async def old(request, folder):
+@contextlib.asynccontextmanager
+async def opened(file, dialect):
     """The store as it was written, or its rows in the PostgreSQL tables of that release."""
-    if request.param == "sqlite":
-        async with Store(folder / "store.db") as store:
+    if dialect == "sqlite":
+        async with Store(file) as store:
             yield store
         return
     with postgres_url() as url:
@@ -36,10 +38,16 @@ async def old(request, folder):
 
         with psycopg.connect(url) as connection:
             connection.execute(f"CREATE SCHEMA {url.rpartition('%3D')[2]}")
-            connection.execute((folder / "postgres.sql").read_text("utf-8"))
+            connection.execute(file.with_name("postgres.sql").read_text("utf-8"))
         async with Store(url) as store:
-            await copy_store(folder / "store.db", store)
+            await copy_store(file, store)
             yield store
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+async def old(request, folder):
+    async with opened(folder / "store.db", request.param) as store:
+        yield store
 
 
 SCHEMA = {
@@ -64,10 +72,9 @@ async def test_no_released_migration_has_changed(old, tmp_path, monkeypatch):
             assert await schema(old) == await schema(new)
 
 
-async def test_everything_in_the_store_can_be_read(old, request):
-    steps = int(request.node.callspec.params["folder"].name.removeprefix("format-"))
+async def test_everything_in_the_store_can_be_read(old):
     rows = await dump(old)
-    assert [t for step in migrations.STEPS[:steps] for t in step.TABLES if not rows[t]] == []
+    assert [t for step in migrations.STEPS[:4] for t in step.TABLES if not rows[t]] == []
     assert await old.users() == ["ada", "zoë"]
     assert list((await old.export("ada"))["vault"].values()) == [EMAIL]
 
@@ -163,3 +170,49 @@ async def test_the_session_file_opens_and_its_placeholders_resolve(folder):
     agent = support([refund_of(9), "Refunded."], refunded, session=session)
     await agent.run("Refund order 9.", user_id="ada", approval=lambda request: True)
     assert refunded == [(EMAIL, 9)]
+
+
+async def test_the_newest_fixture_has_todays_format_and_a_row_in_every_lasting_table(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SHIRUBE_VAULT_KEY", VAULT_KEY)
+    newest = ROOT / "tests" / "fixtures" / f"format-{len(migrations.STEPS)}"
+    empty = {table for table in migrations.tables() if table != "drafts"}
+    for name in "store.db", "desk.db":
+        async with Store(shutil.copy(newest / name, tmp_path)) as store:
+            empty -= {table for table, rows in (await dump(store)).items() if rows}
+    assert not empty
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "postgres"])
+@pytest.mark.parametrize(
+    "folder",
+    [it for it in FIXTURES if (it / "desk.db").exists()],
+    indirect=True,
+    ids=lambda it: it.name,
+)
+async def test_conversations_and_knowledge_go_on(folder, dialect):
+    updated = []
+    async with (
+        opened(folder / "desk.db", dialect) as store,
+        desk(store, ["Done."], updated) as agent,
+    ):
+        await store._db.write(Statement("UPDATE approvals SET expires_at = 4e9"))
+        [passage] = await agent.knowledge.search("send back")
+        chat = await agent.conversation("chat", user_id="ada").read()
+        answer = chat.messages[1]
+        assert (chat.title, answer.text, answer.rating) == (
+            "Returning tea",
+            "Within 30 days [1].",
+            -1,
+        )
+        assert passage.text == answer.citations[0].passage.text == POLICY
+
+        [request] = await agent.pending_approvals(decider="user")
+        await agent.confirm(request.id, user_id="ada")
+        assert updated == [(PHONE, updated[0][1] | {"visits": 2})]
+
+        other = agent.conversation("with staff", user_id="ada")
+        said = [it.text for it in (await other.read()).messages if it.role != "notice"]
+        assert said == ["Write to me at maria@example.com.", "Thank you."]
+        assert len(await other.staff_reads()) == 1
