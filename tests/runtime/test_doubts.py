@@ -84,3 +84,21 @@ async def test_a_doubt_holds_whichever_agent_would_make_the_call(pay, paid, firs
     assert (request.tool, request.kind, paid, noted) == (second, "doubt", ["pay"], [True])
     await agent.run("It did not go through.", **ADA)
     assert paid == ["pay", "pay"]
+
+
+@pytest.mark.parametrize("order", [("pay", "ask_clerk"), ("ask_clerk", "pay")])
+async def test_a_toolsets_tool_in_doubt_is_not_repeated_by_way_of_a_consulted_agent(go, order):
+    paid = []
+
+    def pay(input: str = ""):
+        paid.append(1)
+        raise OutcomeUnknownError("The line dropped.")
+
+    class Bank:
+        def tools(self, ctx):
+            return [pay]
+
+    clerk, _ = scripted([call("pay"), "Unsure."], "clerk", tools=[Bank()])
+    script = [*(call(name, input="Pay") for name in order), "Please check."]
+    await go(scripted(script, tools=[Bank(), clerk.as_tool()])[0], "Pay")
+    assert paid == [1]

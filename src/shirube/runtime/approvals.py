@@ -9,7 +9,7 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -25,7 +25,7 @@ from shirube.runtime.records import masked_metadata, record_of
 from shirube.runtime.requests import REASONS, as_request, kind_of, reasons_of
 from shirube.runtime.run import Run
 from shirube.runtime.steps import RunTools
-from shirube.runtime.toolsets import schema_hash
+from shirube.runtime.toolsets import may_gain_tools, schema_hash
 from shirube.store.records import Claim, StoredApproval
 from shirube.tools import Tool
 from shirube.tools.results import encode_error
@@ -154,13 +154,12 @@ class ApprovalPolicy:
         if tool.read_only or tool.idempotent:
             return []
         team = [path[-1] for path in self._run.entry.reachable()]
-        known = {name: each for agent in team for name, each in agent.tools.items()}
-        known |= step.offered
-        writers, transfers = _writers(tool), {name for agent in team for name in agent.handoffs}
+        listed = {name: each for agent in team for name, each in agent.tools.items()}
+        known, transfers = {**listed, **step.offered}, {n for each in team for n in each.handoffs}
         return sorted(
             name
             for name in self._run.state.history.in_doubt - transfers
-            if name in writers or name not in known or writers & _writers(known[name])
+            if name == tool.name or name not in known or _may_overlap(tool, known[name], listed)
         )
 
     def _is_for(self, checked: Checked, stored: StoredApproval, request: ApprovalRequest) -> bool:
@@ -286,6 +285,21 @@ class ApprovalPolicy:
                 )
             self._pending = {stored.id: stored for stored in found}
         return self._pending
+
+
+def _may_overlap(one: Tool, other: Tool, listed: Collection[str]) -> bool:
+    """Whether two tools can have the same effect, because either consults an agent.
+
+    What that agent gets from a toolset or an MCP server could be any tool that is not `listed`.
+    """
+    if _writers(one) & _writers(other):
+        return True
+    pair = (one, other)
+    gains = [bool(t._agent and any(map(may_gain_tools, t._agent.spec.involved()))) for t in pair]
+    return any(gains) and all(
+        _writers(tool) and (open_ended or tool.name not in listed)
+        for tool, open_ended in zip(pair, gains, strict=True)
+    )
 
 
 def _writers(tool: Tool) -> set[str]:

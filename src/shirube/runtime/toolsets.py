@@ -114,12 +114,16 @@ def as_it_is_now(tool: Tool) -> Tool:
 
 def only_reads(spec: AgentSpec) -> bool:
     """Whether consulting `spec` can change nothing."""
-    for *_, agent in spec.reachable():
-        remote = agent.remote_tools and (agent.remote_tools is not INHERITED or INHERITED.current)
-        may_add_tools = remote or agent.toolsets or not all(map(_is_ours, agent.middleware.prepare))
-        if may_add_tools or not all(as_it_is_now(t).read_only for t in agent.tools.values()):
-            return False
-    return True
+    return all(
+        not may_gain_tools(agent) and all(as_it_is_now(t).read_only for t in agent.tools.values())
+        for *_, agent in spec.reachable()
+    )
+
+
+def may_gain_tools(agent: AgentSpec) -> bool:
+    """Whether a run can give `agent` tools that it was not built with."""
+    remote = agent.remote_tools and (agent.remote_tools is not INHERITED or INHERITED.current)
+    return bool(remote or agent.toolsets or not all(map(_is_ours, agent.middleware.prepare)))
 
 
 def _is_ours(prepare: object) -> bool:
