@@ -163,3 +163,16 @@ async def test_memory_with_no_user_is_warned_of_once(caplog):
     for _ in range(2):
         await agent.run("Hello")
     assert caplog.text.count("no user_id") == 1
+
+
+async def test_a_text_file_in_a_prompt_is_read_in_its_encoding_and_masked():
+    agent, model = scripted(lambda request: "Read.")
+    files = [
+        Document("Café: ada@example.com".encode("utf-16"), "text/plain"),
+        Document("Café: ada@example.com".encode("cp1252"), "text/plain; charset=windows-1252"),
+    ]
+    await agent.run(files)
+    for file in model.requests[0].messages[0].content:
+        assert file.data.decode().startswith("Café: [EMAIL_")
+    with pytest.raises(ConfigError, match="audio/wav"):
+        await agent.run([Document(b"RIFF", "audio/wav")])

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from shirube.messages import Document, Image, Message, ToolCall
-from shirube.providers import Schema
+from shirube.providers import AnthropicProvider, GeminiProvider, OpenAIProvider, Schema
 from tests.support.conversation import QUESTION, WEATHER, answered, ask
 from tests.support.vendor import FORMATS, MODELS, Call, Raw, Reply
 from tests.support.vendor.rules import SKIP_SIGNATURE
@@ -198,3 +198,21 @@ async def test_only_the_first_message_has_the_system_role(vendor, provider):
 async def test_a_file_that_no_model_reads_is_not_passed_off_as_a_pdf(vendor, provider):
     await ask(provider, [Message("user", [Document(b"RIFF", "audio/wav")])])
     assert "Left out: a file of type audio/wav" in vendor.requests[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("provider", "issuer"),
+    [
+        (AnthropicProvider, "claude-sonnet-5-5@f12826e10c53"),
+        (GeminiProvider, "gemini-3-pro@b678af0280d5"),
+        (OpenAIProvider, "gpt-6-luna@3a662c948a60"),
+    ],
+)
+def test_reasoning_that_the_first_release_stored_is_still_its_issuers(provider, issuer):
+    model, stored = (
+        issuer.partition("@")[0],
+        Message("assistant", extra={"state": {"issuer": issuer}}),
+    )
+    for key, is_ours in ("dummy-key", True), ("another-key", False):
+        target = provider(api_key=key)._transport(model)._transport._target
+        assert bool(target.state_in(stored)) is is_ours

@@ -57,11 +57,17 @@ class Transport:
         server = server_at(deployment.quirks_of or endpoint.address)
         if "api-version=2" in endpoint.url.query:  # Azure's dated APIs are older than breakpoints.
             server = server._replace(cache_breakpoints=False)
-        issuer = f"{model}@{hashlib.sha256(account + dumps(server)).hexdigest()[:12]}"
+        # The first release hashed these of a server's quirks, and stored reasoning names it so.
+        first = [
+            server.openai,
+            not endpoint.address.endswith(".openai.azure.com:443"),
+            *server[1:8],
+        ]
+        issuers = (hashlib.sha256(account + dumps(each)).hexdigest() for each in (server, first))
         traits = traits_of(deployment.family, deployment.known_as, server)
         if not deployment.schemas:
             traits = traits._replace(schemas=False)
-        self._target = WireModel(traits, server, issuer)
+        self._target = WireModel(traits, server, *(f"{model}@{each[:12]}" for each in issuers))
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Return the whole reply."""

@@ -26,6 +26,7 @@ class WireModel:
 
     Attributes:
         issuer: Names it, in the state that it issues and in memos.
+        first_issuer: What named it in the state that the first release stored.
         reasons_untagged: Whether its last reply began with reasoning that had no opening tag, or
             `None` before its first.
         last_frame: What the format made of all but the last request's messages, and from what.
@@ -34,13 +35,15 @@ class WireModel:
     traits: Traits
     server: Server
     issuer: str
+    first_issuer: str = ""
     reasons_untagged: bool | None = None
     last_frame: tuple[object, Any] = (None, None)
 
     def state_in(self, message: Message) -> Json:
         """The message's reasoning state if this target issued it, or else nothing."""
         state = (message.extra or {}).get("state")
-        return state if isinstance(state, dict) and state.get("issuer") == self.issuer else {}
+        ours = (self.issuer, self.first_issuer)
+        return state if isinstance(state, dict) and state.get("issuer") in ours else {}
 
 
 @dataclass(slots=True, eq=False, repr=False)
