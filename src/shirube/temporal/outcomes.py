@@ -23,7 +23,7 @@ from shirube.traces import Verdict
 _ERRORS = {
     kind.code: kind
     for kind in vars(errors).values()
-    if isinstance(kind, type) and issubclass(kind, ShirubeError)
+    if isinstance(kind, type) and issubclass(kind, ShirubeError) and "code" in vars(kind)
 }
 
 

@@ -14,17 +14,26 @@ export class ExternalTools {
   async run(request, handler, routes, failed) {
     const { id } = request;
     if (this.started.has(id)) return;
-    const save = (result) => this.saved.set(`call:${id}`, { id, at: Date.now(), result });
     this.started.add(id);
+    // What one tab stores reaches another only after a while. So the lock is kept until the server
+    // has the result, or the next tab could send the stand-in that comes before it.
     await this.saved.exclusively(`call:${id}`, async () => {
-      if (this.saved.get(`call:${id}`)) return;
-      save({ error: "The page was closed while this ran, so its outcome is unknown." });
-      try {
-        save(JSON.parse(JSON.stringify((await handler(request.arguments)) ?? null)));
-      } catch (error) {
-        save({ error: String(error?.message ?? error) });
-      }
+      if (!this.saved.get(`call:${id}`)) await this.call(request, handler);
+      await this.send(id, routes, failed);
     });
+  }
+
+  async call({ id, arguments: given }, handler) {
+    const save = (result) => this.saved.set(`call:${id}`, { id, at: Date.now(), result });
+    save({ error: "The page was closed while this ran, so its outcome is unknown." });
+    try {
+      save(JSON.parse(JSON.stringify((await handler(given)) ?? null)));
+    } catch (error) {
+      save({ error: String(error?.message ?? error) });
+    }
+  }
+
+  async send(id, routes, failed) {
     for (let failures = 0; !this.signal.aborted; failures++) {
       try {
         return await routes.post("resolve", {
