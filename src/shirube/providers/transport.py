@@ -63,11 +63,14 @@ class Transport:
             not endpoint.address.endswith(".openai.azure.com:443"),
             *server[1:8],
         ]
-        issuers = (hashlib.sha256(account + dumps(each)).hexdigest() for each in (server, first))
+        issuer, first_issuer = (
+            f"{model}@{hashlib.sha256(account + dumps(each)).hexdigest()[:12]}"
+            for each in (server, first)
+        )
         traits = traits_of(deployment.family, deployment.known_as, server)
         if not deployment.schemas:
             traits = traits._replace(schemas=False)
-        self._target = WireModel(traits, server, *(f"{model}@{each[:12]}" for each in issuers))
+        self._target = WireModel(traits, server, issuer, first_issuer)
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Return the whole reply."""
