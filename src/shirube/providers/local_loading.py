@@ -1,5 +1,6 @@
 """Finds or downloads a model's files, and loads each model once in a process. This all blocks."""
 
+import fnmatch
 import json
 import os
 import threading
@@ -9,7 +10,12 @@ from typing import Any
 from shirube._options import import_extra
 from shirube.errors import ModelError
 
-_FILES = ["*.json", "*.jinja", "tokenizer.model", "model*.safetensors"]
+# The weights come last, so that a download that has them is complete.
+_FILES = [
+    *("*config.json", "params.json", "chat_template.*"),
+    *("tokenizer.json", "tokenizer.model", "tekken.json", "*tokens*.json"),
+    *("model*.index.json", "model*.safetensors"),
+]
 _TOOLS_TEMPLATE = Path(__file__).with_name("chatml-tools.jinja")
 # Full precision is about twice as fast on a CPU, for twice the memory.
 _FULL_PRECISION_BELOW = 1 << 30
@@ -86,7 +92,13 @@ def _download(model: str) -> Path:
         config = hub.try_to_load_from_cache(model, "config.json")
         if isinstance(config, str) and _is_whole(Path(config).parent):
             return Path(config).parent.resolve()
-        return Path(hub.snapshot_download(model, allow_patterns=_FILES)).resolve()
+        # Not `snapshot_download`, which needs a listing that some mirrors of the hub do not serve.
+        names = [file.rfilename for file in hub.model_info(model).siblings]
+        folder = Path(hub.hf_hub_download(model, "config.json")).parent  # Named for its commit.
+        for pattern in _FILES:
+            for name in fnmatch.filter(names, pattern):
+                hub.hf_hub_download(model, name, revision=folder.name)
+        return folder.resolve()
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
         status = getattr(getattr(error, "response", None), "status_code", None)
         missing = status in (401, 403, 404) or type(error).__name__ == "HFValidationError"
