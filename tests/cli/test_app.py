@@ -26,7 +26,8 @@ def test_help_lists_the_commands_and_loads_nothing_heavy():
         assert re.search(rf"^  {name} +\w", done.stdout, re.MULTILINE)
     loaded = set(re.findall(r"\| +(\w+)", done.stderr))
     assert "typer" in loaded
-    assert not loaded & {"aiohttp", "rich", "starlette", "uvicorn", "mcp", "genai_prices"}
+    heavy = {"aiohttp", "pydantic", "rich", "starlette", "uvicorn", "mcp", "genai_prices"}
+    assert not loaded & heavy
 
 
 def test_every_command_and_option_has_help_and_is_in_the_manual():

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
@@ -16,12 +16,14 @@ from shirube.cli import loading, options, output
 from shirube.cli.failures import Exit, located
 from shirube.cli.text import count, dollars, fields, line
 from shirube.context import RunContext
-from shirube.model.output import Output
 from shirube.model.probes import ModelProbe, Outcome
 from shirube.model.targets import Target, fallback_target
 from shirube.providers import Schema
 from shirube.settings import ModelSettings
 from shirube.tools.definition import as_tool
+
+if TYPE_CHECKING:
+    from shirube.model.output import Output
 
 _MODELS_AT_ONCE = 6
 _TOOLS_AT_ONCE = 100  # Where middleware chooses among them. OpenAI's Chat takes at most 128.
@@ -86,7 +88,7 @@ async def _check(agent: Agent[Any], user: str | None, deps: object, limit: float
     }
 
 
-def _agents(entry: AgentSpec) -> Iterator[tuple[AgentSpec, Output | None]]:
+def _agents(entry: AgentSpec) -> Iterator[tuple[AgentSpec, "Output | None"]]:
     """Each agent with the type of its answer, which after a handoff is the entry agent's."""
     for *_, agent in entry.reachable():
         yield agent, entry.output or agent.output
@@ -115,7 +117,7 @@ async def _schemas(spec: AgentSpec, ctx: RunContext, problems: list[str]) -> lis
 
 
 def _uses(
-    spec: AgentSpec, tools: list[Schema], answer: Output | None, timeout: float
+    spec: AgentSpec, tools: list[Schema], answer: "Output | None", timeout: float
 ) -> list[_Use]:
     size = _TOOLS_AT_ONCE if spec.middleware.prepare else len(tools) or 1
     groups = [tools[start : start + size] for start in range(0, len(tools), size)]

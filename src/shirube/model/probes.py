@@ -7,16 +7,18 @@ import asyncio
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from shirube._secrets import REDACTED, strip_secrets
 from shirube.errors import ModelError, ShirubeError
 from shirube.messages import Message
 from shirube.model.cost import UsageTotals
-from shirube.model.output import Output
 from shirube.model.targets import Target
 from shirube.providers import ModelReply, ModelRequest, Schema
 from shirube.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from shirube.model.output import Output
 
 Status = Literal["passed", "failed", "warning", "skipped"]
 
@@ -75,7 +77,7 @@ class ModelProbe:
     model: str
     settings: ModelSettings
     tool_groups: Sequence[Sequence[Schema]]
-    output: Output | None
+    output: "Output | None"
     timeout: float
     notes: dict[str, None] = field(default_factory=dict)
     totals: UsageTotals = field(default_factory=UsageTotals)
@@ -156,6 +158,8 @@ class ModelProbe:
             _expect_text(reply)
 
     async def _typed_output(self) -> None:
+        from shirube.model.output import Output  # It loads pydantic, which is slow to import.
+
         output = self.output or Output(list[int])
         prompt = "Give the smallest made-up answer that fits the schema. Call no tool."
         tools = self.tool_groups[0] if self.tool_groups else ()
