@@ -6,8 +6,6 @@ import sys
 import threading
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from shirube import Agent, GraphRuntime, ModelError, Retry, RunContext, tool
 from shirube.testing import Reply, ScriptedProvider, call
 
@@ -127,11 +125,12 @@ def learning():
     return build(memory=True, graph=GraphRuntime(extractor="rules", extract_interval=600))
 
 
-class Order(BaseModel):
-    id: int
-
-
 def typed():
+    from pydantic import BaseModel  # Slow to import, and most tests start this file anew.
+
+    class Order(BaseModel):
+        id: int
+
     return Agent("typed", provider=ScriptedProvider(['{"id": 9}']), output=Order)
 
 
