@@ -48,7 +48,7 @@ def serve_model(listener):
 
     app = web.Application()
     app.router.add_post("/chat/completions", complete)
-    web.run_app(app, sock=listener, print=None)
+    web.run_app(app, sock=listener, print=None, handler_cancellation=True)
 
 
 def chunk(delta, finish=None):
