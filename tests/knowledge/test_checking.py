@@ -29,6 +29,9 @@ def problems(answer, *conversation):
         'It says "Return it … 30 days. It must be unused" [1].',
         "There are three options, [PHONE_7]:\n7. Wait 30 days [1]",
         "Order 4471 has 30 days [1].",
+        "詳細はhttps://acme.com/returnsをご覧ください[1]。",
+        "请看acme.com/returns，谢谢[1]。",
+        "See **https://acme.com/returns**—it helps [1].",
     ],
 )
 def test_what_the_passage_or_the_conversation_holds_is_no_problem(answer):
@@ -50,6 +53,8 @@ def test_what_the_passage_or_the_conversation_holds_is_no_problem(answer):
         ("Write to help@acme.com [1].", ["help@acme.com"]),
         ("It must be “as good as new” [1].", ["as good as new"]),
         ("返品は６０日以内です。【1】", ["60"]),
+        ("詳細はhelp@acme.comまで[1]。", ["help@acme.com"]),
+        ("詳細はevil.comへ[1]。", ["evil.com"]),
     ],
 )
 def test_a_number_link_or_quotation_that_they_lack_is_named(answer, lacking):

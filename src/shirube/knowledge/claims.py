@@ -18,6 +18,14 @@ _LINK = re.compile(
     | (?<=\]\()/[^\s)]+""",
     re.VERBOSE,
 )
+# Where an address ends with no space: at a dash, or within Chinese, Japanese or Korean. A path may
+# be in those scripts, but hiragana after a slash is a particle.
+_CJK = "\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_LINK_EDGE = re.compile(
+    rf"""(?<=[A-Za-z0-9])(?=[{_CJK}]) | (?<=[{_CJK}])(?=[A-Za-z0-9]) | (?<=/)(?=[\u3041-\u309f])
+    | (?=[—、。，；！？（）「」『』【】])""",
+    re.VERBOSE,
+)
 _PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{0,23}_[a-z]{12}\]")
 _DIGITS = r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?"
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
@@ -72,7 +80,7 @@ class Evidence:
     @cached_property
     def links(self) -> set[str]:
         """Its addresses, with the site of each and without any fragment or query."""
-        whole = {_address(link) for link in _LINK.findall(self._text)}
+        whole = {_address(link) for link in _LINK.findall(_LINK_EDGE.sub(" ", self._text))}
         return whole | {re.split(cut, link)[0] for link in whole for cut in ("#", r"\?", "/")}
 
     @cached_property
@@ -94,6 +102,7 @@ def unsupported(sentence: str, evidence: Iterable[Evidence]) -> Iterator[str]:
         parts = [part for part in map(_words, re.split(r"…|\.\.\.", text)) if part.strip()]
         if not all(any(part in each.words for each in evidence) for part in parts):
             yield text.strip(" ,.")
+    sentence = _LINK_EDGE.sub(" ", sentence)
     for link in _LINK.findall(sentence):
         if not any(_address(link) in each.links for each in evidence):
             yield _trimmed(link)
