@@ -25,17 +25,20 @@ def write(folder, files):
     return folder
 
 
-def pdf(*pages, password=None):
-    """Each page is a list of lines. One that begins with `#` is set large."""
+def pdf(*pages, password=None, sideways=False):
+    """Each page is a list of lines. One that begins with `#` is set large, and tabs part cells."""
     from reportlab.pdfgen.canvas import Canvas
 
     data = io.BytesIO()
     canvas = Canvas(data, encrypt=password)
     for lines in pages:
         canvas.rect(10, 10, 50, 50)
+        if sideways:
+            canvas.transform(0, 1, -1, 0, 800, 0)
         for at, line in enumerate(lines):
             canvas.setFont("Helvetica", 18 if line.startswith("#") else 11)
-            canvas.drawString(72, 750 - 24 * at, line.lstrip("# "))
+            for column, cell in enumerate(line.lstrip("# ").split("\t")):
+                canvas.drawString(72 + 150 * column, 750 - 24 * at, cell)
         canvas.showPage()
     canvas.save()
     return data.getvalue()

@@ -74,13 +74,48 @@ async def test_text_may_end_a_page_and_an_unclosed_comment_hides_the_rest(passag
         assert found.text == "Kites by AT&T"
 
 
-async def test_a_pdfs_passages_keep_their_headings_and_pages(passages):
+@pytest.mark.parametrize("sideways", [False, True])
+async def test_a_pdfs_passages_keep_their_headings_and_pages(passages, sideways):
     manual = pdf(
         ["# Setup", "Plug the kettle into a socket on the wall of the kitchen."],
         ["# Care", "Descale it monthly with vinegar, and then rinse it twice."],
+        sideways=sideways,
     )
     [found] = await passages("manual.pdf", manual, "vinegar")
     assert (found.heading, found.page) == ("Care", 2)
+
+
+async def test_an_emoji_in_a_pdf_costs_it_no_heading(passages):
+    glyphs = b"1 begincodespacerange <00> <FF> endcodespacerange 1 beginbfchar <2A> <D83DDE00>"
+    manual = b"""%%PDF-1.4
+    1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj 2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
+    3 0 obj <</Type/Page/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>> endobj
+    4 0 obj <<>> stream\nBT /F 11 Tf 72 700 Td (Hello *a*b*c*d*e*f*g*h) Tj
+    /F 18 Tf 0 -30 Td (Care) Tj /F 11 Tf 0 -30 Td (Descale it with vinegar.) Tj ET\nendstream endobj
+    5 0 obj <</Type/Font/Subtype/Type1/BaseFont/Helvetica/ToUnicode 6 0 R>> endobj
+    6 0 obj <<>> stream\n%b endbfchar\nendstream endobj trailer <</Root 1 0 R>>"""
+    found = await passages("manual.pdf", manual % glyphs, "hello vinegar")
+    assert {each.text[:7]: each.heading for each in found} == {"Hello 😀": None, "Descale": "Care"}
+
+
+async def test_a_word_that_a_pdf_breaks_across_lines_is_whole_again(passages):
+    lines = ["We com-", "pute and compute the war-", "ranty. See a.com/re-", "turns for more."]
+    [found] = await passages("a.pdf", pdf(lines), "warranty")
+    assert found.text == "We compute and compute the warranty. See a.com/re-turns for more."
+    [found] = await passages("a.pdf", pdf(["Gifts are non-", "refundable."]), "refundable")
+    assert found.text == "Gifts are non-refundable."
+
+
+async def test_a_pdfs_table_keeps_its_header_on_later_pages_and_lends_it_to_no_other(passages):
+    rows = [f"Zone {n}\t${n}\t${n + 20}" for n in range(50)]
+    rates = pdf(
+        ["Place\tStandard\tExpress", *rows[:25], "Page 1"],
+        [*rows[25:], "Page 2"],
+        ["# Customs", "Zone 99\t5%\t9%"],
+    )
+    found = {each.page: each.text for each in await passages("rates.pdf", rates, "zone")}
+    assert found[2].startswith("Place Standard Express\nZone 25 $25 $45\n")
+    assert found[3] == "Zone 99 5% 9%"
 
 
 async def test_a_word_document_keeps_its_headings_and_tables(passages):
