@@ -68,6 +68,13 @@ async def test_html_is_read_without_its_furniture(passages):
     )
 
 
+async def test_a_cell_with_only_an_icon_is_read_as_its_label(passages):
+    page = """<table><tr><th>Plan<th>Chat<th>Phone
+        <tr><td>Basic <img alt=logo><td><img alt=Yes><td><i><svg aria-label=No></svg></i></table>"""
+    [found] = await passages("a.html", page, "basic")
+    assert found.text.endswith("| Basic | Yes | No |")
+
+
 async def test_text_may_end_a_page_and_an_unclosed_comment_hides_the_rest(passages):
     for page in ("<p>Kites by AT&T", "<p>Kites by AT&T" + "<!-- kites" * 50_000):
         [found] = await passages("a.html", page, "kites")

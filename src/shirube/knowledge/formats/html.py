@@ -80,6 +80,8 @@ class _TreeBuilder(HTMLParser):
             self.title = self.title or element
         if self._is_read(element):
             self._open[-1].children.append(element)
+        elif tag == "svg":
+            self._open[-1].children.append(_Element("img", element.attributes))
         if tag not in _VOID:
             self._open.append(element)
         if len(self._open) > MAX_DEPTH:
@@ -192,6 +194,14 @@ def _table(element: _Element) -> Iterator[Block]:
         yield Block("table", f"{rows[0]}\n{rule}", tuple(rows[1:]))
 
 
+def _labels(element: _Element) -> Iterator[str]:
+    """What the pictures in an element stand for, such as a tick in a table of plans."""
+    for child in element.children:
+        if isinstance(child, _Element):
+            label = child.attributes.get("alt") or child.attributes.get("aria-label")
+            yield from [normalised(label)] if label else _labels(child)
+
+
 def _grid(table: _Element) -> Iterator[list[str]]:
     """Each row's cells. A merged cell is repeated, so that every row can be read alone."""
     from_above: dict[int, tuple[str, int]] = {}
@@ -199,7 +209,8 @@ def _grid(table: _Element) -> Iterator[list[str]]:
         cells = from_above
         column = 0
         for cell in row.find("td", "th"):
-            text = one_line(_inline(cell)).replace("|", r"\|")
+            text = one_line(_inline(cell)) or one_line(" ".join(_labels(cell)))
+            text = text.replace("|", r"\|")
             for _ in range(min(cell.number("colspan", 1), MAX_COLUMNS) or 1):
                 while column in cells:
                     column += 1
