@@ -179,6 +179,12 @@ async def test_knowledge_follows_the_tenant(folder):
         agent.replace(store=root.tenant("other"), knowledge=Knowledge(folder, root.tenant("acme")))
 
 
+async def test_knowledge_follows_a_tenant_of_the_same_name_in_another_store():
+    agent, _ = scripted([], knowledge=Knowledge(), store=Store().tenant("acme"))
+    await agent.knowledge.add("deal", "Acme's parcels to Norway are free.")
+    assert await agent.replace(store=Store().tenant("acme")).knowledge.search("Norway") == []
+
+
 async def test_a_specialists_knowledge_joins_the_entry_agents(folder, tmp_path):
     own = write(tmp_path / "billing", {"vat.md": "VAT in Norway is 25%."})
     replies = [call("search_knowledge", query="Norway"), "It is $12 [1], plus 25% [2]."]

@@ -187,7 +187,7 @@ class Knowledge:
         """This knowledge as a run in that store has it. A tenant's is in that tenant."""
         if self._has_own_store:
             return self._moved_to(self.store._beside(store, "This knowledge"))
-        return self if self.store.tenant_name == store.tenant_name else self._moved_to(store)
+        return self._moved_to(store) if store.tenant_name or self.store.tenant_name else self
 
     def _moved_to(self, store: Store) -> "Knowledge":
         if store is self._store:
