@@ -66,6 +66,12 @@ async def test_the_variables_that_the_vendors_sdks_read_are_read(vendor, monkeyp
     assert anthropic["authorization"] == "Bearer a-token"
 
 
+@pytest.mark.parametrize("like", ["anthropic:claude-haiku-5-5", {"p": "bedrock:claude-haiku-5-5"}])
+async def test_like_may_name_a_model_with_its_prefix(vendor, like):
+    provider = vendor.provider("chat", like=like, model="p")
+    assert (await Agent("a", provider=provider).run("Hi")).cost_usd > 0
+
+
 async def test_like_is_for_the_providers_own_model_or_else_for_all(vendor):
     own = vendor.provider("anthropic", like="claude-sonnet-5-5", model="prod")
     any_model = vendor.provider("anthropic", like="claude-sonnet-5-5", model=None)

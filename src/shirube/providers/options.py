@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from shirube._options import check_number, refuse_unknown
 from shirube.errors import ConfigError
+from shirube.providers.registry import split
 
 Like: TypeAlias = str | Mapping[str, str]
 Price: TypeAlias = Mapping[str, float] | Mapping[str, Mapping[str, float]]
@@ -23,7 +24,9 @@ def check_like(like: Any) -> Like | None:
     for name in like.values() if isinstance(like, Mapping) else [like]:
         if not isinstance(name, str) or not name.strip():
             raise ConfigError(f"like must name a model, such as 'gpt-6-luna', not {name!r}.")
-    return dict(like) if isinstance(like, Mapping) else like.strip()
+    if isinstance(like, Mapping):
+        return {model: _without_prefix(name) for model, name in like.items()}
+    return _without_prefix(like)
 
 
 def check_price(price: Any) -> Price | None:
@@ -48,6 +51,11 @@ def price_for(provider: object, model: str) -> dict[str, float] | None:
     if _is_by_model(price):
         return _check_rates(price[model]) if model in price else None
     return _check_rates(price) if isinstance(price, Mapping) and _is_own(provider, model) else None
+
+
+def _without_prefix(name: str) -> str:
+    """A model may be named as it is in `model=`."""
+    return split(name.strip(), gateway=False)[1] or name
 
 
 def _is_own(provider: object, model: str) -> bool:
