@@ -306,6 +306,11 @@ async def test_a_forbidden_call_of_no_known_tool_is_warned_of(caplog):
     assert ["refnud" in record.message for record in caplog.records] == [True]
 
 
+async def test_a_forbidden_call_with_a_misspelt_argument_is_warned_of(caplog):
+    await play(Shop().agent(), "Hi", expect=[not_called("refund", order="9", amount=5)])
+    assert ["argument 'order'" in record.message for record in caplog.records] == [True]
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -185,7 +185,7 @@ def _patterns(ignore: Sequence[str | re.Pattern[str]]) -> list[re.Pattern[str]]:
 
 def _prepare(agent: Agent[Any], cases: list[Case], setup: Setup) -> None:
     """Find what is wrong with the cases before any of them has cost money."""
-    forbidden: set[str] = set()
+    forbidden: dict[str, set[str]] = {}
     for case in cases:
         if case.user:
             setup.models.prepare(case.user.model)
@@ -193,7 +193,17 @@ def _prepare(agent: Agent[Any], cases: list[Case], setup: Setup) -> None:
             if isinstance(check, Judged):
                 setup.models.prepare(check.model)
             elif isinstance(check, Called) and check.count == 0:
-                forbidden.add(check.name)
+                forbidden.setdefault(check.name, set()).update(check.arguments)
     if forbidden and (known := tool_names(agent._spec)) is not None:
-        for name in sorted(forbidden - known):
+        for name in sorted(forbidden.keys() - known):
             log.warning("not_called(%r) cannot fail, since the agent has no such tool.", name)
+    for name, arguments in forbidden.items():
+        tools = [each.tools[name] for each in agent._spec.involved() if name in each.tools]
+        schemas = [each.parameters for each in tools]
+        if schemas and all(each.get("additionalProperties") is False for each in schemas):
+            for argument in sorted(
+                arguments.difference(*(s.get("properties", ()) for s in schemas))
+            ):
+                log.warning(
+                    "not_called(%r) cannot fail, since the tool has no argument %r.", name, argument
+                )
