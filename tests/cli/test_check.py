@@ -76,6 +76,22 @@ def test_each_model_that_can_be_reached_is_tried_with_its_agents_schemas_and_no_
     assert not Path("ran").exists() and not Path("desk.db").exists()
 
 
+def test_the_tools_that_options_add_are_tried_and_needed(vendor):
+    vendor.default = "I would rather not."
+    source = """
+from shirube.middleware import Summarize, ToolSearch
+agent = Agent("desk", model="gpt-6-luna", knowledge="help", escalation=True,
+              middleware=[Summarize(), ToolSearch()])
+"""
+    assert "FAILED  tools" in check(vendor, source, code=1)
+    assert {name for request in vendor.requests for name in request.tools} == {
+        "search_knowledge",
+        "search_conversation",
+        "search_tools",
+        "transfer_to_human",
+    }
+
+
 def test_a_failure_comes_with_its_mend_and_without_the_key(vendor):
     def faulty(request):
         if request.model == "locked":

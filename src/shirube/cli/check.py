@@ -20,7 +20,7 @@ from shirube.model.probes import ModelProbe, Outcome
 from shirube.model.targets import Target, fallback_target
 from shirube.providers import Schema
 from shirube.settings import ModelSettings
-from shirube.tools.definition import as_tool
+from shirube.tools.definition import Tool, as_tool
 
 if TYPE_CHECKING:
     from shirube.model.output import Output
@@ -113,7 +113,19 @@ async def _schemas(spec: AgentSpec, ctx: RunContext, problems: list[str]) -> lis
         advice = " If a toolset needs them, give --user or --deps." if spec.toolsets else ""
         said = strip_secrets(located(error)).rstrip(".")
         problems.append(f"Not all the tools of {spec.name} could be listed: {said}.{advice}")
+    tools = {tool.name: tool for tool in _added_by_options(spec)} | tools
     return [declare(tool, masks_pii=spec.rails.masks_pii) for tool in tools.values()]
+
+
+def _added_by_options(spec: AgentSpec) -> Iterator[Tool]:
+    """The tools of Shirube's own middleware. What a user's adds is known only in a run."""
+    from shirube.conversations.escalating import ESCALATION, transfer_to_human
+
+    for method in spec.middleware.prepare:
+        if (owner := getattr(method, "__self__", None)) is ESCALATION:
+            yield transfer_to_human
+        elif hasattr(owner, "_tool_names") and (tool := getattr(owner, "_tool", None)):
+            yield tool
 
 
 def _uses(

@@ -43,6 +43,7 @@ class Retrieval:
 
     def __init__(self, knowledge: Knowledge) -> None:
         self.knowledge = knowledge
+        self._tool = _TOOLS[knowledge.untrusted]  # For `shirube check`.
 
     async def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
         # A specialist or a consulted agent is built once, and serves the runs of every tenant.

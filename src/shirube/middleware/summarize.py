@@ -92,6 +92,7 @@ class Summarize:
         if not (model is None or isinstance(model, str) or hasattr(model, "complete")):
             raise ConfigError(f"Summarize takes a model's name or a provider, not {model!r}.")
         self._model = model
+        self._tool = _TOOLS[False]  # For `shirube check`.
 
     async def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
         scratch = ctx.run.scratch
