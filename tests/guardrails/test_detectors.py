@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from shirube import ConfigError, GuardrailTripwireError, Pii, Security
+from shirube import ConfigError, GuardrailTripwireError, Pii, Security, tool
 from shirube.guardrails.runner import Blocked, GuardrailConfig
 from shirube.middleware import ContextBlock
 from shirube.testing import call
@@ -152,3 +152,16 @@ async def test_a_detector_that_fails_stops_the_run_without_quoting_the_text(dete
 def test_detectors_must_be_a_list_of_functions():
     with pytest.raises(ConfigError, match="list of functions"):
         Pii(detectors=NAMES)
+
+
+async def test_a_consulted_agent_masks_what_its_caller_does():
+    owner = tool(lambda: "Charles Babbage, B-123456, jane@acme.com", name="owner")
+    clerk, model = scripted([call("owner"), lambda r: results(r)[0]], "clerk", tools=[owner])
+    agent, _ = scripted(
+        [call("ask_clerk", input="Whose is it?"), lambda request: results(request)[0]],
+        tools=[clerk.as_tool()],
+        security=detecting(NAMES, kinds={"badge": r"B-\d{6}"}, public=["@acme.com"]),
+    )
+    result = await agent.run("Whose is it?", user_id="ada")
+    assert result.output == "••••, ••••, jane@acme.com"
+    assert not re.search("Babbage|B-123456", repr([results(model.requests[-1]), result.traces]))

@@ -1,5 +1,6 @@
 """One agent's guardrails, checked and worked out once."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -101,6 +102,18 @@ class GuardrailConfig:
         both._public = tuple(dict.fromkeys(outer._public + self._public))
         mine_alone = (each for each in self.detectors if each not in outer.detectors)
         both.detectors = (*outer.detectors, *mine_alone)
+        both._settle()
+        return both
+
+    def consulted_by(self, caller: "GuardrailConfig") -> "GuardrailConfig":
+        """These rails, with what `caller` has been told is personal and what is public."""
+        if not (self.security.pii and (caller.detectors or caller._added or any(caller._public))):
+            return self
+        both = copy.copy(self)
+        both._added = tuple(dict.fromkeys(caller._added + self._added))
+        both._public = tuple(mine + theirs for mine in self._public for theirs in caller._public)
+        mine_alone = (each for each in self.detectors if each not in caller.detectors)
+        both.detectors = (*caller.detectors, *mine_alone)
         both._settle()
         return both
 

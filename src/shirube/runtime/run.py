@@ -88,7 +88,7 @@ class Run:
             run=self,
         )
         self.guard: GuardrailRunner = GuardrailRunner(
-            entry.rails,
+            entry.rails.consulted_by(parent.guard.rails) if parent else entry.rails,
             context,
             parent.guard.placeholders if parent else Placeholders(_INTERIM_KEY, log.owner),
             partial(_report, self.verdicts, self.outlet, self.recorder),
