@@ -2,9 +2,13 @@
 
 import asyncio
 import contextlib
+import threading
 from dataclasses import replace
+from typing import Annotated
 
+import numpy
 import pytest
+from pydantic import AfterValidator
 
 from shirube import (
     ApprovalError,
@@ -426,3 +430,16 @@ async def test_a_consulted_agent_has_its_callers_wrappers_but_not_its_prepare(go
     await go(agent, "Pay")
     inside = ["outer.model clerk", "outer.tool pay", "outer.model clerk"]
     assert notes[2:-2] == ["outer.tool ask_clerk", *inside]
+
+
+@pytest.mark.parametrize("load", [lambda _: object(), lambda _: threading.Lock(), numpy.array])
+async def test_wrap_tool_passes_on_arguments_that_cannot_be_copied_or_compared(made, load):
+    def ship(order: Annotated[list[int], AfterValidator(load)]):
+        return "Shipped."
+
+    async def wrap_tool(ctx, call, next):
+        return await next(call)
+
+    script = [call("ship", order=[1, 2]), "Done."]
+    agent, _ = scripted(script, tools=[ship], middleware=[made(wrap_tool=wrap_tool)])
+    assert results(await agent.run("Ship it")) == ["Shipped."]

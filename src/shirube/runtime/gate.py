@@ -6,6 +6,7 @@ import inspect
 import json
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -204,14 +205,14 @@ class _Wrapped:
 
     def __init__(self, checked: Checked, context: RunContext, on_start: Callable[[], None]) -> None:
         self._checked, self._context, self._on_start = checked, context, on_start
-        self._arguments = _copy(dict(checked.arguments))  # The tool may change its own.
+        self._given, self._expected = _copies(dict(checked.arguments))
         self._calls = self._started = self._ended = 0
         self._returned = self._over = False
         self._doubt: OutcomeUnknownError | None = None
 
     async def through(self, wrappers: Methods) -> Any:
         tool = self._checked.tool
-        invocation = ToolInvocation(tool, _copy(self._arguments), self._checked.call.id)
+        invocation = ToolInvocation(tool, self._given, self._checked.call.id)
         try:
             value = await wrap(wrappers, self._context, self._next)(invocation)
         except Exception as error:
@@ -225,7 +226,7 @@ class _Wrapped:
     async def _next(self, call: ToolInvocation) -> Any:
         tool = self._checked.tool
         unchanged = isinstance(call, ToolInvocation) and call.tool is tool
-        if not (unchanged and dict(call.arguments) == self._arguments):
+        if not (unchanged and _equal(dict(call.arguments), self._expected)):
             raise ConfigError(f"wrap_tool cannot change a call, so {tool.name!r} was not run.")
         if self._over or (self._calls and not (tool.read_only or tool.idempotent)):
             raise ConfigError(
@@ -261,9 +262,23 @@ class _Wrapped:
             raise OutcomeUnknownError(f"the tool ran, and then middleware raised {error!r}.")
 
 
-def _copy(arguments: dict[str, Any]) -> dict[str, Any]:
-    flat = all(type(value) in _IMMUTABLE for value in arguments.values())
-    return dict(arguments) if flat else copy.deepcopy(arguments)
+def _copies(arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A copy for middleware, and one to compare it with. The tool may change the originals."""
+    given, expected = dict(arguments), dict(arguments)
+    for name, value in arguments.items():
+        if type(value) not in _IMMUTABLE:
+            with suppress(Exception):  # A validator may give anything, such as an open file.
+                given[name], expected[name] = copy.deepcopy(value), copy.deepcopy(value)
+            if not _equal(given[name], expected[name]):  # It can be compared only by identity.
+                expected[name] = given[name]
+    return given, expected
+
+
+def _equal(one: Any, other: Any) -> bool:
+    try:
+        return bool(one == other)
+    except Exception:  # As with arrays.
+        return False
 
 
 def identity(arguments: Any) -> str:
