@@ -13,7 +13,7 @@ import types
 import numpy
 import pytest
 
-from shirube import Document, tool
+from shirube import Document, OutcomeUnknownError, tool
 from shirube._concurrency import MAX_THREADS
 from shirube.testing import call
 from tests.support.agents import error_in, results, scripted
@@ -250,3 +250,21 @@ async def test_a_text_file_is_read_in_its_own_encoding_and_masked(encoding, medi
 async def test_a_text_file_in_an_unknown_encoding_is_left_out_with_the_reason(encoding, charset):
     file = Document("Café, ada@gmail.com".encode(encoding), f"text/csv; charset={charset}")
     assert f"cannot be read as {charset}" in await answer(lambda: file)
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (ValueError("No stock."), "No stock."),
+        (OutcomeUnknownError("Lost."), "Outcome unknown: Lost."),
+    ],
+)
+async def test_an_error_in_a_task_group_counts_as_the_tools_own(error, said):
+    async def fail():
+        raise error
+
+    async def order():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail())
+
+    assert error_in(await answer(order)) == said

@@ -23,7 +23,7 @@ from shirube.messages import Content, Document, Image, ToolCall, is_text_file
 from shirube.middleware.types import ToolInvocation
 from shirube.runtime.middleware import Methods, wrap
 from shirube.tools import Tool
-from shirube.tools.execution import execute
+from shirube.tools.execution import errors_in, execute
 from shirube.tools.results import cut, encode_error, encode_result
 from shirube.tools.validation import describe_invalid
 
@@ -131,7 +131,8 @@ class Gate:
         except OutcomeUnknownError as error:
             status, problem = "unknown", f"Outcome unknown: {error}"
         except Exception as error:
-            status, problem = "error", str(error) or type(error).__name__
+            said = (str(each) or type(each).__name__ for each in errors_in(error))
+            status, problem = "error", "\n".join(said)
             if not isinstance(error, ShirubeError):
                 self._log(f"The tool {tool.name!r}", error)
         else:

@@ -47,6 +47,18 @@ async def execute(
         # The cancelled task may have been halfway through a write.
         kind = RuntimeError if tool.read_only else OutcomeUnknownError
         raise kind("a task that the tool was waiting for was cancelled.") from error
+    except ExceptionGroup as group:  # From a task group, which must not hide a doubt.
+        for each in errors_in(group):
+            if isinstance(each, OutcomeUnknownError):
+                raise each from None
+        raise
+
+
+def errors_in(error: BaseException) -> list[BaseException]:
+    """`error` itself or, if it is a group, the errors that it holds at any depth."""
+    if not isinstance(error, BaseExceptionGroup):
+        return [error]
+    return [each for member in error.exceptions for each in errors_in(member)]
 
 
 async def _on_thread_or_timed(
