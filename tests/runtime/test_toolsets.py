@@ -73,6 +73,15 @@ async def test_a_call_that_is_in_a_reply_twice_with_one_id_runs_once(go):
     assert paid == [1]
 
 
+async def test_a_call_is_the_same_whatever_the_order_and_spacing_of_its_arguments():
+    def pay(order: int, amount: int):
+        return order
+
+    texts = ['{"order":1,"amount":5}', '{"amount": 5, "order": 1}', '{"order":2,"amount":5}']
+    agent, _ = scripted([[ToolCall("1", "pay", text) for text in texts], "Paid."], tools=[pay])
+    assert results(await agent.run("Pay")) == ["1", "2"]
+
+
 async def test_a_forced_tool_choice_applies_to_the_first_call_only(go):
     settings = ModelSettings(tool_choice="required", top_p=0.5)
     look = tool(lambda: "", name="look")

@@ -8,6 +8,7 @@ What is sent is a view of the session, and nothing here changes what is stored.
 """
 
 import asyncio
+import json
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -327,7 +328,15 @@ def _distinct(calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
     """
     if len(calls) < 2:
         return calls
-    calls = tuple(dict.fromkeys(calls))
+    if len({call.id for call in calls}) < len(calls):
+        calls = tuple({(c.id, c.name, _normal_json(c.arguments)): c for c in calls}.values())
     if len({call.id for call in calls}) == len(calls):
         return calls
     return tuple(replace(call, id=f"{call.id}_{index}") for index, call in enumerate(calls))
+
+
+def _normal_json(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text.strip() or "{}"), sort_keys=True)
+    except (ValueError, RecursionError):
+        return text
