@@ -7,7 +7,7 @@ import pytest
 from shirube import AbortError, ModelError, OutputValidationError, guardrail, tool
 from shirube.guardrails import allow, block
 from shirube.testing import Reply, call
-from tests.support.agents import kinds, scripted, visible
+from tests.support.agents import kinds, results, scripted, visible
 
 look = tool(lambda: "nothing", name="look", read_only=True)
 
@@ -17,6 +17,13 @@ async def test_an_answer_that_the_token_limit_cut_off_says_so_even_when_replayed
     for _ in range(2):
         assert (await go(agent, "How much?", run_id="r")).to_dict()["finish_reason"] == "length"
     assert (await go(agent, "Again?")).finish_reason == "stop"
+
+
+async def test_a_caller_is_told_that_a_consulted_agents_answer_was_cut_off():
+    clerk, _ = scripted([Reply("The refund is 1", finish="length")], "clerk")
+    agent, _ = scripted([call("ask_clerk", input="How much?"), "Ok."], tools=[clerk.as_tool()])
+    [answer] = results(await agent.run("How much?"))
+    assert answer == "The refund is 1\n[This reply was cut short here.]"
 
 
 async def test_at_max_turns_one_more_call_with_tools_off_tells_the_user(go, store):

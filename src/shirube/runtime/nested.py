@@ -7,6 +7,7 @@ from shirube.approvals import Approver
 from shirube.context import RunContext
 from shirube.errors import OutcomeUnknownError, ShirubeError
 from shirube.runtime.driver import run_to_end
+from shirube.runtime.preparing import CUT_SHORT
 from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec, RunRequest
 from shirube.runtime.tool_calls import current_call
@@ -49,4 +50,5 @@ async def run_nested(spec: AgentSpec, prompt: str, context: RunContext) -> str:
     masked = result.messages[-1].text if result.messages else run.guard.mask(result.output)
     if run.state.history.in_doubt & run.state.acted_with:
         raise OutcomeUnknownError(f"a call by {spec.name} was interrupted. It said: {masked}")
-    return masked if parent else result.output
+    answer = masked if parent else result.output
+    return answer + CUT_SHORT if result.finish_reason == "length" else answer

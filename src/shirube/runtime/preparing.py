@@ -13,7 +13,7 @@ from shirube.runtime.run import Run
 from shirube.runtime.spec import AgentSpec
 from shirube.runtime.toolsets import ResolvedTools
 
-_CUT_SHORT = "\n[This reply was cut short here.]"
+CUT_SHORT = "\n[This reply was cut short here.]"
 _NO_TOOLS = ResolvedTools({})
 
 
@@ -113,4 +113,4 @@ class CallBuilder:
 def _as_cut_short(message: Message) -> Message:
     if not mark(message, "cut_short"):
         return message
-    return replace(message, content=message.text + _CUT_SHORT)
+    return replace(message, content=message.text + CUT_SHORT)
