@@ -63,6 +63,7 @@ _WORD = lazy(
     + "|".join(sorted(_UNSPACED_WORDS + _KOREAN_WORDS, key=lambda word: (-len(word), word)))
 )
 _FIELD = lazy(r"""(?<![\w-])([\w-]++)(?:["'\\]{1,2}: ?|=)["'\\]{0,2}\Z""")
+_FIELD_OF_NUMBERS = lazy(r"""(?<![\w-])([\w-]++)["'\\]{1,2}: ?\[[\d\s.,]*+\Z""")
 # Read backwards: another number, or the end of a clause, lies between the last word and here.
 _DETACHED = lazy(r"[\W_]*?(?:[\d,;!?]|\s\.(?!rn)[^\W\d]{4})")
 _AFTER = lazy(r"[ -]\(?(?:office|fax|mobile|cell|home|work|phone)\b(?![:=])", re.I)
@@ -96,6 +97,8 @@ class Labels:
             is_json_number = before.endswith((":", ": "))
             return _of_field(field[1], self._text[start:end], digits=15 if is_json_number else 9)
         cue = _nearest(before)
+        if cue == "mobile" and (field := _FIELD_OF_NUMBERS.search(before)):
+            return _of_field(field[1], self._text[start:end], digits=9) or cue
         if cue in NOT_PERSONAL and _DETACHED.match(before[::-1]):
             cue = None
         if cue in (None, "ip", "call") and _AFTER.match(self._text, end):
@@ -134,6 +137,7 @@ class Labels:
 
 
 def _could_be_a_count(number: str, digits: int) -> bool:
+    number = number.removesuffix(".0")
     return number.isdigit() and number[0] != "0" and len(number) <= digits
 
 

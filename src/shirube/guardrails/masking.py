@@ -164,5 +164,5 @@ def _partly_hidden(kind: str, value: str) -> str:
     if kind == "email":
         return f"{value[0]}{_DOTS}@{value.rpartition('@')[2]}"
     if kind in ("card", "iban", "phone", "ssn"):
-        return f"{_DOTS} {''.join(filter(str.isalnum, value))[-4:]}"
+        return f"{_DOTS} {''.join(filter(str.isalnum, value.removesuffix('.0')))[-4:]}"
     return _DOTS

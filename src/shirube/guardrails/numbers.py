@@ -131,6 +131,8 @@ def _kind_of(text: str, start: int, end: int, cue: str | None) -> str | None:
     if end - start > _MAX_NUMBER or cue == "version":
         return None
     number = text[start:end]
+    if cue in ("phone", "card", "ssn") and number.removesuffix(".0").isdigit():
+        number = number.removesuffix(".0")  # A data frame's column with a gap holds floats.
     if _IS_IPV4.fullmatch(number) and not (cue == "phone" and len(number) == 11):
         return IP if is_address(text, start, end, cue) else None
     digits = number.translate(_NOT_DIGITS)
