@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import gc
+import sqlite3
 import threading
 
 import pytest
@@ -181,3 +183,16 @@ async def test_a_paused_reply_is_sent_back_for_the_model_to_go_on(go):
     agent, model = scripted([Reply("Thinking.", finish="pause"), "Done."])
     assert (await go(agent, "go")).output == "Done."
     assert model.requests[1].messages[-1].text == "Thinking."
+
+
+async def test_a_run_that_never_got_its_session_does_not_wait_long_to_be_recorded(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("shirube.runtime.driver._SECONDS_TO_CLOSE", 60)
+    agent, _ = scripted(["Hello."], store=tmp_path / "s.db", timeout=0.1)
+    async with agent:
+        with contextlib.closing(sqlite3.connect(tmp_path / "s.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(RunTimeoutError):
+                async with asyncio.timeout(10):
+                    await agent.run("Hi", session_id="chat")

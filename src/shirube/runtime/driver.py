@@ -13,7 +13,7 @@ from typing import Any
 
 from shirube._concurrency import settle
 from shirube._observers import log, log_failure, notify
-from shirube.errors import PartialRun, ShirubeError
+from shirube.errors import PartialRun, RunTimeoutError, ShirubeError
 from shirube.events import ApprovalRequested, Event, RunCompleted, RunFailed, TextReset
 from shirube.guardrails.detectors import without_public
 from shirube.history import mark
@@ -28,6 +28,7 @@ from shirube.runtime.viewing import shown_citations
 from shirube.store import Store
 
 _SECONDS_TO_CLOSE = 3  # A store that is locked or frozen must not hold up a run that has failed.
+_SECONDS_TO_RECORD = 0.5  # The same, if it timed out with no session and so nothing else to save.
 _background: set[asyncio.Task[None]] = set()  # The event loop holds its tasks only weakly.
 _after_runs: dict[Future[None], tuple[Store, str, asyncio.AbstractEventLoop]] = {}
 
@@ -228,7 +229,9 @@ async def _clean_up(run: Run, error: BaseException) -> None:
             if type(second) is not type(error):
                 log.error("A failed run could not be recorded: %s", run.guard.scrub(str(second)))
 
-    await asyncio.wait([_start(close())], timeout=_SECONDS_TO_CLOSE)
+    never_opened = isinstance(error, RunTimeoutError) and not session.durable
+    patience = _SECONDS_TO_RECORD if never_opened else _SECONDS_TO_CLOSE
+    await asyncio.wait([_start(close())], timeout=patience)
     if isinstance(error, ShirubeError):
         usage, traces = state.totals.usage, run.recorder.traces
         error.partial = PartialRun(
