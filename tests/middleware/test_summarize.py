@@ -200,3 +200,11 @@ async def test_a_summariser_that_hangs_does_not_keep_the_next_message_waiting(mo
         for _ in range(2):
             assert (await agent.run("word " * 500, session_id="chat")).output == "I see."
     assert writer.requests
+
+
+async def test_the_search_finds_the_result_of_a_call_that_was_approved_later():
+    refund = tool(lambda: "RMA-7781", name="refund", require_approval=True)
+    agent, model, _ = chatting(tools=[refund])
+    await agent.approve((await talk(agent, "!refund")).approvals[0].id)
+    await talk(agent, *[FILLER] * 12, '!search_conversation {"query": "refund"}')
+    assert "RMA-7781" in model.requests[-1].messages[-1].text

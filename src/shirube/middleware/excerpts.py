@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from shirube.citations import SEARCH_TOOL
-from shirube.history import exchange_starts, is_from_runtime, mark
+from shirube.history import NOTICE, exchange_starts, is_from_runtime, mark
 from shirube.messages import Message
 from shirube.search import bm25, terms
 from shirube.search.index import Index
@@ -164,9 +164,11 @@ def _labelled(messages: Sequence[Message]) -> Iterator[tuple[Message, str, str]]
             given = cut(arguments.get(message.tool_call_id, ""), _ARGUMENT_BYTES)
             fenced = _FENCE.match(message.text) if mark(message, "untrusted") else None
             yield message, f"{message.name}({given})", fenced[2] if fenced else message.text
+        elif is_from_runtime(message):
+            # In a tool's result, the guardrails would take its prefix for a forged system turn.
+            yield message, "Notice", message.text.removeprefix(NOTICE).lstrip()
         elif message.text and message.role != "system":
-            speaker = "Notice" if is_from_runtime(message) else message.role.capitalize()
-            yield message, speaker, message.text
+            yield message, message.role.capitalize(), message.text
 
 
 def _parsed(text: str) -> Any:
