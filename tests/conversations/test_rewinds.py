@@ -112,3 +112,27 @@ async def test_a_summary_goes_though_the_last_message_that_it_covers_stays():
     await chat.rewind("parrot")
     await say(chat, "Again")
     assert "parrot" not in model.heard()
+
+
+@pytest.mark.parametrize("edited", [False, True])
+async def test_a_message_whose_shared_answer_is_taken_back_is_answered_again(edited):
+    seen = []
+
+    class NoteDeps:
+        def prepare(self, ctx, call):
+            seen.append(ctx.deps)
+            return call
+
+    replies = ["Hello.", "First ...try.", "Both.", "Again."]
+    chat, _, model = desk(Store(), replies, middleware=[NoteDeps()])
+    await say(chat, "Hi")
+    await chat.send("One")
+    await model.paused()
+    await say(chat, "Two")
+    await chat.rewind("Two")
+    if edited:
+        await chat.send("Three", deps="of the edit")
+    await chat.wait()
+    texts = [text for _, text in await said(chat)]
+    assert texts == ["Hi", "Hello.", "One", *["Three"] * edited, "Again."]
+    assert seen[-1] == ("of the edit" if edited else None)

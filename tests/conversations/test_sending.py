@@ -361,3 +361,17 @@ async def test_a_message_that_is_too_long_is_told_the_limit(local):
     await chat.send("word " * 24_000)
     [notice] = (await chat.read()).messages
     assert notice.code == "blocked" and "the limit is 100,000" in notice.text
+
+
+async def test_an_empty_reply_to_a_message_leaves_a_notice(local):
+    replies = ["", "", call("refund", order=1), ""]
+    chat, _, _ = desk(local, replies, tools=[SlowTool(confirm=True).tool])
+    await chat.send("Hello")
+    await chat.wait()
+    assert await said(chat) == [("user", "Hello"), ("notice", "failed")]
+
+    await chat.notify("Nothing new.")  # Neither an event nor a request needs any words.
+    await chat.wait()
+    await chat.send("Refund it")
+    await chat.wait()
+    assert (await said(chat))[2:] == [("user", "Refund it")]

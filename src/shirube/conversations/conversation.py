@@ -274,7 +274,12 @@ class Conversation:
             RunConflictError: The conversation is escalated.
         """
         await removing.rewind(self._stored, _text("message_id", message_id))
-        self._resume(await self._stored.head())
+        head = await self._stored.head()
+        if self._revives and head.owes_answer and head.agent == self._stored.spec.name:
+            # An edit's `send` comes next, with its `deps`, and is given its head start.
+            answering.answer(self._caller, head)
+        else:
+            self._resume(head)
 
     async def rename(self, title: str) -> None:
         """Give the conversation a title, of up to 200 characters."""

@@ -5,6 +5,7 @@ commit that saves its ending also marks what it has answered, so nothing is answ
 """
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
@@ -13,7 +14,7 @@ from shirube.conversations.drafts import DraftWriter
 from shirube.conversations.stored import Stored
 from shirube.conversations.watching import Watch
 from shirube.events import GuardrailTriggered, ModelCalled, RunCompleted, TextReset, TextStreamed
-from shirube.history import NOTICE
+from shirube.history import NOTICE, is_from_runtime, mark
 from shirube.results import RunResult
 from shirube.runtime import driver, inbox
 from shirube.runtime.control import Control
@@ -21,14 +22,14 @@ from shirube.runtime.delegation import check_joined
 from shirube.runtime.records import record_of
 from shirube.runtime.run import Run
 from shirube.runtime.spec import RunRequest
-from shirube.store import Store, backlog, feed, runs
+from shirube.store import Store, backlog, edits, feed, runs
 from shirube.store.feed import Entry, Head, Key
 from shirube.store.leases import SessionLease
 from shirube.traces import Trace
 
 _CARRY_ON = f"{NOTICE} The user's earlier message still needs an answer. Answer it now."
 
-
+_log = logging.getLogger("shirube")
 _driven: dict[tuple[Store, Key], Run] = {}
 
 
@@ -142,6 +143,9 @@ class LiveControl(Control):
             return  # The process is going away, and another will answer.
         self._queue_entries(run)
         super().end(run, error)
+        if not error and self._leaves_no_answer(run):
+            _log.error("The run %s ended with an empty reply from the model.", run.id)
+            run.log.add_entries(edits.notice("failed", run_id=run.id))
         stopped = self._latest.stopped if error and self.interrupted else 0
         if answered := max(self._joined, stopped, self._found[0].asked if self._found else 0):
             run.log.add_statements(backlog.mark_answered(self._stored.key, answered))
@@ -161,6 +165,20 @@ class LiveControl(Control):
         cancels, self._prior_cancels = self._prior_cancels, None
         ours = task is not None and cancels is not None and task.uncancel() <= cancels
         return ours and kind is asyncio.CancelledError
+
+    def _leaves_no_answer(self, run: Run) -> bool:
+        """Whether the user's message has had no words, and no request or escalation either.
+
+        After a `notify` or a decision, the model may well have nothing to add.
+        """
+        if not self._found or self.escalated or run.state.deferred:
+            return False
+        for message in reversed(run.log.view()):
+            if message.role == "assistant" and message.text.strip():
+                return False
+            if message.role == "user" and not is_from_runtime(message):
+                return bool((mark(message, "entry") or 0) > self._found[0].answered)
+        return False
 
     def _wrote(self, head: Head) -> None:
         self.head = head

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from shirube._concurrency import off_loop
 from shirube.conversations import transcript
 from shirube.conversations.stored import Stored
-from shirube.conversations.timeline import Item, Logged
+from shirube.conversations.timeline import Cursor, Item, Logged
 from shirube.conversations.values import UnknownMessageError
 from shirube.conversations.watching import announce
 from shirube.errors import RunConflictError
@@ -98,6 +98,8 @@ async def _take_back(
 
     kept = lease.messages[: max(logged[0].seq - lease.window.start, 0) if logged else None]
     answered = max(answered, _last_answered(kept))  # The run may have ended before it heard.
+    if unanswered := await _first_left_unanswered(stored, head, entries=entries, logged=logged):
+        answered = min(answered, unanswered.number - 1)
     changes = Changes(
         messages=[*map(_rewound, missing_results(messages)), *_side_effects(stored.spec, messages)],
         claims=[Claim(it.id, "withdrawn", None) for it in made],
@@ -145,6 +147,26 @@ def _last_answered(messages: Sequence[Message]) -> int:
         if mark(message, "final"):
             answered = copied
     return answered
+
+
+async def _first_left_unanswered(
+    stored: Stored, head: Head, *, entries: Sequence[Entry], logged: Sequence[Logged]
+) -> Entry | None:
+    """The first message of the user's that has no ending once `entries` and `logged` are gone.
+
+    Messages sent in quick succession share one answer, which goes with the last of them.
+    """
+    numbers, seqs, first = {it.number for it in entries}, {it.seq for it in logged}, None
+    async for item, _ in transcript.backwards(stored, Cursor.at(head)):
+        if isinstance(item, Logged):
+            is_kept = item.seq not in seqs and not mark(item.message, "rewound")
+            if is_kept and mark(item.message, "final"):
+                break
+        elif item.number not in numbers and transcript.is_shown(item):
+            if item.kind != "user":
+                break
+            first = item
+    return first
 
 
 async def _end_of_open_escalation(stored: Stored, entries: Sequence[Entry]) -> Entry | None:

@@ -193,8 +193,8 @@ class _FeedReader:
                 self._is_over = notice["id"] == self._message_id
             case "stopped":
                 self.reason = "stopped"
-            case "failed":
-                self.failure = Problem("internal_error")
+            case "failed":  # After a run that completed, it stands for an empty reply.
+                self.failure = Problem("model_error" if self._is_answered else "internal_error")
             case "limit":
                 self.failure = spending_refusal()
             case "escalated":
