@@ -206,3 +206,15 @@ async def test_the_reason_for_an_escalation_is_not_sent_to_the_user(client, ada)
     assert "transfer_to_human" in streamed.text and "A-9" not in streamed.text
     [listed] = (await client.get("/conversations", headers=ada.headers)).json()["conversations"]
     assert (listed["status"], listed["reason"]) == ("waiting_for_staff", None)
+
+
+async def test_refusals_during_a_takeover_say_what_is_wrong():
+    async with calling(Desk(security={"max_input_chars": 20}).app()) as client:
+        maria = Chat(client, "maria", of="ada")
+        await Chat(client, "ada").do("escalate")
+        await maria.do("take-over")
+        assert failure(await maria.post("reply", text="x" * 21)) == (422, "invalid_request")
+
+        body = {"prompt": "Hi", "session_id": "chat"}
+        refused = await client.post("/runs", json=body, headers=signed("ada"))
+        assert failure(refused) == (409, "run_conflict") and "with staff" in refused.text

@@ -8,6 +8,7 @@ import pytest
 
 from shirube import Image, ModelError, Store, tool
 from shirube.guardrails import allow, block, guardrail
+from shirube.middleware import Limit
 from shirube.testing import Reply, call
 from tests.serve.clients import PHOTO, PHOTO_DATA, help_centre, node_client
 from tests.serve.desk import ENDING, OPENING, Chat, Desk, said
@@ -265,3 +266,36 @@ async def test_a_photo_is_taken_as_data_and_not_as_an_address():
         assert failure(await post(client, photo("https://shop.example/cat.png")))[0] == 422
         assert text_in(await post(client, photo(f"data:image/png;base64,{PHOTO_DATA}")))
     assert shop.provider.requests[0].messages[0].content == [Image(PHOTO)]
+
+
+async def test_regenerating_past_a_limit_takes_nothing_back():
+    async with calling(Desk(middleware=[Limit(runs=1)]).app()) as client:
+        await post(client, message("One"))
+        again = await post(client, message("One"), trigger="regenerate-message")
+        assert failure(again) == (429, "budget_exceeded")
+        assert said(await Chat(client, "ada").read()) == ["One", "Heard: One"]
+
+
+async def test_an_empty_reply_is_the_models_error():
+    async with calling(Shop([""]).app()) as client:
+        assert chunks(await post(client, message("One")))[-1]["code"] == "model_error"
+
+
+async def test_a_message_accepted_as_a_drain_ends_does_not_hold_its_request_open():
+    arrived, drained = asyncio.Event(), asyncio.Event()
+
+    async def deps(request, user_id):
+        arrived.set()
+        await drained.wait()
+
+    desk = Desk()
+    app = desk.app(deps=deps, drain_timeout=0)
+    async with calling(app) as client:
+        going = asyncio.create_task(post(client, message("slowly")))
+        await arrived.wait()
+        await app.drain()
+        drained.set()
+        try:
+            assert chunks(await asyncio.wait_for(going, 10))[-1]["code"] == "shutting_down"
+        finally:
+            desk.go.set()

@@ -203,6 +203,9 @@ async def take_over(scope: CallerScope, body: inputs.TakeOverBody) -> replies.Do
 async def reply(scope: CallerScope, body: inputs.ReplyBody) -> replies.Accepted:
     """For the member of staff who has the conversation: write to its user."""
     chat = await access.escalated(scope)
+    longest = scope.spec.rails.security.max_input_chars
+    if longest is not None and len(body.text) > longest:
+        raise Problem("invalid_request", f"text: A reply has at most {longest:,} characters.")
     with refusing(conflict=_NOT_YOURS):
         return {"id": await chat.reply(body.text, by=scope.caller.staff_id, id=body.id)}
 

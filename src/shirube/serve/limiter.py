@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import signal
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -29,7 +30,7 @@ _SECONDS_TO_WIND_UP = 10
 
 class RunLimiter:
     def __init__(self, max_runs: int, max_runs_per_user: int) -> None:
-        self.draining = False
+        self.draining = self._drained = False
         self._max_runs, self._max_runs_per_user = max_runs, max_runs_per_user
         self._tasks: set[asyncio.Task[Any]] = set()
         self._relays: set[asyncio.Task[Any]] = set()
@@ -68,11 +69,18 @@ class RunLimiter:
         task = asyncio.create_task(work)
         task.add_done_callback(self._relays.discard)
         self._relays.add(task)
+        if self.draining and self._drained:  # After its first step, which opens the reply.
+            asyncio.get_running_loop().call_soon(task.cancel)
         return task
 
     async def drain(self, seconds: float) -> None:
-        self.draining = True
+        self.draining, self._drained, end = True, False, time.monotonic() + seconds
         await asyncio.gather(self._drain_requests(seconds), conversations.drain(seconds))
+        # A message that was being accepted when the drain began gets its relay only later.
+        self._drained = True
+        if self._relays:
+            await asyncio.wait(self._relays, timeout=max(end - time.monotonic(), 0))
+            await stop(*self._relays)
         self.end_feeds()
 
     async def _drain_requests(self, seconds: float) -> None:

@@ -6,13 +6,14 @@ log, and the caller gets one of the fixed texts here.
 
 import logging
 
-from shirube.errors import GuardrailTripwireError, ModelError, ShirubeError
+from shirube.errors import EscalatedError, GuardrailTripwireError, ModelError, ShirubeError
 from shirube.serve.replies import Failure
 
 log = logging.getLogger("shirube.serve")
 
 _UNANSWERED = "The agent could not finish its answer."
 _UNAVAILABLE = "A service that the agent needs is unavailable. Try again shortly."
+_WITH_STAFF = "This conversation is with staff, or waiting for them. Write through /conversations."
 
 # By code: the status, whether the same request could succeed later, and the text.
 KINDS: dict[str, tuple[int, bool, str]] = {
@@ -68,6 +69,8 @@ def problem_for(error: BaseException) -> Problem:
     problem = Problem(error.code if error.code in KINDS else "internal_error")
     if isinstance(error, GuardrailTripwireError) and error.guardrail == "max_input_chars":
         problem = Problem(error.code, error.reason)
+    if isinstance(error, EscalatedError):
+        problem = Problem(error.code, _WITH_STAFF)
     if isinstance(error, ModelError):
         problem.retryable = error.retryable
     run = error.partial.run_id if error.partial else "A request"

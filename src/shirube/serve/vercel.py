@@ -104,6 +104,9 @@ async def vercel_chat(scope: CallerScope, body: ChatBody) -> Response:
     if is_regenerated or body.message_id == last.id:
         scope.check_prompt(prompt, None)
         scope.check_room()
+        with refusing():  # A message that cannot be sent again must not be taken back.
+            for admit in scope.spec.middleware.admit:
+                await admit(scope.agent.store, chat.user_id)
         id = await _make_way(chat, last.id)
     return _stream(scope, await Exchange.send(scope, chat, prompt, id))
 
