@@ -209,6 +209,11 @@ async def test_a_citation_opens_its_page_or_shows_its_passage(site, tmp_path, ch
     await page.get_by_role("button", name=re.compile("^Source .: Labels")).click()
     await expect(page.get_by_text("Returns labels are free.")).to_be_visible()
     await check_accessibility(page)
+    await say(page, "say See [our terms](https://shop.example).")
+    await expect(page.get_by_role("link", name="our terms")).to_be_visible()
+    for name, colour in {"accent": "#0b6b4f", "on-accent": "white"}.items():  # Also in the dark.
+        await page.evaluate(f"document.body.style.setProperty('--shirube-{name}', '{colour}')")
+    await check_accessibility(page)
     async with page.context.expect_page() as opened:
         await page.get_by_role("link", name=re.compile("^Source .: Returns")).click()
     await expect(await opened.value).to_have_url(f"{site.url}/health")
