@@ -199,7 +199,7 @@ async def test_a_run_whose_id_is_taken_while_it_waits_is_shown_nothing(temporal,
     assert raised.value.partial is None
 
 
-async def test_a_run_waits_while_staff_have_its_conversation(temporal, shared_store):
+async def test_a_run_waits_while_staff_have_its_conversation(temporal, shared_store, caplog):
     agent, provider = scripted(["Done."], store=shared_store)
     chat = agent.conversation("chat", user_id="ada")
     await chat.take_over(by="maria")
@@ -214,6 +214,7 @@ async def test_a_run_waits_while_staff_have_its_conversation(temporal, shared_st
         await chat.hand_back(by="maria")
         assert (await handle.result()).output == "Done."
     assert "Sorted." in str(provider.requests[0].messages)
+    assert "failed" not in caplog.text
 
 
 async def test_the_result_has_the_answers_citations(temporal, shared_store, tmp_path):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from shirube._concurrency import off_loop
 from shirube.agent import Agent
@@ -70,7 +70,12 @@ class RunActivity:
                 await _record_failure(queue, job.run_id, spent, outcomes.cancelled(job.run_id))
             raise
         except EscalatedError:
-            return _final(ESCALATED, "The conversation is with staff. The run waits for them.")
+            return ApplicationError(
+                "The conversation is with staff. The run waits for them.",
+                type=ESCALATED,
+                non_retryable=True,
+                category=ApplicationErrorCategory.BENIGN,  # Or each check is logged as a failure.
+            )
         except Exception as error:
             failure = _failure(job, error)
             last = failure.non_retryable or activity.info().attempt >= job.max_attempts
