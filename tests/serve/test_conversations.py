@@ -218,3 +218,27 @@ async def test_refusals_during_a_takeover_say_what_is_wrong():
         body = {"prompt": "Hi", "session_id": "chat"}
         refused = await client.post("/runs", json=body, headers=signed("ada"))
         assert failure(refused) == (409, "run_conflict") and "with staff" in refused.text
+
+
+@pytest.mark.parametrize("prompt", ["Hi", "A message that is blocked for its length"])
+async def test_a_staff_reply_with_the_id_of_a_users_message_is_refused(prompt):
+    async with calling(Desk(security={"max_input_chars": 20}).app()) as client:
+        ada, maria = Chat(client, "ada"), Chat(client, "maria", of="ada")
+        await ada.do("escalate")
+        await ada.post("messages", prompt=prompt, id="one")
+        await maria.do("take-over")
+        refused = await maria.post("reply", text="Hello", id="one")
+        assert failure(refused) == (409, "run_conflict") and "already used" in refused.text
+
+
+async def test_an_edit_past_a_limit_takes_nothing_back():
+    desk = Desk(middleware=[Limit(runs=1)])
+    async with calling(desk.app()) as client:
+        ada = Chat(client, "ada")
+        await ada.post("messages", prompt="One", id="one")
+        await desk.agent.conversation("chat", user_id="ada").wait()
+        refused = await ada.post("rewind", message_id="one", resend=True)
+        assert failure(refused) == (429, "budget_exceeded")
+        assert said(await ada.read()) == ["One", "Heard: One"]
+        await ada.do("rewind", message_id="one")
+        assert said(await ada.read()) == []

@@ -245,7 +245,7 @@ class Conversation:
         """Write to the user as staff, and return the message's id. The same `id` is a retry.
 
         Raises:
-            RunConflictError: `by` has not taken the conversation over.
+            RunConflictError: `by` has not taken the conversation over, or the id is another's.
         """
         check_id("by", by)
         return await sending.reply(self._stored, _text("text", text), by=by, id=id)

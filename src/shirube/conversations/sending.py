@@ -9,9 +9,9 @@ from shirube.conversations import answering
 from shirube.conversations.answering import Caller, Sent
 from shirube.conversations.stored import Stored
 from shirube.conversations.transcript import OWN_ID_PREFIX
-from shirube.conversations.values import ConversationLimitError
+from shirube.conversations.values import ConversationLimitError, MessageIdReusedError
 from shirube.conversations.viewer import Viewer
-from shirube.errors import ConfigError, GuardrailTripwireError, RunConflictError
+from shirube.errors import ConfigError, GuardrailTripwireError
 from shirube.guardrails.runner import Blocked
 from shirube.messages import Content, Message
 from shirube.runtime.arguments import check_metadata, check_prompt
@@ -105,9 +105,9 @@ async def _add(
         same_id = transcripts.entry_with_id(stored.key, entry.id)
         may_be_retry = head.updates > 0
         for earlier in feed.entries_from(connection.read(same_id)[0]) if may_be_retry else ():
-            if "notice" in (earlier.kind, entry.kind) or _says_the_same(earlier, entry):
+            if _is_retry(earlier, entry):
                 return None
-            raise RunConflictError(
+            raise MessageIdReusedError(
                 f"The message id {entry.id!r} was already used for another message. Repeat an id "
                 "only to retry the same one."
             )
@@ -123,7 +123,10 @@ async def _add(
     return await stored.edit_reading(decide, viewer.take_values())
 
 
-def _says_the_same(one: Entry, other: Entry) -> bool:
+def _is_retry(one: Entry, other: Entry) -> bool:
+    """A user's message that was blocked is a notice, with no text to compare."""
+    if "notice" in (kinds := {one.kind, other.kind}):
+        return kinds <= {"notice", "user"}
     return (one.kind, one.data["content"]) == (other.kind, other.data["content"])
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from shirube.approvals import ApprovalRequest
 from shirube.citations import Citation
-from shirube.errors import ConfigError, ShirubeError
+from shirube.errors import ConfigError, RunConflictError, ShirubeError
 from shirube.store.feed import Status
 
 
@@ -15,6 +15,10 @@ class ConversationLimitError(ShirubeError):
     """A conversation has too many unanswered messages, or a user too many followers."""
 
     code = "too_many_requests"
+
+
+class MessageIdReusedError(RunConflictError):
+    """The id is that of another message in the conversation."""
 
 
 class UnknownMessageError(ConfigError):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import cast
 
 from shirube.conversations import Conversation, Update
+from shirube.conversations.values import MessageIdReusedError
 from shirube.errors import BudgetError, RunConflictError
 from shirube.messages import Content, Document, Image
 from shirube.serve import conversation_access as access
@@ -115,7 +116,7 @@ async def accept_message(
     scope.check_room()
     # Made now, so that the app's function can still refuse the request.
     deps = await scope.own_deps() if scope.own_deps else None
-    with refusing(conflict=_ID_REUSED):
+    with refusing():
         return await chat.send(prompt, id=id, deps=deps)
 
 
@@ -139,8 +140,19 @@ async def cancel_escalation(scope: CallerScope, body: inputs.EmptyBody) -> repli
 
 async def rewind(scope: CallerScope, body: inputs.RewindBody) -> replies.Done:
     """Take back one of the user's messages and all after it. No side effect is undone."""
-    await take_back(access.own(scope), body.message_id)
+    chat = access.own(scope)
+    if body.resend:
+        await check_may_resend(scope, chat)
+    await take_back(chat, body.message_id)
     return {}
+
+
+async def check_may_resend(scope: CallerScope, chat: Conversation) -> None:
+    """A message that cannot be sent again must not be taken back."""
+    scope.check_room()
+    with refusing():
+        for admit in scope.spec.middleware.admit:
+            await admit(scope.agent.store, chat.user_id)
 
 
 async def take_back(chat: Conversation, message_id: str) -> None:
@@ -223,6 +235,8 @@ def refusing(conflict: str | None = None) -> Iterator[None]:
     """On these routes a `Limit` refuses before anything runs, and a conflict has its own words."""
     try:
         yield
+    except MessageIdReusedError:
+        raise Problem("run_conflict", _ID_REUSED) from None
     except RunConflictError:
         raise Problem("run_conflict", conflict) from None
     except BudgetError:

@@ -120,9 +120,13 @@ class EscalateBody(_Body):
 
 
 class RewindBody(_Body):
-    """The user's message to take back, with all that came after it."""
+    """The user's message to take back, with all that came after it.
+
+    With `resend`, nothing is taken back if a limit would refuse the message that is to follow.
+    """
 
     message_id: Id
+    resend: bool = False
 
 
 class RenameBody(_Body):

@@ -17,7 +17,7 @@ from shirube.conversations import Conversation
 from shirube.messages import Content
 from shirube.serve import conversation_access as access
 from shirube.serve import inputs, replies
-from shirube.serve.conversations import refusing, take_back
+from shirube.serve.conversations import check_may_resend, refusing, take_back
 from shirube.serve.event_stream import EventStream
 from shirube.serve.exchanges import Exchange
 from shirube.serve.problems import Problem
@@ -103,10 +103,7 @@ async def vercel_chat(scope: CallerScope, body: ChatBody) -> Response:
     prompt, id = _prompt(last), _sendable(last.id)
     if is_regenerated or body.message_id == last.id:
         scope.check_prompt(prompt, None)
-        scope.check_room()
-        with refusing():  # A message that cannot be sent again must not be taken back.
-            for admit in scope.spec.middleware.admit:
-                await admit(scope.agent.store, chat.user_id)
+        await check_may_resend(scope, chat)
         id = await _make_way(chat, last.id)
     return _stream(scope, await Exchange.send(scope, chat, prompt, id))
 

@@ -207,7 +207,7 @@ export class Panel {
     if (!hasFailed || !asked || asked.attachments.length || this.session.unsent.length) return null;
     const retry = async ({ target }) => {
       target.disabled = true;
-      if (await this.post("rewind", { message_id: asked.id })) this.send(asked.text);
+      if (await this.takeBack(asked)) this.send(asked.text);
       target.disabled = false;
       this.focus();
     };
@@ -246,10 +246,14 @@ export class Panel {
   async submit(text) {
     await this.attachments.loading;
     if (!text && !this.attachments.images.length) return false;
-    if (this.editing && !(await this.post("rewind", { message_id: this.editing.id }))) return false;
+    if (this.editing && !(await this.takeBack(this.editing))) return false;
     this.editing = null;
     this.send(text, await this.attachments.take());
     return true;
+  }
+
+  takeBack({ id }) {
+    return this.post("rewind", { message_id: id, resend: true });
   }
 
   send(text, images = []) {
