@@ -51,9 +51,10 @@ async def test_documents_a_search_the_gaps_and_a_runs_citations(window, tmp_path
         await page.keyboard.press("Enter")
         await expect(found).to_have_count(count)
 
-    (help_folder / "shipping.md").write_text("# Shipping\n\nWe ship to Iceland.")
+    (help_folder / "shipping.md").write_text("# Shipping\n\nWe ship a kettle to Iceland.")
     await button(page, "Sync now").click()
     await expect(page.get_by_role("status")).to_contain_text("Added 1,")
+    await expect(found).to_have_count(3)
     await page.get_by_label("Filter documents").fill("SHIP")
     await expect(documents).to_have_text([re.compile("shipping.md")])
 
@@ -63,9 +64,12 @@ async def test_a_report_against_its_baseline_and_a_chat_saved_as_a_case(
 ):
     monkeypatch.chdir(tmp_path)
     agent, _ = refunds(tmp_path, *ASK)
-    await agent.run("Refund A-9 for ada@example.com", approval="defer", **ADA)
     page = await window.start(agent, ADAS_CHAT)
     dialog = page.get_by_role("dialog")
+    await button(page, "Save as a case").click()
+    await expect(dialog).to_contain_text("nothing to save yet")
+    await page.keyboard.press("Escape")
+    await agent.run("Refund A-9 for ada@example.com", approval="defer", **ADA)
     for outcome in ("Saved as evals/first-refund.yaml", "already exists"):
         await button(page, "Save as a case").click()
         await expect(dialog).to_contain_text("A-9")

@@ -101,9 +101,13 @@ async def test_a_read_shows_its_own_source_and_a_note_links_to_its_run_and_can_g
 
     note = page.get_by_label("Memory").get_by_role("listitem").filter(has_text="blue kettle")
     await expect(note.get_by_role("link")).to_have_attribute("href", f"#run?id={first.run_id}")
+    await page.get_by_label("A prompt to try").fill("blue kettle")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_label("Recall")).to_contain_text("blue kettle leaks")
     await button(note, "Delete…").click()
     await button(page, "Delete note").click()
     await expect(note).to_have_count(0)
+    await expect(page.get_by_label("Recall")).not_to_contain_text("blue kettle leaks")
     assert "blue" not in str(await agent.memory.notes(user_id="ada"))
 
     await agent.run("It rained all day long. " * 60 + "I live in Lisbon. Thanks.", user_id="ada")

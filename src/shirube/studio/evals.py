@@ -9,6 +9,7 @@ from aiohttp import web
 from pydantic import Field
 
 from shirube._concurrency import off_loop
+from shirube.agent import service
 from shirube.errors import ConfigError
 from shirube.evals import Case, Report, compare
 from shirube.evals.files import file_stem
@@ -66,7 +67,10 @@ async def save_case(request: web.Request) -> web.Response:
 
 
 async def _case(studio: StudioContext, asked: _Conversation) -> Case:
-    case, _ = await read_session(studio.needs_agent(), asked.session_id, asked.user_id, asked.name)
+    agent = studio.needs_agent()
+    if not await service.read_session(agent._spec, asked.user_id, asked.session_id):
+        raise Refusal(400, "There is nothing to save yet. A case needs a message and its answer.")
+    case, _ = await read_session(agent, asked.session_id, asked.user_id, asked.name)
     return case
 
 

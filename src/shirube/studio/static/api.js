@@ -40,8 +40,11 @@ export const post = async (path, body) =>
 export const listTenants = async () =>
   (await request("tenants", { headers: { ...headers(), "X-Studio-Tenant": "" } })).json();
 
-/** `{data, error, busy}` of the latest POST, and a function that makes one and gives the same. */
-export function useAction(path) {
+/**
+ * `{data, error, busy}` of the latest POST, and a function that makes one and gives the same.
+ * A POST that only reads can name the `version` of what it reads, and is repeated when that changes.
+ */
+export function useAction(path, version) {
   const [state, setState] = useState({});
   const latest = useRef();
   async function act(body) {
@@ -54,6 +57,9 @@ export function useAction(path) {
     if (latest.current === body) setState(outcome);
     return outcome;
   }
+  useEffect(() => {
+    if (latest.current) act({ ...latest.current });
+  }, [version]);
   return [state, act];
 }
 

@@ -49,7 +49,7 @@ export function Knowledge({ overview, parameters: { name } }) {
         ${
           data?.name &&
           html`
-            <${Search} key=${data.name} name=${data.name} />
+            <${Search} key=${data.name} name=${data.name} synced=${sync.data} />
             <${Documents} index=${data} onFilter=${setContaining} />
             <${Gaps} />
           `
@@ -77,8 +77,8 @@ export const Passage = ({ name, text, children }) => html`
   </li>
 `;
 
-function Search({ name }) {
-  const [{ data, error }, search] = useAction("knowledge/search");
+function Search({ name, synced }) {
+  const [{ data, error }, search] = useAction("knowledge/search", synced);
   function submit(event) {
     event.preventDefault();
     const { query, audience } = event.target;

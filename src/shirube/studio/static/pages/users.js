@@ -88,7 +88,7 @@ function User({ id, overview }) {
           user &&
           html`
             <${Graph} user=${user} onFilter=${(change) => setFilter({ ...filter, ...change })} />
-            ${(user.has_memory || user.has_graph) && html`<${Recall} id=${id} />`}
+            ${(user.has_memory || user.has_graph) && html`<${Recall} id=${id} user=${user} />`}
             <div class="split">
               <${Notes} id=${id} user=${user} />
               <${Sessions} id=${id} canChat=${overview.agent} />
@@ -100,8 +100,9 @@ function User({ id, overview }) {
   `;
 }
 
-function Recall({ id }) {
-  const [{ data: found, error }, recall] = useAction("recall");
+function Recall({ id, user }) {
+  const known = `${user.fact_count} ${user.notes?.map((note) => note.id)}`;
+  const [{ data: found, error }, recall] = useAction("recall", known);
   function search(event) {
     event.preventDefault();
     recall({ user_id: id, prompt: event.target.prompt.value });
