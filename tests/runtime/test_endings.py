@@ -1,6 +1,8 @@
 """A run says how it ended, and accounts for all that it did."""
 
 import asyncio
+import copy
+import pickle
 
 import pytest
 
@@ -17,6 +19,14 @@ async def test_an_answer_that_the_token_limit_cut_off_says_so_even_when_replayed
     for _ in range(2):
         assert (await go(agent, "How much?", run_id="r")).to_dict()["finish_reason"] == "length"
     assert (await go(agent, "Again?")).finish_reason == "stop"
+
+
+async def test_a_result_can_be_pickled_and_copied_without_its_agent():
+    agent, _ = scripted([call("look"), "Nothing."], tools=[look], model="gpt-6-luna")
+    result = await agent.run("Look")
+    assert result.cost_usd
+    for twin in (pickle.loads(pickle.dumps(result)), copy.deepcopy(result)):
+        assert (twin.to_dict(), twin.messages) == (result.to_dict(), result.messages)
 
 
 async def test_a_caller_is_told_that_a_consulted_agents_answer_was_cut_off():

@@ -145,7 +145,7 @@ async def _save(run: Run, finish: Finish, *, keep_session: bool) -> RunResult[An
         finish_reason=finish.reason,
         _events=tuple(run.outlet.events),
         _parsed=finish.parsed,
-        _cost=state.cost_usd,
+        _cost=state.cost_so_far(),
         _citations=tuple(citations),
     )
 

@@ -4,7 +4,7 @@ Every change to that state is made in this file. A live run and a resumed one bo
 passing each message to `RunState.apply`, so the two cannot disagree.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -152,6 +152,14 @@ class RunState:
     def cost_usd(self) -> float | None:
         return None if self._unpriced else self.totals.cost_usd()
 
+    def cost_so_far(self) -> Callable[[], float | None]:
+        """Prices the calls made until now, when asked. It holds no agent, so it can be pickled."""
+        if self._unpriced:
+            return _unknown_cost
+        totals = UsageTotals()
+        totals.charges += self.totals.charges
+        return totals.cost_usd
+
     def load(self, window: Window, messages: Iterable[Message]) -> None:
         """Take in a stored history. What an earlier attempt at this run spent is counted too."""
         self.history = history = HistoryState(window)
@@ -262,6 +270,10 @@ class RunState:
         self.complexity = marks.get("complexity")
         self._unpriced |= "unpriced" in marks
         self._marked_charges, self._marked_turns = len(self.totals.charges), self.turns
+
+
+def _unknown_cost() -> None:
+    return None
 
 
 _START = Window()
