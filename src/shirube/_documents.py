@@ -33,6 +33,14 @@ def checked_part(part: Part) -> Part:
     return as_utf8(part)
 
 
+def decoded_part(part: Part) -> Part:
+    """A part that is too late to refuse, with any text in UTF-8, or else a note in its place."""
+    try:
+        return as_utf8(part) if isinstance(part, Document) else part
+    except ConfigError as error:
+        return f"[Left out: {error}]"
+
+
 def as_utf8(document: Document) -> Document:
     """A text file in UTF-8, which the guardrails and providers assume. Other files are unchanged.
 

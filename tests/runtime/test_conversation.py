@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from shirube import (
     ApprovalError,
     ConfigError,
+    Document,
     FileSession,
     Image,
     InMemorySession,
@@ -28,6 +29,18 @@ from tests.support.agents import results, scripted, until
 
 def texts(holder):
     return [message.text for message in holder.messages]
+
+
+async def test_a_results_messages_can_be_passed_back_whatever_files_they_hold():
+    audio, latin = Document(b"RIFF\xff", "audio/wav"), Document(b"caf\xe9", "text/csv")
+    agent, model = scripted(
+        [call("get"), "Got it.", "Ok."], tools=[tool(lambda: audio, name="get")]
+    )
+    earlier = Message("user", ["Read this", latin], run_id="of-the-first-release")
+    await agent.run("Again", history=[earlier, *(await agent.run("Get it")).messages])
+    assert "[Left out: A text/csv Document" in model.requests[-1].messages[0].text
+    with pytest.raises(ConfigError, match="PDF or text"):
+        await agent.run("Again", history=[Message("user", [audio])])
 
 
 async def test_a_session_continues_and_is_scoped_to_its_user(go, store):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from shirube._documents import checked_part
+from shirube._documents import checked_part, decoded_part
 from shirube._options import check_id, refuse_unknown
 from shirube.agent.options import RunOptions
 from shirube.errors import ConfigError
@@ -75,5 +75,7 @@ def _checked(given: Any) -> Message:
     if isinstance(message.content, str):
         message._memo["checked"] = True
         return message
-    parts = [checked_part(part) for part in message.content]
+    # What a run returned can always be passed back, whatever file it accepted or a tool gave it.
+    check = decoded_part if message.run_id else checked_part
+    parts = [check(part) for part in message.content]
     return message if parts == list(message.content) else replace(message, content=parts)

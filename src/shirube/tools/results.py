@@ -10,8 +10,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from shirube._documents import as_utf8
-from shirube.errors import ConfigError
+from shirube._documents import decoded_part
 from shirube.messages import Document, Image
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
@@ -31,7 +30,7 @@ def encode_result(value: Any, limit: int) -> Encoded:
     if isinstance(value, Image | Document):
         value = [value]
     if isinstance(value, list | tuple) and any(map(_is_file, value)):
-        parts = [_decoded(part) if _is_file(part) else part for part in value]
+        parts = [decoded_part(part) if _is_file(part) else part for part in value]
         attachments = tuple(filter(_is_file, parts))
         value = "\n".join(_encode(part).text for part in parts if not _is_file(part))
     text, is_json, _ = _encode(value)
@@ -57,13 +56,6 @@ def cut(text: str, limit: int) -> str:
 
 def _is_file(value: object) -> TypeGuard[Image | Document]:
     return isinstance(value, Image | Document) and isinstance(value.data, bytes)
-
-
-def _decoded(part: Image | Document) -> Image | Document | str:
-    try:
-        return as_utf8(part) if isinstance(part, Document) else part
-    except ConfigError as error:
-        return f"[Left out: {error}]"
 
 
 def _encode(value: Any) -> Encoded:
