@@ -106,6 +106,11 @@ def test_stored_conversations_become_cases_and_are_replayed():
     assert Path("refunds.txt").read_text() == "7\n"
 
 
+@pytest.mark.parametrize("option", ["--out", "--junit"])
+def test_a_report_that_cannot_be_written_is_refused_before_any_trial(option):
+    assert "cannot be written" in refusal(*SUITE, option, "agent.py/report")
+
+
 def test_a_mistake_in_a_case_is_one_line():
     Path("cases.yaml").write_text(CASES.replace("order 8", "order #8"))
     assert "cases.yaml, line 7" in refusal(*SUITE)

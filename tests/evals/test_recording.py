@@ -1,6 +1,7 @@
 """Recording a suite's model calls, and playing them again."""
 
 import itertools
+import os
 import re
 
 import pytest
@@ -94,6 +95,22 @@ async def test_a_missing_or_damaged_recording_is_named(tmp_path):
     file.write_text(file.read_text().replace('"finish"', '"end"'))
     with pytest.raises(ConfigError, match=file.name):
         await evaluate(agent, CASE, replay=tmp_path)
+
+
+async def test_a_recording_that_cannot_be_written_is_refused_before_any_call(tmp_path):
+    (tmp_path / "hello.json").mkdir()
+    with pytest.raises(ConfigError, match="is a folder"):
+        await evaluate(Shop().agent(provider=silent()), Case("hello", "Hi"), record=tmp_path)
+
+
+def test_saving_to_a_pipe_or_a_link_does_not_replace_it(tmp_path):
+    pipe, link = tmp_path / "pipe", tmp_path / "link"
+    os.mkfifo(pipe)
+    link.symlink_to(tmp_path / "case.yaml")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        CASE.save(pipe)
+        CASE.save(link)
+        assert reader.read() == (tmp_path / "case.yaml").read_text() == CASE.to_yaml()
 
 
 @pytest.mark.model

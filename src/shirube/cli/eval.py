@@ -106,7 +106,7 @@ def run(
     hold. It is 1 otherwise, and whenever a trial could not be graded or the money ran out.
     """
     from shirube import evals
-    from shirube.evals.files import write_text
+    from shirube.evals.files import check_writable, write_text
 
     chosen = evals.load(cases)
     if unknown := set(only or ()) - {case.name for case in chosen}:
@@ -115,6 +115,8 @@ def run(
     before = evals.Report.load(baseline) if baseline else None
     if before and not any(before.outcomes.get(case.name) for case in chosen):
         raise ConfigError(f"{baseline} has none of these cases, so it cannot be their baseline.")
+    for path in filter(None, (out, junit)):
+        check_writable(path)
     for name in _KEYS if replay else ():
         os.environ[name] = os.environ.get(name) or "unused-in-a-replay"
     loaded, given = loading.load_agent(agent), loading.load_deps(deps)

@@ -17,6 +17,7 @@ from shirube.agent.isolation import tool_names
 from shirube.errors import ConfigError
 from shirube.evals.case import Case
 from shirube.evals.checks import Called
+from shirube.evals.files import check_writable
 from shirube.evals.judge import Judged
 from shirube.evals.metering import Budget, Meter, OverBudget
 from shirube.evals.models import Models
@@ -114,11 +115,9 @@ class _Suite:
         return "budget" if self.budget and self.budget.is_spent else "aborted"
 
     def record_to(self, folder: Path) -> None:
-        try:  # Before any money is spent.
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise ConfigError(f"The folder {folder} cannot be made: {error.strerror}.") from None
         self._recordings = {case.name: Recording(folder, case.name) for case in self._cases}
+        for recording in self._recordings.values():
+            check_writable(recording.path)
 
     def replay_from(self, folder: Path) -> None:
         if not folder.is_dir():

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from shirube.errors import ConfigError
@@ -25,13 +27,36 @@ def read_text(path: Path, limit: int | None = None) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    """An interrupted write leaves the file as it was."""
-    draft = path.parent / f".{path.name}.{os.urandom(4).hex()}"
+    """An interrupted write leaves a regular file as it was."""
+    with _writing(path) as target:
+        target.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+        if target != path:
+            target.replace(path)
+
+
+def check_writable(path: Path) -> None:
+    """Raise now what `write_text` would raise once the results had been paid for."""
+    with _writing(path) as target:
+        if target != path:
+            target.touch()
+        elif path.is_file() or not path.exists():  # To open a pipe would end its reader's input.
+            path.open("a").close()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    """Where to write: a temporary file beside `path`, or `path` if it must not be replaced."""
     try:
+        if path.is_dir():
+            raise ConfigError(f"{path} is a folder. Name a file to write.")
+        # Such as /dev/stdout or /dev/null, which root is allowed to replace.
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            yield path
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.parent / f".{path.name}.{os.urandom(4).hex()}"
         try:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-            draft.replace(path)
+            yield draft
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

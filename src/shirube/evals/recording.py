@@ -68,7 +68,7 @@ class Recording:
     """The calls of one case, by trial. A part that many requests share is stored once."""
 
     def __init__(self, folder: Path, case: str) -> None:
-        self._path, self._case = folder / f"{file_stem(case)}.json", case
+        self.path, self._case = folder / f"{file_stem(case)}.json", case
         self._trials: dict[int, list[dict[str, Any]]] = defaultdict(list)
         self._fault: str | None = None
 
@@ -101,14 +101,14 @@ class Recording:
             for number in sorted(finished)
         }
         data = {"format": FORMAT, "case": self._case, "parts": [*ids], "trials": trials}
-        write_text(self._path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
+        write_text(self.path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
         self._trials.clear()
 
     def load(self) -> None:
-        if not self._path.exists():
-            self._fault = f"This case has no recording at {self._path}. Record it."
+        if not self.path.exists():
+            self._fault = f"This case has no recording at {self.path}. Record it."
             return
-        text = read_text(self._path)
+        text = read_text(self.path)
         try:
             data = json.loads(text)
             if data["format"] != FORMAT:
@@ -120,21 +120,21 @@ class Recording:
                         _reply(call["reply"], str)
                     self._trials[int(number)].append(call | {"request": parts})
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            problem = f"{self._path} cannot be read as a recording ({error}). Record it again."
+            problem = f"{self.path} cannot be read as a recording ({error}). Record it again."
             raise ConfigError(problem) from None
 
     def _explain_miss(self, trial: int, parts: list[str]) -> str:
         if self._fault:
             return self._fault
         if not (left := self._trials[trial]):
-            return f"{self._path} has no further model call for trial {trial}. Record it again."
+            return f"{self.path} has no further model call for trial {trial}. Record it again."
         wanted = set(parts)
         nearest = min((call["request"] for call in left), key=lambda p: len(wanted ^ set(p)))
         old, new = ("\n".join(each).splitlines() for each in (nearest, parts))
         lines = [*difflib.unified_diff(old, new, "recorded", "now", n=1, lineterm="")]
         return "\n".join(
             [
-                f"The model's request is not in {self._path}. Record it again, or undo this:",
+                f"The model's request is not in {self.path}. Record it again, or undo this:",
                 *_narrowed(lines[:_MOST_DIFF_LINES]),
                 *(["…"] if len(lines) > _MOST_DIFF_LINES else []),
             ]
