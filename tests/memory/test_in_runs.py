@@ -114,6 +114,19 @@ async def test_a_backend_that_is_down_is_traced_and_the_answer_returns(ask):
     assert "memory.updated" not in [event.type for event in result.events]
 
 
+async def test_a_backend_that_times_out_is_said_to_have_given_no_answer(caplog, monkeypatch):
+    monkeypatch.setattr("shirube.middleware.recall._PATIENCE_SECONDS", 0.01)
+
+    class Slow:
+        async def search(self, **_):
+            await asyncio.Event().wait()
+
+        add = search
+
+    await build(memory=Slow())[0].run("Hello", user_id="ada")
+    assert "TimeoutError: no answer in time" in caplog.text
+
+
 async def test_a_blocked_answer_is_not_remembered(ask):
     @guardrail(stage="output")
     def no_walrus(check):

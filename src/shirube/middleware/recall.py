@@ -133,5 +133,6 @@ async def _best_effort(ctx: RunContext, name: str) -> AsyncIterator[Trace]:
             async with asyncio.timeout(min(_PATIENCE_SECONDS, ctx.run.time_left / 3)):
                 yield trace
         except Exception as error:
-            trace.error = ctx.run.mask(f"{type(error).__name__}: {error or 'no answer in time'}")
+            said = str(error) or ("no answer in time" if isinstance(error, TimeoutError) else "")
+            trace.error = ctx.run.mask(f"{type(error).__name__}: {said}")
             log.warning("%s failed, and the run goes on. %s", name, trace.error)
