@@ -151,7 +151,7 @@ def _rating_note(prompt: str, comment: str | None) -> str:
     saying = f', saying "{comment}"' if comment else ""
     return (
         f'The user rated down the answer to "{prompt}"{saying}. '
-        "`expect` has what the agent did, so change it to what it should have done."
+        "The case accepts what the agent did, so put in `expect` what it should have done."
     )
 
 
