@@ -35,7 +35,7 @@ class _ListsByDefault(TyperGroup):
     """`shirube runs desk.py` is short for `shirube runs list desk.py`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        # No agent is named by a bare word, so one that is no command gets a suggestion.
+        # A bare word cannot name an agent, so treat it as a command: a typo gets a suggestion.
         named = args and (
             args[0].isidentifier() or args[0] in (*self.commands, *ctx.help_option_names)
         )

@@ -1,6 +1,5 @@
 """`shirube approvals`: calls that wait for a decision."""
 
-import getpass
 import json
 import sys
 from datetime import UTC, datetime
@@ -119,7 +118,7 @@ def withdraw(id: _Id, agent: options.AgentName, by: _By = None) -> None:
     """Close a pending call. No model is called."""
     loaded = loading.load_agent(agent)
     with loading.closing(loading.existing_store(loaded.store)):
-        run_blocking(loaded.withdraw(id, by=by or _login()))
+        run_blocking(loaded.withdraw(id, by=by or options.login_name()))
     output.note("Withdrawn.")
 
 
@@ -137,24 +136,17 @@ def _decide(
         loaded = loading.load_agent(agent)
         loading.existing_store(loaded.store)
         given = {"deps": loading.load_deps(deps)} if deps else {}
-    by = by if answer == "confirmed" else by or _login()
+    by = by if answer == "confirmed" else by or options.login_name()
     printer = RunPrinter(loaded, approval_mode(None, loaded), quiet=quiet, silent=as_json)
     with talking_to(loaded):
         with failures_as_json(as_json):
             result = printer.take(answering(loaded, id, answer, given, by=by, reason=reason))
         code = conclude(result, agent, deps, as_json)
-    # The model has answered either way, and may have been kind about it.
+    # The run succeeds even if the approved call failed, and the exit code must show that failure.
     call = printer.calls[0] if printer.calls and answer != "denied" else None
     if call and call.status not in ("ok", "pending"):
         raise ShirubeError(f"{call.name} was {answer}, and ended as {call.status}: {call.result}")
     return code
-
-
-def _login() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return None
 
 
 def _stored_json(stored: StoredApproval) -> dict[str, Any]:

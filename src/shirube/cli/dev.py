@@ -92,7 +92,7 @@ async def _app(
     secret = hmac.digest(await agent.store._vault.key(), b"shirube dev visitors", "sha256")
     deps_for = None if deps is None else lambda request, user_id: deps
     app = create_app(agent, auth=visitors(secret, otherwise=staff), deps=deps_for)
-    # Or any site whose name was rebound to this address could chat at the developer's expense.
+    # Against DNS rebinding, by which any site could chat at the developer's expense.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"])
     if page:
         app.add_route("/", lambda _: FileResponse(page, headers={"Cache-Control": "no-store"}))

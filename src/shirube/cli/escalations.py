@@ -1,7 +1,6 @@
 """`shirube escalations`: conversations in which a person has been asked for."""
 
 import contextlib
-import getpass
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -119,10 +118,9 @@ def _escalated(agent: str, session: str, user: str | None) -> Iterator["Conversa
 
 
 def _staff(by: str | None) -> str:
-    try:
-        return by or getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        raise ConfigError("Say who you are, with --by NAME.") from None
+    if name := by or options.login_name():
+        return name
+    raise ConfigError("Say who you are, with --by NAME.")
 
 
 def _row(info: "ConversationInfo") -> str:

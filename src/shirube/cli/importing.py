@@ -80,8 +80,8 @@ def _import_module(name: str) -> ModuleType:
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
-            if not f"{name}.".startswith(f"{error.name}."):  # It is there, and one of its own not.
-                raise
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise  # The module exists, but something that it imports does not.
     raise ConfigError(f"There is no module {name!r}, in this folder or installed.")
 
 

@@ -1,9 +1,18 @@
-"""The arguments and options that several commands share."""
+"""The arguments, options and defaults that several commands share."""
 
+import getpass
 from enum import StrEnum
 from typing import Annotated
 
 from typer import Argument, Option
+
+
+def login_name() -> str | None:
+    """The default of `--by`."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
 
 
 class Approval(StrEnum):

@@ -19,13 +19,14 @@ Tone = Literal["plain", "dim", "red", "yellow"]
 
 
 def set_up() -> None:
+    # Reopened in this order, closed streams get their descriptors 0, 1 and 2 back.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # It was closed. In this order, each gets its number back.
+        if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logging.lastResort = _LogAside()  # So it gives way to any logging that the agent sets up.
+    logging.lastResort = _LogAside()  # Used only if the agent sets up no logging of its own.
 
 
 def show_log(name: str) -> None:

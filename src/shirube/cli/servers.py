@@ -85,7 +85,7 @@ def serve(
 
     server = Server(app)
     output.show_log("uvicorn.access")
-    # uvicorn would report a taken port or a broken store with a traceback.
+    # Bind and connect first: uvicorn would report a taken port or a broken store as a traceback.
     with listen(host, port) as listener, loading.closing(loaded):
         run_blocking(loaded.connect())
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

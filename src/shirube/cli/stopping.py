@@ -16,10 +16,10 @@ def cancel_on_sigterm() -> Iterator[None]:
     """The signal cancels this task, and takes its usual effect once the block has been left."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
-    if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:  # The user's code has its own idea.
+    if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:  # The user's code handles it.
         yield
         return
-    # A tool that blocks the loop would never see the cancellation.
+    # A tool that blocks the loop never sees the cancellation, so a timer sends the signal again.
     deadline = threading.Timer(_GRACE_SECONDS, signal.raise_signal, [signal.SIGTERM])
 
     def cancel_task(*_: object) -> None:
@@ -34,4 +34,5 @@ def cancel_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if deadline.is_alive():
             signal.raise_signal(signal.SIGTERM)
-            raise typer.Exit(128 + signal.SIGTERM)  # A container's first process outlives that.
+            # PID 1, as in a container, ignores a signal that has no handler.
+            raise typer.Exit(128 + signal.SIGTERM)

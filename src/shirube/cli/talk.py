@@ -108,7 +108,7 @@ def chat(
             if not (codes := {reply_to(text) for text in lines if text}):
                 raise ConfigError("There is no terminal to chat on, and no message was piped in.")
             return max(codes)
-        run_blocking(loaded.store._vault.key())  # A store that cannot be used is best known now.
+        run_blocking(loaded.store._vault.key())  # Fail now if the store cannot be used.
         _greet(loaded, user)
         for text in _typed_lines():
             try:

@@ -12,7 +12,7 @@ _Z = _NORMAL.inv_cdf(1 - ALPHA / 2)
 _Z_WITH_POWER = _Z + _NORMAL.inv_cdf(0.8)
 _NORMAL_FROM = 9  # The variance, in passes, from which the normal curve is as good as counting.
 _GRID = 840  # Finer weights are rounded to this many steps, which bounds the work of counting.
-_UNSEEN = -math.log(ALPHA / 2)  # How many events may be expected, though none was seen.
+_UNSEEN = -math.log(ALPHA / 2)  # The upper bound on a Poisson mean when no event was seen.
 
 
 class Count(NamedTuple):

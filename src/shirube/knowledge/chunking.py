@@ -52,7 +52,7 @@ def _sections(blocks: Sequence[Block]) -> Iterator[tuple[list[str], list[Block]]
             body.append(block)
             continue
         if path and not body and block.level <= path[-1].level:
-            # Nothing is under the last heading, so it is all that there is to find.
+            # The last heading has no text under it, so index the heading itself.
             body = [Block("paragraph", path[-1].text, page=path[-1].page)]
         yield [above.text for above in path], body
         path, body = [*(above for above in path if above.level < block.level), block], []
@@ -105,7 +105,7 @@ def _cut(text: str, size: int) -> Iterator[str]:
     """Parts of at most `size` characters, each ending at the best break in its second half."""
     start = 0
     while len(text) - start > size:
-        # A remainder of a few words would be no use as a passage, so the last two share.
+        # Split the end of the text between two parts, or the last might be only a few words.
         end = start + min(size, (len(text) - start) * 2 // 3)
         cut = resume = end
         for pattern in _BREAKS:

@@ -26,7 +26,7 @@ _LINK_EDGE = re.compile(
     | (?=[—、。，；！？（）「」『』【】])""",
     re.VERBOSE,
 )
-_PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{0,23}_[a-z]{12}\]")
+PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{0,23}_[a-z]{12}\]")
 _DIGITS = r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?"
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 _NUMBER = re.compile(rf"({_DIGITS})(?:(k|m|bn?)\b|[ -](thousand|million|billion)\b)?", re.I)
@@ -66,7 +66,7 @@ class Evidence:
     @cached_property
     def numbers(self) -> set[Decimal]:
         """Every way to read each of its numbers."""
-        text = unicodedata.normalize("NFKC", _PLACEHOLDER.sub(" ", self._text))
+        text = unicodedata.normalize("NFKC", PLACEHOLDER.sub(" ", self._text))
         found = {value for number in _NUMBER.finditer(text) for value in _readings(number)}
         found |= {_spelt(words) for words in _WORDS.finditer(text)}
         for groups in _GROUPS.findall(text):
@@ -86,7 +86,7 @@ class Evidence:
     @cached_property
     def placeholders(self) -> set[str]:
         """Its masked values."""
-        return set(_PLACEHOLDER.findall(self._text))
+        return set(PLACEHOLDER.findall(self._text))
 
     @cached_property
     def words(self) -> str:
@@ -107,14 +107,14 @@ def unsupported(sentence: str, evidence: Iterable[Evidence]) -> Iterator[str]:
         if not any(_address(link) in each.links for each in evidence):
             yield _trimmed(link)
     # An answer is masked before it is checked, so a made-up phone number or email is one of these.
-    for placeholder in _PLACEHOLDER.findall(sentence):
+    for placeholder in PLACEHOLDER.findall(sentence):
         if not any(placeholder in each.placeholders for each in evidence):
             yield placeholder
 
     def held(readings: set[Decimal]) -> bool:
         return any(not readings.isdisjoint(each.numbers) for each in evidence)
 
-    rest = _LINK.sub(" ", _PLACEHOLDER.sub(" ", sentence))
+    rest = _LINK.sub(" ", PLACEHOLDER.sub(" ", sentence))
     rest = re.sub(r"(?<=\d):00\b", "", unicodedata.normalize("NFKC", rest))
     rest = _GROUPS.sub(lambda it: " " if held(_grouped_readings(it[0])) else it[0], rest)
     yield from (number[0] for number in _NUMBER.finditer(rest) if not held(_readings(number)))

@@ -181,7 +181,7 @@ class Knowledge:
         parsed = Query.parse(query, _messages(history))
         return await self._search(parsed, limit, audience_names(audience), self._embedder)
 
-    # What follows is for agents.
+    # The private methods below are called by agents and by `Retrieval`.
 
     def _for_store(self, store: Store) -> "Knowledge":
         """This knowledge as a run in that store has it. A tenant's is in that tenant."""
@@ -214,7 +214,8 @@ class Knowledge:
             finally:
                 del kept.syncing[loop]
 
-        if loop not in kept.syncing:  # In a new context, which holds no one run's lease.
+        if loop not in kept.syncing:
+            # An empty context, or the shared sync would inherit the first run's lease.
             kept.syncing[loop] = loop.create_task(sync(), context=contextvars.Context())
         await asyncio.shield(kept.syncing[loop])
 

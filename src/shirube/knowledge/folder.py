@@ -9,7 +9,7 @@ from shirube.knowledge.formats import READERS
 
 MAX_SOURCE_CHARS = 500
 
-# Someone who puts one of these in the folder expects it to be read, as they do not of a picture.
+# Documents that cannot be read. Unlike pictures and the like, they are reported as problems.
 _OTHER_DOCUMENTS = ".adoc .csv .doc .epub .odt .pages .ppt .pptx .rst .rtf .xls .xlsx"
 # Hidden files, Word's lock files, and what macOS adds to an archive.
 _SKIPPED = (".", "~$", "__MACOSX")

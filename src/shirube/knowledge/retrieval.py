@@ -14,6 +14,7 @@ from shirube.context import RunContext
 from shirube.errors import StoreError
 from shirube.history import last_exchange, mark
 from shirube.knowledge.checking import cite, markers_in, without_markers
+from shirube.knowledge.claims import PLACEHOLDER
 from shirube.knowledge.core import Knowledge, audience_names
 from shirube.knowledge.markers import Markers, as_result
 from shirube.messages import Message
@@ -78,7 +79,7 @@ class Retrieval:
     ) -> list[Passage]:
         """The passages that this run's caller may read, as many as fit the budget."""
         audience = await self._audience(ctx)
-        query = re.sub(r"\[[A-Z][A-Z0-9_]*_[a-z]{12}\]", " ", query)  # No document holds these.
+        query = PLACEHOLDER.sub(" ", query)  # No document holds one.
         with ctx.run.trace("knowledge.search") as trace:
             found = await self._ranked(ctx, Query.parse(query, history), audience)
             while len(found) > 1 and sum(len(each.text) for each in found) > _BUDGET_CHARS:
@@ -172,7 +173,7 @@ class _Citing:
         if any(markers.was_given(each) and each not in markers.passages for each in used):
             markers.read(await run.history(0, run.window_start))
         passages = {each: markers.passages[each] for each in used if each in markers.passages}
-        # As the model saw them. A trusted document's values are public by now, so they stay.
+        # Mask them as they were for the model. A trusted document's values are public, and stay.
         passages |= {it: passages[it]._with_texts(run.mask) for it in markers.unmasked & {*used}}
         citations = cite(prose, passages, _said(await run.history(run.window_start)))
         return {"citations": [each.to_dict() for each in citations], "markers": markers.last}

@@ -28,7 +28,7 @@ _FENCE = re.compile(r"\A<untrusted_data_(\w+)>\n(.*)\n</untrusted_data_\1>", re.
 _MOST_A_RESULT = 12
 _ARGUMENT_BYTES, _PROMPT_BYTES, _RESULT_BYTES = 150, 300, 1_500
 _PIECE_CHARS = 900
-_PAIR = 0.3
+_PAIR = 0.3  # The weight of two adjacent terms of a query. A single term has 1.
 _EARLIER_PROMPT = 0.3  # "Yes, please" is about whatever was asked before it.
 
 
@@ -124,7 +124,7 @@ class Exchanges:
 
 def _terms(text: str) -> list[str]:
     """Pairs of adjacent terms count too, since the turns of one conversation are much alike."""
-    found = terms(split_names(PLACEHOLDER.sub(lambda it: it[0][1:-14], text)))
+    found = terms(split_names(PLACEHOLDER.sub(lambda it: it[0][1:].rpartition("_")[0], text)))
     return [*found, *map(" ".join, pairwise(found))]
 
 

@@ -53,7 +53,7 @@ class Recall:
         """Add one turn, and return what to report."""
         if not (user_id := ctx.user_id) or ctx.run.nested:
             return []
-        if mark(answer, "citations"):  # In another conversation, they would mean other passages.
+        if mark(answer, "citations"):  # A marker such as [1] holds only in its own conversation.
             answer = replace(answer, content=_MARKERS.sub("", answer.text))
         turn = [Message(m.role, m.text, created_at=m.created_at) for m in (*said, answer) if m.text]
         writes = []
@@ -67,7 +67,7 @@ class Recall:
         if not (ctx.user_id or ctx.run.nested or self._warned):
             self._warned = True
             log.warning("%r remembers nothing in a run with no user_id=.", ctx.agent_name)
-        if not (user_id := ctx.user_id) or ctx.run.nested:  # No identity never means everyone's.
+        if not (user_id := ctx.user_id) or ctx.run.nested:  # With no user, recall nothing.
             return []
         reads = []
         if self._memory is not None:

@@ -44,7 +44,7 @@ class Recovery:
                     raise
                 call = retry
             else:
-                # History is given up for later runs only once less of it has mended the error.
+                # Later runs start from the shorter history only once a call with it has succeeded.
                 applied = ctx.run.scratch.get(self, [])
                 if applied and (_quarter in applied or applied[-1] is _quarter_if_long):
                     _move_window(ctx, call)

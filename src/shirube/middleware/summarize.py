@@ -96,7 +96,7 @@ class Summarize:
 
     async def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
         scratch = ctx.run.scratch
-        # A session has one summary, so the entry agent's stands in for a specialist's.
+        # A session has one summary, so only the run's first `Summarize` acts.
         if ctx.run.nested or scratch.setdefault(Summarize, self) is not self:
             return call
         if self not in scratch:

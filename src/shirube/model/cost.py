@@ -136,7 +136,10 @@ def _dollars(rate: Any, tokens: int, usage: Usage) -> float:
 
 @functools.lru_cache(maxsize=256)
 def _rates(vendor: str | None, model: str, server: str, named: bool, minute: int) -> _Rates | None:
-    """The list price. `named` is whether the user said which model this is."""
+    """The list price. `named` is whether the user said which model this is.
+
+    `minute` only expires the cache, since a list price can depend on the time.
+    """
     on_ollama = re.fullmatch(_OLLAMA_SERVER, server) or re.search(_OLLAMA_TAG, model)
     if vendor == "local" or (on_ollama and not named):
         return None

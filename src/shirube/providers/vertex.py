@@ -205,7 +205,7 @@ class _AccessToken:
         if self._credentials is None:
             self._credentials, self._project = self._auth.default(scopes=_SCOPES)
         credentials = self._credentials
-        # We come back only for a token that is due or was refused, whatever `valid` says.
+        # A second fetch means that the token is due or was refused, whatever `valid` says.
         if not credentials.valid or (self._taken and _can_refresh(credentials)):
             credentials.refresh(self._http.Request())
         self._taken = True

@@ -161,7 +161,7 @@ def _inline(node: _Element | str, *, links: bool = True) -> str:
     address = (node.attributes.get("href") or "").strip()
     if links and text.strip() and re.match("https?:|mailto:|tel:|/", address):
         return text if text.strip() == address else f"[{text}]({address})"
-    if node.tag == "sup" and text.strip().isdigit():  # Or "30²" would read as "302".
+    if node.tag == "sup" and text.strip().isdigit():  # Else "30²" would read as "302".
         return f"^{text}"
     return f" {text} " if node.tag in _BLOCKS else text
 
