@@ -217,6 +217,17 @@ async def test_a_run_waits_while_staff_have_its_conversation(temporal, shared_st
     assert "failed" not in caplog.text
 
 
+async def test_a_run_whose_answer_a_takeover_withheld_ends_as_escalated(temporal, shared_store):
+    async def interrupted(_):
+        await agent.conversation("chat", user_id="ada").take_over(by="maria")
+        return "Too late."
+
+    agent, _ = scripted([interrupted], store=shared_store)
+    async with agent, temporal.worker(agent):
+        result = await (await temporal.start(agent)).result()
+    assert result.finish_reason == "escalated" and "Too late" not in result.output
+
+
 async def test_the_result_has_the_answers_citations(temporal, shared_store, tmp_path):
     (tmp_path / "returns.md").write_text("A refund takes 3 days.")
     agent, _ = scripted(["3 days [1]."], knowledge=tmp_path / "returns.md", store=shared_store)

@@ -1,7 +1,8 @@
 """How a run ended, on its way from the worker to the client through the store.
 
 The run's record has nearly all of a result. An outcome is the rest, as JSON: either `error`, or
-the `output` as the user may see it and, if there is no typed value, the reason as `unparsed`.
+the `output` as the user may see it, its `finish_reason` and, if there is no typed value, the reason
+as `unparsed`.
 """
 
 import itertools
@@ -28,11 +29,13 @@ _ERRORS = {
 
 
 def of_result(result: RunResult[Any]) -> dict[str, Any]:
+    # A takeover that withholds the answer changes the result after its record has been written.
+    outcome = {"output": result.output, "finish_reason": result.finish_reason}
     try:
         _ = result.output_parsed
     except Exception as reason:
-        return {"output": result.output, "unparsed": of_error(reason)["error"]}
-    return {"output": result.output}
+        return {**outcome, "unparsed": of_error(reason)["error"]}
+    return outcome
 
 
 def of_error(error: Exception) -> dict[str, Any]:
@@ -73,7 +76,7 @@ async def result_from(spec: AgentSpec, run_id: str, outcome: dict[str, Any]) -> 
         traces=list(record.traces),
         messages=messages,
         approvals=await _approvals(spec, record),
-        finish_reason=details.get("finish_reason", "stop"),
+        finish_reason=outcome.get("finish_reason") or details.get("finish_reason", "stop"),
         _events=(),
         _parsed=error_from(unparsed) if unparsed else await _parsed(spec, record),
         _cost=lambda: record.cost_usd,
