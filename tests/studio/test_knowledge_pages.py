@@ -126,6 +126,15 @@ async def test_a_tenant_has_its_own_chat_runs_and_users(window, tmp_path):
     await expect(page.get_by_label("Tenant")).to_have_value("")
     assert await store.tenants() == ["Café & Co"]
 
+    await page.clock.install()
+    await page.get_by_label("Tenant").select_option("Café & Co")
+    await expect(page.get_by_role("main")).to_contain_text("In the café")
+    await store.drop_tenant("Café & Co")
+    async with page.expect_response("**/api/tenants"):
+        await page.clock.run_for(15_000)
+    await expect(page.get_by_role("main")).to_contain_text("has been dropped")
+    await expect(page.get_by_label("Tenant").locator("option")).to_have_count(2)
+
 
 async def test_every_page_suits_a_screen_reader_and_a_phone(
     window, tmp_path, help_folder, check_accessibility

@@ -102,14 +102,16 @@ function Tenant() {
     const page = location.hash.replace(/\?.*/, "").replace(/^#run$/, "#runs");
     location.assign(location.pathname + query({ tenant: target.value }) + page);
   }
+  // One that has been dropped stays while it is chosen, so that there is a way to leave it.
+  const choices = tenant && !names.includes(tenant) ? [tenant, ...names] : names;
   return (
-    names.length > 0 &&
+    choices.length > 0 &&
     html`
       <label class="tenant">
         <span>Tenant</span>
         <select aria-label="Tenant" value=${tenant} onChange=${choose}>
           <option value="">No tenant</option>
-          ${names.map((name) => html`<option key=${name} value=${name}>${name}</option>`)}
+          ${choices.map((name) => html`<option key=${name} value=${name}>${name}</option>`)}
         </select>
       </label>
     `
