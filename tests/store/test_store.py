@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import pickle
 import sqlite3
 import threading
 
@@ -158,3 +159,9 @@ async def test_a_full_disk_is_reported_and_loses_nothing(tmp_path):
         await store.close()
         await say(store, "later")
         assert texts(await store.sessions.read("ada", "chat")) == ["kept", "later"]
+
+
+async def test_a_store_that_is_not_yet_open_can_be_sent_to_another_process(tmp_path):
+    async with pickle.loads(pickle.dumps(Store(tmp_path / "a.db"))) as store:
+        assert await store.tenant("acme").runs.list() == []
+    assert (tmp_path / "a.db").exists()

@@ -56,7 +56,8 @@ class Store:
         self._opened: Engine | None = None
         self.tenant_name: str | None = None
         self._tenancy: tuple[Store, Tenant] | None = None
-        self._tenants: weakref.WeakValueDictionary[str, Store] = weakref.WeakValueDictionary()
+        # Made on first need, so that a store that is not yet in use can be pickled.
+        self._tenants: weakref.WeakValueDictionary[str, Store] | None = None
         self._recent: dict[str, Store] = {}  # Keeps their caches, or in memory their data, alive.
 
     def __repr__(self) -> str:
@@ -247,6 +248,9 @@ class Store:
         if self._tenancy:
             raise ConfigError(f"{self!r} is a tenant, so it has none. Ask its root store.")
         tenants.check_name(name)
+        with process.guard:
+            if self._tenants is None:
+                self._tenants = weakref.WeakValueDictionary()
         if (store := self._tenants.get(name)) is None:
             store = Store(tenants.locate(self.location, name))
             store.tenant_name, store._tenancy = name, (self, tenants.Tenant(name, store.location))
