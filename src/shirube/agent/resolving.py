@@ -339,5 +339,6 @@ def _check_prices(spec: AgentSpec, limit: str) -> None:
             if price(target.charge(model)) is None:
                 raise ConfigError(
                     f"{limit} cannot be enforced, because the price of {model!r} is unknown. Give "
-                    "its provider price= or like=, upgrade genai-prices, or limit turns instead."
+                    "its provider price= or like=, upgrade genai-prices, or set a limit that is "
+                    "not in dollars."
                 )
