@@ -24,6 +24,7 @@ from shirube.evals.trial import Call
 from shirube.guardrails.pii import find_pii
 from shirube.guardrails.placeholders import find_placeholders, kind_of
 from shirube.guardrails.public import is_shared_contact
+from shirube.guardrails.runner import unfenced
 from shirube.history import is_from_runtime, mark, paired
 from shirube.messages import Message, ToolCall
 from shirube.store import ratings
@@ -33,7 +34,6 @@ NAMES_NOTE = (
     "Detected personal data has been replaced with made-up values. Names, street addresses and "
     "the like are not detected, so read this case before you share it."
 )
-_FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTALL)
 _BUILT_IN = {"transfer_to_human", "search_knowledge", "search_tools", "search_conversation"}
 _APPROVED = {"approved": True, "confirmed": True, "resolved": True, "denied": False}
 
@@ -277,7 +277,7 @@ class _Reader:
             call.status = "pending" if status == "pending" else "denied"
         else:
             call.status = "ok" if status == "ok" else "error"
-            call.result = _value(self._put(_unfenced(message.text)), is_error=status != "ok")
+            call.result = _value(self._put(unfenced(message.text)), is_error=status != "ok")
         if status == "pending":
             self._requests[mark(message, "approval")] = made.name
         if not decided or status == "pending":
@@ -305,10 +305,6 @@ class _Reader:
             return dict(given)
         names = getattr(validated, "model_fields_set", given)
         return {name: plain(value) for name, value in dict(validated).items() if name in names}
-
-
-def _unfenced(text: str) -> str:
-    return fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
 
 
 def _value(text: str, *, is_error: bool) -> Any:

@@ -21,7 +21,7 @@ _KIND_BACKWARDS = lazy(r"\\{0,2}((?:[A-Za-z0-9]|_\\{0,2}){1,40})")
 _OPENING = lazy(r"\\{0,2}\[\Z")
 _CLOSING = lazy(r"\\{0,2}\]")
 _WELL_FORMED = lazy(rf"(\[(?:{'|'.join(KINDS).upper()})_[a-z]{{12}}\])")
-_EXACT = lazy(r"\[([A-Z][A-Z0-9_]{0,23})_[a-z]{12}\]")
+PLACEHOLDER = lazy(r"\[[A-Z][A-Z0-9_]{0,23}_[a-z]{12}\]")
 
 
 class UnknownPlaceholder(Exception):
@@ -135,8 +135,9 @@ class Placeholders:
         """`text` with real values. Raises `UnknownPlaceholder` if one cannot be resolved."""
         if "_" not in text:
             return text
-        for exact in _EXACT.finditer(text) if self.entries else ():
-            if exact[0] not in self.entries and exact[1].lower() in self.kinds.values():
+        for exact in PLACEHOLDER.finditer(text) if self.entries else ():
+            kind = exact[0][1:].rpartition("_")[0].lower()
+            if exact[0] not in self.entries and kind in self.kinds.values():
                 raise UnknownPlaceholder(exact[0])  # A mistyped one, perhaps of an added kind.
         pieces: list[str] = []
         done = 0

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
 
+from shirube.guardrails.placeholders import PLACEHOLDER
+
 QUOTATION = re.compile(
     r'(?<![\w"])"([^"\n]{2,500})"|“([^“”\n]{2,500})”|[«「]([^«»「」\n]{2,500})[»」]'
 )
@@ -26,7 +28,6 @@ _LINK_EDGE = re.compile(
     | (?=[—、。，；！？（）「」『』【】])""",
     re.VERBOSE,
 )
-PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{0,23}_[a-z]{12}\]")
 _DIGITS = r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?"
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 _NUMBER = re.compile(rf"({_DIGITS})(?:(k|m|bn?)\b|[ -](thousand|million|billion)\b)?", re.I)

@@ -12,9 +12,9 @@ from shirube._observers import log_failure
 from shirube.citations import SEARCH_TOOL, Passage, citations_of
 from shirube.context import RunContext
 from shirube.errors import StoreError
+from shirube.guardrails.placeholders import PLACEHOLDER
 from shirube.history import last_exchange, mark
 from shirube.knowledge.checking import cite, markers_in, without_markers
-from shirube.knowledge.claims import PLACEHOLDER
 from shirube.knowledge.core import Knowledge, audience_names
 from shirube.knowledge.markers import Markers, as_result
 from shirube.messages import Message

@@ -8,14 +8,14 @@ from itertools import pairwise
 from typing import Any
 
 from shirube.citations import SEARCH_TOOL
+from shirube.guardrails.placeholders import PLACEHOLDER
+from shirube.guardrails.runner import unfenced
 from shirube.history import NOTICE, exchange_starts, is_from_runtime, mark
 from shirube.messages import Message
 from shirube.search import bm25, terms
 from shirube.search.index import Index
 from shirube.search.query import Query
 from shirube.search.words import split_names
-
-PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{0,23}_[a-z]{12}\]")
 
 _USER_SAID = "The user said: "
 _IDENTIFIER = re.compile(
@@ -24,7 +24,6 @@ _IDENTIFIER = re.compile(
     re.VERBOSE,
 )
 _NAMES_AN_ID = re.compile(r"(?i)\b(?:id|number|no|code|ref|reference|key|sku|ticket|tracking)s?$")
-_FENCE = re.compile(r"\A<untrusted_data_(\w+)>\n(.*)\n</untrusted_data_\1>", re.DOTALL)
 _MOST_A_RESULT = 12
 _ARGUMENT_BYTES, _PROMPT_BYTES, _RESULT_BYTES = 150, 300, 1_500
 _PIECE_CHARS = 900
@@ -162,8 +161,8 @@ def _labelled(messages: Sequence[Message]) -> Iterator[tuple[Message, str, str]]
             continue  # Its passages can be found again, by a caller who may still read them.
         if message.role == "tool":
             given = cut(arguments.get(message.tool_call_id, ""), _ARGUMENT_BYTES)
-            fenced = _FENCE.match(message.text) if mark(message, "untrusted") else None
-            yield message, f"{message.name}({given})", fenced[2] if fenced else message.text
+            text = unfenced(message.text) if mark(message, "untrusted") else message.text
+            yield message, f"{message.name}({given})", text
         elif is_from_runtime(message):
             # In a tool's result, the guardrails would take its prefix for a forged system turn.
             yield message, "Notice", message.text.removeprefix(NOTICE).lstrip()

@@ -12,6 +12,7 @@ from shirube._concurrency import off_loop
 from shirube._observers import log_failure
 from shirube.context import RunContext
 from shirube.errors import ConfigError
+from shirube.guardrails.placeholders import PLACEHOLDER
 from shirube.history import last_exchange, mark, paired
 from shirube.messages import Message
 from shirube.middleware import excerpts
@@ -147,7 +148,7 @@ class Summarize:
         if reply.finish == "refusal" or not reply.text.strip():
             raise ValueError("the summariser refused, or wrote nothing")
         # A placeholder that it made up or garbled would stand for nothing.
-        text = excerpts.PLACEHOLDER.sub(lambda it: it[0] if it[0] in given else "…", reply.text)
+        text = PLACEHOLDER.sub(lambda it: it[0] if it[0] in given else "…", reply.text)
         return excerpts.cut(ctx.run.mask(text.strip()), size)
 
 

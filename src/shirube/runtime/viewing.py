@@ -5,7 +5,6 @@ and other people's are partly hidden, exactly as in an answer.
 """
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 from shirube.citations import Citation, citations_of, without_restricted
 from shirube.context import RunContext
 from shirube.guardrails.placeholders import Placeholders
-from shirube.guardrails.runner import GuardrailRunner
+from shirube.guardrails.runner import GuardrailRunner, unfenced
 from shirube.history import is_from_runtime, mark
 from shirube.messages import Image, Message, ToolCall
 from shirube.runtime.session_log import vault_for, vault_owner
@@ -22,7 +21,6 @@ from shirube.runtime.toolsets import transfer_name
 from shirube.store.records import Owner, StoredApproval
 from shirube.store.vault import Vault
 
-_FENCED = re.compile(r"<(untrusted_data_[a-z]+)>\n(.*)\n</\1>\n[^\n]*", re.DOTALL)
 # How a result of `search_conversation` begins. It quotes staff's notes, events and tools' errors.
 _EXCERPTS = '[{"earlier_turn":'
 
@@ -188,7 +186,7 @@ def _result_text(masked: str, status: str, *, tool_details: bool) -> str:
     """Any result but `ok` is an exception's text or a note to the model, so it is not shown."""
     if status != "ok" or not tool_details:
         return json.dumps({"status": status})
-    text = fenced[2] if (fenced := _FENCED.fullmatch(masked)) else masked
+    text = unfenced(masked)
     if text.startswith(_EXCERPTS):
         return json.dumps({"status": status})
     return without_restricted(text)
