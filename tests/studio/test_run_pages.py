@@ -39,7 +39,7 @@ async def test_the_chart_draws_only_what_it_counted_and_the_list_keeps_its_place
 
     last, listed = page.get_by_role("link", name="Job 650"), page.url
     for go_back in (page.go_back, page.locator(".top a").click):
-        await last.click()
+        await last.evaluate("link => { link.scrollIntoView(); link.click(); }")  # In one frame.
         await expect(page.get_by_role("heading", level=1)).to_have_text("Job 650")
         await go_back()
         await expect(last).to_be_in_viewport()

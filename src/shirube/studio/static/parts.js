@@ -49,8 +49,11 @@ export function Scroller({ ready, children }) {
   useLayoutEffect(() => {
     if (address !== false) element.current.scrollTop = scrolled.get(address) ?? 0;
   }, [address]);
-  const note = ({ target }) => address === location.hash && scrolled.set(address, target.scrollTop);
-  return html`<div class="scroller" ref=${element} onScroll=${note}>${children}</div>`;
+  const note = () => address === location.hash && scrolled.set(address, element.current.scrollTop);
+  // A scroll is reported only at the next frame, by which time a link may have been followed.
+  return html`
+    <div class="scroller" ref=${element} onScroll=${note} onClickCapture=${note}>${children}</div>
+  `;
 }
 
 export const When = ({ time }) => html`<time title=${moment(time)}>${relative(time)}</time>`;
