@@ -237,7 +237,7 @@ async def test_an_edit_past_a_limit_takes_nothing_back():
         ada = Chat(client, "ada")
         await ada.post("messages", prompt="One", id="one")
         await desk.agent.conversation("chat", user_id="ada").wait()
-        refused = await ada.post("rewind", message_id="one", resend=True)
+        refused = await ada.post("messages", prompt="Two", replaces="one")
         assert failure(refused) == (429, "budget_exceeded")
         assert said(await ada.read()) == ["One", "Heard: One"]
         await ada.do("rewind", message_id="one")

@@ -87,17 +87,25 @@ class Conversation:
         id: str | None = None,
         deps: Any = None,
         metadata: Mapping[str, Any] | None = None,
+        replaces: str | None = None,
     ) -> str:
         """Store the user's message, and return its id. The agent answers in the background.
 
         The same `id` again is a retry. A message that a guardrail blocks leaves only a notice.
+
+        For an edit, `replaces` is the id of the message to `rewind` first. Nothing is taken back if
+        a guardrail or a `Limit` refuses the new one.
 
         Raises:
             RunConflictError: The id was used for another message.
             ConversationLimitError: Too many messages wait for an answer.
             BudgetError: A `Limit` has been reached.
         """
-        return await sending.send(self._caller, prompt, id=id, deps=deps, metadata=metadata)
+        if replaces is not None:
+            _text("replaces", replaces)
+        return await sending.send(
+            self._caller, prompt, id=id, deps=deps, metadata=metadata, replaces=replaces
+        )
 
     async def notify(self, text: str, *, id: str | None = None) -> str:
         """Tell the agent of an event, so that it speaks first. The user does not see `text`."""

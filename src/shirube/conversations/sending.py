@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from shirube._options import check_id
-from shirube.conversations import answering
+from shirube.conversations import answering, removing
 from shirube.conversations.answering import Caller, Sent
 from shirube.conversations.stored import Stored
 from shirube.conversations.transcript import OWN_ID_PREFIX
@@ -32,8 +32,11 @@ async def send(
     id: str | None,
     deps: Any,
     metadata: Mapping[str, Any] | None,
+    replaces: str | None,
 ) -> str:
     stored, prompt, id = caller.stored, check_prompt(prompt), _checked(id)
+    if id == replaces:
+        raise MessageIdReusedError(f"The message that replaces {id!r} needs an id of its own.")
     if metadata is not None:
         check_metadata(metadata)
     # Messages stay in the order of the calls, however long the guardrails take over each.
@@ -57,6 +60,8 @@ async def send(
         data = {"content": Message("user", masked).to_dict()["content"]}
         if metadata:
             data["metadata"] = await viewer.mask(metadata_json(metadata), own=False)
+        if replaces is not None and not await _is_stored(stored, id):
+            await removing.rewind(stored, replaces)
         await _ask(caller, viewer, Entry("user", data, id), deps=deps, metadata=metadata)
     return id
 
@@ -121,6 +126,11 @@ async def _add(
         return edit(head)
 
     return await stored.edit_reading(decide, viewer.take_values())
+
+
+async def _is_stored(stored: Stored, id: str) -> bool:
+    [rows] = await stored.db.read(transcripts.entry_with_id(stored.key, id))
+    return bool(rows)
 
 
 def _is_retry(one: Entry, other: Entry) -> bool:

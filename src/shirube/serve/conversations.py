@@ -17,6 +17,7 @@ from shirube.serve.problems import Problem
 from shirube.serve.scope import CallerScope
 
 _ID_REUSED = "That id was already used for another message."
+_ESCALATED = "Nothing can be taken back while the conversation is escalated."
 _NOT_YOURS = "You do not have this conversation. A colleague has it, or it was handed back."
 # The user chose the file's type, so a browser must never show it as a page of this site.
 FILE_HEADERS = {
@@ -105,19 +106,24 @@ async def send(scope: CallerScope, body: inputs.MessageBody) -> replies.Accepted
     An `Idempotency-Key` header serves as the `id` if the body has none.
     """
     chat, id = access.own(scope), body.id or inputs.message_id_from_key(scope.request)
-    return {"id": await accept_message(scope, chat, body.content(), id)}
+    return {"id": await accept_message(scope, chat, body.content(), id, replaces=body.replaces)}
 
 
 async def accept_message(
-    scope: CallerScope, chat: Conversation, prompt: Content, id: str | None
+    scope: CallerScope,
+    chat: Conversation,
+    prompt: Content,
+    id: str | None,
+    *,
+    replaces: str | None = None,
 ) -> str:
     """How a message is sent, whatever the protocol."""
     scope.check_prompt(prompt, None)
     scope.check_room()
     # Made now, so that the app's function can still refuse the request.
     deps = await scope.own_deps() if scope.own_deps else None
-    with refusing():
-        return await chat.send(prompt, id=id, deps=deps)
+    with refusing(conflict=_ESCALATED if replaces else None):
+        return await chat.send(prompt, id=id, deps=deps, replaces=replaces)
 
 
 async def stop(scope: CallerScope, body: inputs.EmptyBody) -> replies.Done:
@@ -140,23 +146,12 @@ async def cancel_escalation(scope: CallerScope, body: inputs.EmptyBody) -> repli
 
 async def rewind(scope: CallerScope, body: inputs.RewindBody) -> replies.Done:
     """Take back one of the user's messages and all after it. No side effect is undone."""
-    chat = access.own(scope)
-    if body.resend:
-        await check_may_resend(scope, chat)
-    await take_back(chat, body.message_id)
+    await take_back(access.own(scope), body.message_id)
     return {}
 
 
-async def check_may_resend(scope: CallerScope, chat: Conversation) -> None:
-    """A message that cannot be sent again must not be taken back."""
-    scope.check_room()
-    with refusing():
-        for admit in scope.spec.middleware.admit:
-            await admit(scope.agent.store, chat.user_id)
-
-
 async def take_back(chat: Conversation, message_id: str) -> None:
-    with refusing(conflict="Nothing can be taken back while the conversation is escalated."):
+    with refusing(conflict=_ESCALATED):
         await chat.rewind(message_id)
 
 

@@ -104,9 +104,14 @@ class RunBody(_PromptBody):
 
 
 class MessageBody(_PromptBody):
-    """A user's message. Give it an `id`, and the same one when you retry: it is stored once."""
+    """A user's message. Give it an `id`, and the same one when you retry: it is stored once.
+
+    For an edit, `replaces` names the message to take back, with all that came after it. Nothing is
+    taken back if the new message is refused or blocked.
+    """
 
     id: _NewMessageId | None = None
+    replaces: Id | None = None
 
 
 class EmptyBody(_Body):
@@ -120,13 +125,9 @@ class EscalateBody(_Body):
 
 
 class RewindBody(_Body):
-    """The user's message to take back, with all that came after it.
-
-    With `resend`, nothing is taken back if a limit would refuse the message that is to follow.
-    """
+    """The user's message to take back, with all that came after it."""
 
     message_id: Id
-    resend: bool = False
 
 
 class RenameBody(_Body):

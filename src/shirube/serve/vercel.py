@@ -17,7 +17,7 @@ from shirube.conversations import Conversation
 from shirube.messages import Content
 from shirube.serve import conversation_access as access
 from shirube.serve import inputs, replies
-from shirube.serve.conversations import check_may_resend, refusing, take_back
+from shirube.serve.conversations import refusing, take_back
 from shirube.serve.event_stream import EventStream
 from shirube.serve.exchanges import Exchange
 from shirube.serve.problems import Problem
@@ -103,7 +103,7 @@ async def vercel_chat(scope: CallerScope, body: ChatBody) -> Response:
     prompt, id = _prompt(last), _sendable(last.id)
     if is_regenerated or body.message_id == last.id:
         scope.check_prompt(prompt, None)
-        await check_may_resend(scope, chat)
+        await _check_may_resend(scope, chat)
         id = await _make_way(chat, last.id)
     return _stream(scope, await Exchange.send(scope, chat, prompt, id))
 
@@ -138,6 +138,17 @@ def _prompt(message: UIMessage) -> Content:
 def _sendable(id: str) -> str:
     """A client that was filled from a transcript may hold one of the ids that Shirube makes."""
     return f"_{id}" if id.startswith("~") else id
+
+
+async def _check_may_resend(scope: CallerScope, chat: Conversation) -> None:
+    """A message that a limit would refuse must not be taken back.
+
+    One that a guardrail blocks is, since the client has already dropped what came after it.
+    """
+    scope.check_room()
+    with refusing():
+        for admit in scope.spec.middleware.admit:
+            await admit(scope.agent.store, chat.user_id)
 
 
 async def _make_way(chat: Conversation, id: str) -> str:

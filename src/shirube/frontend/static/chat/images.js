@@ -42,14 +42,6 @@ export class Attachments {
     }
   }
 
-  /** The images, as parts of a prompt. They are no longer attached. */
-  async take() {
-    await this.loading;
-    const { images } = this;
-    this.show([]);
-    return images;
-  }
-
   show(images) {
     this.images = images;
     this.element.hidden = !images.length;

@@ -3,6 +3,9 @@
 
 import { backOff, newId } from "../shared/api.js";
 
+export const promptOf = (text, images) =>
+  images.length ? [text, ...images].filter(Boolean) : text;
+
 export class Outbox {
   /**
    * `changed()` is called after any change, and `delivered(entry)` once the server has a message.
@@ -49,7 +52,7 @@ export class Outbox {
       !this.signal.aborted && (entry = this.entries.find(({ refused }) => !refused));
     ) {
       const { id, text, images } = entry;
-      const prompt = images.length ? [text, ...images].filter(Boolean) : text;
+      const prompt = promptOf(text, images);
       try {
         await this.api.conversation(entry.conversation).post("messages", { id, prompt });
         await this.delivered(entry);

@@ -16,6 +16,7 @@ import { translator } from "../shared/texts.js";
 import { noticeText, TranscriptView } from "../shared/transcript.js";
 import { History } from "./history.js";
 import { Attachments } from "./images.js";
+import { promptOf } from "./outbox.js";
 import { pendingCard, unsentMessage } from "./pending.js";
 import { ChatSession } from "./session.js";
 import { TEXTS } from "./texts.js";
@@ -207,7 +208,7 @@ export class Panel {
     if (!hasFailed || !asked || asked.attachments.length || this.session.unsent.length) return null;
     const retry = async ({ target }) => {
       target.disabled = true;
-      if (await this.takeBack(asked)) this.send(asked.text);
+      await this.replace(asked, asked.text);
       target.disabled = false;
       this.focus();
     };
@@ -245,21 +246,26 @@ export class Panel {
 
   async submit(text) {
     await this.attachments.loading;
-    if (!text && !this.attachments.images.length) return false;
-    if (this.editing && !(await this.takeBack(this.editing))) return false;
+    const { images } = this.attachments;
+    if (!text && !images.length) return false;
+    if (!this.editing) this.send(text, images);
+    else if (!(await this.replace(this.editing, promptOf(text, images)))) return false;
     this.editing = null;
-    this.send(text, await this.attachments.take());
+    this.attachments.show([]);
+    this.redraw();
     return true;
-  }
-
-  takeBack({ id }) {
-    return this.post("rewind", { message_id: id, resend: true });
   }
 
   send(text, images = []) {
     this.complain(null);
     this.session.send(text, images);
     this.transcript.scrollToEnd();
+  }
+
+  /** Not through the outbox: sent much later, it would take back what the customer said since. */
+  replace({ id }, prompt) {
+    this.transcript.scrollToEnd();
+    return this.post("messages", { prompt, replaces: id });
   }
 
   open(id) {
