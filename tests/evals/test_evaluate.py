@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from pydantic import BaseModel
 
-from shirube import Agent, ConfigError, ModelError, RunContext
+from shirube import Agent, ConfigError, ModelError, RunContext, tool
 from shirube.evals import (
     Case,
     Decide,
@@ -304,6 +304,16 @@ async def test_a_report_survives_json_and_is_valid_junit(tmp_path):
 async def test_a_forbidden_call_of_no_known_tool_is_warned_of(caplog):
     await play(Shop().agent(), "Hi", expect=[not_called("refnud"), not_called("refund")])
     assert ["refnud" in record.message for record in caplog.records] == [True]
+
+
+async def test_a_forbidden_call_that_no_toolset_ever_offered_is_warned_of(caplog):
+    class Remote:
+        def tools(self, ctx):
+            return [tool(lambda: "Cancelled.", name="shop__cancel", description="Cancel.")]
+
+    agent = Shop().agent().replace(tools=[Remote()])
+    await play(agent, "Hi", expect=[not_called("cancel"), not_called("shop__cancel")])
+    assert ["('cancel')" in record.message for record in caplog.records] == [True]
 
 
 async def test_a_forbidden_call_with_a_misspelt_argument_is_warned_of(caplog):

@@ -74,7 +74,8 @@ async def evaluate(
         raise ConfigError("Either record or replay, not both.")
     names = frozenset(getattr(each, "name", getattr(each, "__name__", each)) for each in live)
     setup = Setup(ScratchAgents(agent, wrap_tool), Models(agent), names, deps)
-    _prepare(agent, listed, setup)
+    _prepare_models(listed, setup.models)
+    unconfirmed = _check_forbidden(agent, listed)
     suite = _Suite(setup, listed, trials, on_trial, _patterns(ignore))
     if replay is not None:
         suite.replay_from(Path(replay))
@@ -84,6 +85,8 @@ async def evaluate(
         suite.record_to(Path(record))
     created_at = datetime.now(UTC).isoformat(timespec="seconds")
     await suite.run(concurrency, abort_signal)
+    for name in () if suite.stopped else sorted(unconfirmed - suite.offered):
+        log.warning("not_called(%r) tested nothing, since no such tool was ever offered.", name)
     finished = [trial for each in suite.finished.values() for _, trial in sorted(each.items())]
     outcomes: dict[str, list[bool]] = {case.name: [] for case in listed}
     for trial in finished:
@@ -106,6 +109,7 @@ class _Suite:
         self._recordings: dict[str, Recording] = {}
         self._replays = False
         self.budget: Budget | None = None
+        self.offered: set[str] = set()
         self.finished: dict[str, dict[int, Trial]] = {case.name: {} for case in cases}
 
     @property
@@ -154,7 +158,7 @@ class _Suite:
             if abort and abort.is_set():
                 return
             recording = self._recordings.get(case.name)
-            meter = Meter(number, self.budget, recording, self._replays, self._ignore)
+            meter = Meter(number, self.budget, recording, self._replays, self._ignore, self.offered)
             try:
                 trial = await play(self._setup, case, meter)
             except OverBudget:
@@ -182,22 +186,29 @@ def _patterns(ignore: Sequence[str | re.Pattern[str]]) -> list[re.Pattern[str]]:
         raise ConfigError(f"ignore= takes regular expressions: {error}.") from None
 
 
-def _prepare(agent: Agent[Any], cases: list[Case], setup: Setup) -> None:
-    """Find what is wrong with the cases before any of them has cost money."""
-    forbidden: dict[str, set[str]] = {}
+def _prepare_models(cases: list[Case], models: Models) -> None:
+    """Find a model that cannot be used before any case has cost money."""
     for case in cases:
         if case.user:
-            setup.models.prepare(case.user.model)
+            models.prepare(case.user.model)
         for check in case.expect:
             if isinstance(check, Judged):
-                setup.models.prepare(check.model)
-            elif isinstance(check, Called) and check.count == 0:
-                forbidden.setdefault(check.name, set()).update(check.arguments)
-    if forbidden and (known := tool_names(agent._spec)) is not None:
-        for name in sorted(forbidden.keys() - known):
-            log.warning("not_called(%r) cannot fail, since the agent has no such tool.", name)
-    for name, arguments in forbidden.items():
+                models.prepare(check.model)
+
+
+def _check_forbidden(agent: Agent[Any], cases: list[Case]) -> set[str]:
+    """Warn of each `not_called` that cannot fail. Returns the names that only a run can confirm."""
+    forbidden: dict[str, set[str]] = {}
+    for check in (check for case in cases for check in case.expect):
+        if isinstance(check, Called) and check.count == 0:
+            forbidden.setdefault(check.name, set()).update(check.arguments)
+    known, unconfirmed = tool_names(agent._spec), set()
+    for name, arguments in sorted(forbidden.items()):
         tools = [each.tools[name] for each in agent._spec.involved() if name in each.tools]
+        if known is None and not tools:
+            unconfirmed.add(name)
+        elif known is not None and name not in known:
+            log.warning("not_called(%r) cannot fail, since the agent has no such tool.", name)
         schemas = [each.parameters for each in tools]
         if schemas and all(each.get("additionalProperties") is False for each in schemas):
             for argument in sorted(
@@ -206,3 +217,4 @@ def _prepare(agent: Agent[Any], cases: list[Case], setup: Setup) -> None:
                 log.warning(
                     "not_called(%r) cannot fail, since the tool has no argument %r.", name, argument
                 )
+    return unconfirmed

@@ -38,6 +38,7 @@ class Meter:
     """One trial's model calls.
 
     Attributes:
+        offered: The suite's names of tools, to which each call adds those that it offers.
         fault: Why a call was not made. It is kept here, since a tool or middleware that stood in
             between may have swallowed the exception.
     """
@@ -47,6 +48,7 @@ class Meter:
     recording: Recording | None
     replays: bool
     ignore: Sequence[re.Pattern[str]]
+    offered: set[str]
     fault: ShirubeError | None = None
 
     @contextmanager
@@ -54,6 +56,7 @@ class Meter:
         """Add the cost of all model calls in this block, and in its tasks, to `spending`."""
 
         async def complete(target: Target, request: ModelRequest) -> ModelReply:
+            self.offered.update(tool.name for tool in request.tools)
             reply = await self._complete(target, request)
             spending.charges.append(charge := target.charge(request.model, reply))
             if self.budget:
