@@ -119,12 +119,9 @@ async def _schemas(spec: AgentSpec, ctx: RunContext, problems: list[str]) -> lis
 
 def _added_by_options(spec: AgentSpec) -> Iterator[Tool]:
     """The tools of Shirube's own middleware. What a user's adds is known only in a run."""
-    from shirube.conversations.escalating import ESCALATION, transfer_to_human
-
     for method in spec.middleware.prepare:
-        if (owner := getattr(method, "__self__", None)) is ESCALATION:
-            yield transfer_to_human
-        elif hasattr(owner, "_tool_names") and (tool := getattr(owner, "_tool", None)):
+        owner = getattr(method, "__self__", None)
+        if hasattr(owner, "_tool_names") and (tool := getattr(owner, "_tool", None)):
             yield tool
 
 

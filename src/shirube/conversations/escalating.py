@@ -72,6 +72,7 @@ class Escalation:
     """The middleware behind `escalation=True`. With no session, a person has nothing to join."""
 
     _tool_names = (transfer_to_human.name,)
+    _tool = transfer_to_human  # For `shirube check`.
 
     def prepare(self, ctx: RunContext, call: ModelCall) -> ModelCall:
         run = ctx.run

@@ -5,11 +5,11 @@ commit that saves its ending also marks what it has answered, so nothing is answ
 """
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
 
+from shirube._observers import log
 from shirube.conversations.drafts import DraftWriter
 from shirube.conversations.stored import Stored
 from shirube.conversations.watching import Watch
@@ -29,7 +29,6 @@ from shirube.traces import Trace
 
 _CARRY_ON = f"{NOTICE} The user's earlier message still needs an answer. Answer it now."
 
-_log = logging.getLogger("shirube")
 _driven: dict[tuple[Store, Key], Run] = {}
 
 
@@ -144,7 +143,7 @@ class LiveControl(Control):
         self._queue_entries(run)
         super().end(run, error)
         if not error and self._leaves_no_answer(run):
-            _log.error("The run %s ended with an empty reply from the model.", run.id)
+            log.error("The run %s ended with an empty reply from the model.", run.id)
             run.log.add_entries(edits.notice("failed", run_id=run.id))
         stopped = self._latest.stopped if error and self.interrupted else 0
         if answered := max(self._joined, stopped, self._found[0].asked if self._found else 0):

@@ -98,10 +98,8 @@ class GuardrailConfig:
         both.refuses_pii = self.refuses_pii or outer.refuses_pii
         both.show = min(self.show, outer.show, key=SHOW.index)
         both._kinds = self._kinds | outer._kinds
-        both._added = tuple(dict.fromkeys(outer._added + self._added))
         both._public = tuple(dict.fromkeys(outer._public + self._public))
-        mine_alone = (each for each in self.detectors if each not in outer.detectors)
-        both.detectors = (*outer.detectors, *mine_alone)
+        both._join_detectors(outer, self)
         both._settle()
         return both
 
@@ -110,12 +108,15 @@ class GuardrailConfig:
         if not (self.security.pii and (caller.detectors or caller._added or any(caller._public))):
             return self
         both = copy.copy(self)
-        both._added = tuple(dict.fromkeys(caller._added + self._added))
         both._public = tuple(mine + theirs for mine in self._public for theirs in caller._public)
-        mine_alone = (each for each in self.detectors if each not in caller.detectors)
-        both.detectors = (*caller.detectors, *mine_alone)
+        both._join_detectors(caller, self)
         both._settle()
         return both
+
+    def _join_detectors(self, outer: "GuardrailConfig", inner: "GuardrailConfig") -> None:
+        self._added = tuple(dict.fromkeys(outer._added + inner._added))
+        inner_alone = (each for each in inner.detectors if each not in outer.detectors)
+        self.detectors = (*outer.detectors, *inner_alone)
 
 
 def _listed(stage: Stage, rails: Iterable[Guardrail]) -> tuple[Guardrail, ...]:

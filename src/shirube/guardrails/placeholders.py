@@ -136,8 +136,7 @@ class Placeholders:
         if "_" not in text:
             return text
         for exact in PLACEHOLDER.finditer(text) if self.entries else ():
-            kind = exact[0][1:].rpartition("_")[0].lower()
-            if exact[0] not in self.entries and kind in self.kinds.values():
+            if exact[0] not in self.entries and kind_of(exact[0]) in self.kinds.values():
                 raise UnknownPlaceholder(exact[0])  # A mistyped one, perhaps of an added kind.
         pieces: list[str] = []
         done = 0

@@ -12,6 +12,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
 from shirube.mcp.over_stdio import Child, NotStarted, NotWritten
+from shirube.tools.execution import errors_in
 
 _UNREACHED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 # The client makes up errors with these codes when an answer is lost or cannot be read.
@@ -37,8 +38,7 @@ class Fault(Exception):
 
 def diagnose(error: BaseException, statuses: Sequence[int], child: Child | None) -> Fault:
     """`statuses` are those of the HTTP answers to the request's POSTs."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = errors_in(error)[0]
     if isinstance(error, NotStarted):
         return Fault(str(error))
     if isinstance(error, SessionNotFoundError):
