@@ -162,6 +162,22 @@ async def test_an_edit_that_is_blocked_or_cannot_be_sent_loses_nothing(site):
     await expect(page.get_by_role("status")).to_be_empty()
 
 
+async def test_an_image_attached_while_an_edit_is_being_sent_stays_attached(site):
+    page, held = await site.open(), asyncio.Queue()
+    await say(page, "Wrong")
+    await shows(page, "Wrong", "Heard: Wrong")
+    await click(page, "Edit message")
+    await page.route("**/messages", lambda route: held.put_nowait(route))
+    await say(page, "Right")
+    route = await held.get()
+    dent = {"name": "dent.png", "mimeType": "image/png", "buffer": await page.screenshot()}
+    await page.locator("input[type=file]").set_input_files(dent)
+    await expect(page.locator(".attachments")).to_be_visible()
+    await route.continue_()
+    await expect(page.get_by_role("textbox")).to_have_value("")
+    await expect(page.locator(".attachments")).to_be_visible()
+
+
 async def test_edit_rate_attach_and_past_conversations(site, check_accessibility):
     page = await site.open()
     await say(page, "Wrong")

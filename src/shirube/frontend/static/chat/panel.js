@@ -251,7 +251,8 @@ export class Panel {
     if (!this.editing) this.send(text, images);
     else if (!(await this.replace(this.editing, promptOf(text, images)))) return false;
     this.editing = null;
-    this.attachments.show([]);
+    // One that was attached while an edit was on its way has not been sent.
+    this.attachments.show(this.attachments.images.filter((image) => !images.includes(image)));
     this.redraw();
     return true;
   }
